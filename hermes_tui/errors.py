@@ -1,0 +1,47 @@
+"""Expected failures. Each says what happened and, where there is one, the next step."""
+
+
+class HermesTuiError(Exception):
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}".strip()
+
+
+class InputError(HermesTuiError, ValueError):
+    """A value that the caller gave cannot be used."""
+
+
+class ConfigError(HermesTuiError):
+    """config.yaml cannot be read or saved."""
+
+
+class StoreError(HermesTuiError):
+    """The store, or an undo file, cannot be read or written."""
+
+
+class HotJournalError(StoreError):
+    """A writer died in mid-transaction, and only a read-write open can roll that back."""
+
+
+class RefusedError(HermesTuiError):
+    """The change would not be safe, so it was not made."""
+
+
+class CheckFailedError(HermesTuiError):
+    """A job found its own work wrong and rolled it back."""
+
+
+class PruneRowUnresolvedError(HermesTuiError):
+    """A pruned message cannot be tied to exactly one row that may be rewritten."""
+
+
+class PruneRowStaleError(PruneRowUnresolvedError):
+    """The row has changed, or left the live transcript, since the caller read it."""
+
+
+def os_failure(error: OSError) -> HermesTuiError:
+    return HermesTuiError(f"{error.strerror or error}: {error.filename}." if error.filename else f"{error}.")

@@ -1,0 +1,1 @@
+"""A Hermes home: where it is, its config.yaml, and the files around its store."""

@@ -1,0 +1,127 @@
+"""Read config.yaml, and save changes to it."""
+
+import difflib
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hermes_tui.errors import ConfigError
+from hermes_tui.home import settings, yaml_text
+from hermes_tui.home.settings import Setting
+from hermes_tui.units import format_bytes
+
+MAX_BYTES = 1_000_000
+_SECTIONS = ("compression", "sessions")
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    text: str
+    data: dict[Any, Any]
+    defaults: Mapping[str, settings.Value]
+
+    @classmethod
+    def load(cls, path: Path, *, auto_prunes: bool = True) -> "Config":
+        """`auto_prunes` is the one default that differs between Hermes releases."""
+        text = _read(path)
+        try:
+            data = yaml_text.load(text)
+            for section in _SECTIONS:
+                if not isinstance(data.get(section), dict | None):
+                    raise ConfigError(f"{section} holds a value or a list where keys belong")
+        except ConfigError as error:
+            raise ConfigError(f"Cannot read {path}: {error}.", "Fix it in an editor, then try again.") from None
+        return cls(path, text, data, {**settings.DEFAULTS, settings.AUTO_PRUNE: auto_prunes})
+
+    def get(self, key: str) -> Setting:
+        section, _, name = key.partition(".")
+        block = (self.data.get(section) or {}) if section in _SECTIONS else {}
+        if name in block:
+            return settings.as_hermes_reads(key, block[name])
+        if key not in self.defaults:
+            raise settings.unknown_key(key)
+        # A lost indent or a dotted name leaves the key where Hermes does not look.
+        astray = name in self.data or key in self.data
+        warning = f"Hermes ignores {name} at the top level: it belongs under `{section}:`." if astray else ""
+        return Setting(key, self.defaults[key], warning=warning)
+
+    def number(self, key: str) -> int:
+        value = self.get(key).value
+        assert isinstance(value, int)
+        return value
+
+    def parse(self, key: str, typed: str) -> bool | int | float:
+        return settings.parse_value(key, typed, self.defaults.get(key, self.get(key).value))
+
+    def edit(self, values: Mapping[str, bool | int | float]) -> "Edit":
+        text = self.text
+        try:
+            for key, value in values.items():
+                current = self.get(key)
+                if not (type(current.written) is type(value) and current.written == value):
+                    section, _, name = key.partition(".")
+                    text = yaml_text.with_value(text, section, name, settings.spelled(value))
+        except ConfigError as error:
+            raise ConfigError(f"Cannot edit {self.path}: {error}.", "Change it in an editor.") from None
+        return Edit(self.path, self.text, text)
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: Path
+    before: str
+    after: str
+
+    def diff(self) -> list[str]:
+        """The changed lines, each behind a `-` or a `+`."""
+        before, after = (text.lstrip("\ufeff").splitlines() for text in (self.before, self.after))
+        return [line for line in list(difflib.unified_diff(before, after, n=0))[2:] if not line.startswith("@@")]
+
+    def save(self) -> None:
+        if self.after == self.before:
+            return
+        try:
+            self._replace(self.path.resolve())
+        except OSError as error:
+            raise ConfigError(f"Cannot save {self.path}: {error.strerror}.", "The file is unchanged.") from None
+
+    def _replace(self, target: Path) -> None:
+        if target.exists() and not os.access(target, os.W_OK):
+            raise ConfigError(f"No permission to write {self.path}.", "The file is unchanged.")
+        handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+        draft = Path(name)
+        try:
+            with os.fdopen(handle, "wb") as file:
+                file.write(self.after.encode())
+                file.flush()
+                os.fsync(handle)
+            if target.exists():
+                if hasattr(os, "chown") and os.geteuid() == 0:
+                    os.chown(draft, target.stat().st_uid, target.stat().st_gid)
+                shutil.copymode(target, draft)
+            if _read(target) != self.before:
+                raise ConfigError(f"{self.path} was edited meanwhile, so nothing was saved.", "Try again.")
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+        if len(raw) > MAX_BYTES:
+            raise ConfigError(f"{path} is larger than the limit of {format_bytes(MAX_BYTES)}.")
+        return raw.decode()
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path} is not UTF-8 text (line {line}).", "Save it as UTF-8, as Hermes needs.") from None

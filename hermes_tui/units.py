@@ -1,0 +1,109 @@
+"""Sizes, counts and times, as people type and read them."""
+
+import re
+import time
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from hermes_tui.errors import InputError
+
+DAY = 86_400
+LATEST_TIME = 4.2e9  # Hermes ignores timestamps outside 0 to this
+
+_AMOUNT = re.compile(r"(\d{1,3}(?:,\d{3}){1,5}|\d[\d_]{0,18})(\.\d{1,9})?\s*([a-z]*)", re.ASCII)
+_COUNT_UNITS = {"": 1, "k": 10**3, "m": 10**6}
+_SIZE_UNITS = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+_TIME_UNITS = {
+    word: seconds
+    for words, seconds in (
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", DAY),
+        ("w wk wks week weeks", 7 * DAY),
+    )
+    for word in words.split()
+} | {"": DAY}
+
+
+def _amount(text: str, units: dict[str, int]) -> Decimal | None:
+    match = _AMOUNT.fullmatch(text.strip().lower())
+    if not match or match[3] not in units:
+        return None
+    return Decimal(re.sub("[,_]", "", match[1]) + (match[2] or "")) * units[match[3]]
+
+
+def parse_count(text: str) -> int:
+    amount = _amount(text, _COUNT_UNITS)
+    if text.strip().startswith("-"):
+        raise InputError(f"{text!r} is negative.", "Use 0 or more.")
+    # "48.000" is 48 in English and 48,000 in German.
+    if amount is None or amount % 1 or re.fullmatch(r"\d+\.\d{3}", text.strip()):
+        raise InputError(f"{text!r} is not a whole number.", "Write it like 48000 or 48k.")
+    return int(amount)
+
+
+def parse_size(text: str) -> int:
+    amount = _amount(text, _SIZE_UNITS)
+    if amount is None:
+        raise InputError(f"{text!r} is not a size.", "Write it like 500MB or 2GB.")
+    return int(amount)
+
+
+def parse_time(text: str) -> float:
+    """An age (`90`, `12h`, `2 weeks`) or an ISO date, as epoch seconds."""
+    if (age := _amount(text, _TIME_UNITS)) is not None:
+        return time.time() - float(age)
+    try:
+        return datetime.fromisoformat(text.strip()).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise InputError(f"{text!r} is not an age or a date.", "Write it like 90d, 12h, 2w or 2026-01-31.") from None
+
+
+def usable_time(value: object) -> float | None:
+    return value if isinstance(value, int | float) and 0 <= value <= LATEST_TIME else None
+
+
+def format_bytes(size: float) -> str:
+    if abs(size) < 1000:
+        return f"{size:.0f} B"
+    for unit in ("kB", "MB", "GB", "TB"):  # noqa: B007
+        size /= 1000
+        if abs(size) < 999.5:
+            break
+    return f"{size:.1f} {unit}" if abs(size) < 99.95 else f"{size:.0f} {unit}"
+
+
+def format_tokens(tokens: int) -> str:
+    for unit, scale in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
+        if tokens >= scale * 0.9995:
+            return f"{tokens / scale:.1f}{unit}" if tokens < 99.95 * scale else f"{tokens / scale:.0f}{unit}"
+    return str(tokens)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def format_age(moment: float | None) -> str:
+    if moment is None:
+        return "?"
+    age = time.time() - moment
+    if not -60 < age < 100 * DAY:
+        return format_time(moment)[:10]
+    for unit, seconds in (("d", DAY), ("h", 3600), ("min", 60)):
+        if age >= seconds:
+            return f"{age // seconds:.0f} {unit} ago"
+    return "now"
+
+
+def format_time(moment: float | None) -> str:
+    return "?" if moment is None else time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+
+
+def iso_time(moment: float | None) -> str | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC).isoformat()
