@@ -1,0 +1,128 @@
+"""SessionDB, the face of the store."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from hermes_tui.errors import RefusedError, StoreError
+from hermes_tui.store import fts, history, rewrite, schema, sessions, transcript, upkeep
+from hermes_tui.store.holders import check_shared_write, find_holders, has_wal_reset_fix
+from hermes_tui.store.link import Connection, Link, open_file, open_store
+from hermes_tui.store.messages import Message, live_ids
+from hermes_tui.store.resolve import Held
+from hermes_tui.store.rewrite import PruneCommit
+from hermes_tui.store.sessions import Session
+from hermes_tui.store.shape import Shape
+
+__all__ = ["PruneCommit", "SessionDB", "Store"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class SessionDB:
+    """A Hermes store. It holds no connection: each call opens the file, does its work and closes it."""
+
+    def __init__(self, path: str | os.PathLike[str], *, read_only: bool = False) -> None:
+        self.path = Path(path).expanduser()
+        self.read_only = read_only
+
+    @classmethod
+    async def create(cls, path: str | os.PathLike[str]) -> Self:
+        """Make a new, empty store that Hermes can open. An existing file is never touched."""
+        db = cls(path)
+        try:
+            db.path.parent.mkdir(parents=True, exist_ok=True)
+            db.path.touch(mode=0o600, exist_ok=False)
+        except OSError as error:
+            raise StoreError(f"Cannot create {db.path}: {error.strerror}.") from None
+        async with open_file(db.path, "rw") as link:
+            await link.run(schema.create)
+        return db
+
+    async def create_session(self, id: str, source: str, **columns: Any) -> str:
+        await self._write(transcript.create_session, id, source, columns)
+        return id
+
+    async def append_message(self, session_id: str, role: str, content: Any = None, **columns: Any) -> int:
+        """Returns the row id."""
+        return (await self._write(transcript.append, session_id, [{**columns, "role": role, "content": content}]))[0]
+
+    async def get_messages(self, session_id: str) -> list[Message]:
+        """The live rows in order, as Hermes-style dicts with `_row_id`. NULL columns are left out."""
+        async with self._open() as link:
+            await link.run(sessions.model_config, session_id)
+            pages = history.pages(link, await link.run(live_ids, session_id))
+            return [message async for page in pages for message in page]
+
+    async def rewrite_pruned_rows(
+        self, session_id: str, changes: Iterable[tuple[Held, Held]], model_config_patch: dict[str, Any] | None = None
+    ) -> int:
+        """Write each (original, replacement) over its own row, all or nothing. Returns the rows rewritten."""
+        return await self._write(rewrite.rewrite_pruned_rows, session_id, list(changes), model_config_patch)
+
+    async def archive_and_compact(
+        self,
+        session_id: str,
+        messages: Iterable[Held],
+        model_config_patch: dict[str, Any] | None = None,
+        watermark: int | None = None,
+    ) -> int:
+        """Archive the live rows and insert `messages`; rows above `watermark` follow them. Returns the live count."""
+        return await self._write(
+            transcript.archive_and_compact, session_id, list(messages), watermark, model_config_patch
+        )
+
+    async def commit_prune(
+        self,
+        session_id: str,
+        held: Sequence[Held],
+        pruned: Sequence[Held],
+        model_config_patch: dict[str, Any] | None = None,
+    ) -> PruneCommit:
+        """Store a prune in place, or by `archive_and_compact` if a row cannot be named. Raises on anything stale."""
+        return await self._write(rewrite.commit_prune, session_id, held, pruned, model_config_patch)
+
+    def _open(self, *, write: bool = False) -> AbstractAsyncContextManager[Link]:
+        if write and self.read_only:
+            raise RefusedError("The store was opened read-only, so nothing was changed.")
+        return open_store(self.path, write=write)
+
+    async def _write(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        def checked(conn: Connection) -> T:
+            fts.check_writable(conn)
+            if not has_wal_reset_fix() and upkeep.journal_mode(conn) == "wal":
+                holders = find_holders(self.path)
+                if holders.processes:
+                    check_shared_write(holders, "wal")
+            return step(conn, *args, **kwargs)
+
+        async with self._open(write=True) as link:
+            return await link.run(checked)
+
+
+class Store(SessionDB):
+    """SessionDB with the calls that jobs and screens need. Not exported, so it may change."""
+
+    connect = SessionDB._open
+    write = SessionDB._write
+
+    async def read(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        async with self.connect() as link:
+            return await link.run(step, *args, **kwargs)
+
+    async def shape(self) -> Shape:
+        return await self.read(lambda conn: conn.shape)
+
+    async def sessions(self, *, previews: bool = True) -> list[Session]:
+        async with self.connect() as link:
+            pages = link.strides(partial(sessions.page, previews=previews), sessions.NEWEST, most=4096)
+            return [session async for page in pages for session in page]
+
+    async def find(self, names: Iterable[str]) -> list[Session]:
+        """Sessions by id or unique prefix, each once."""
+        async with self.connect() as link:
+            return list(dict.fromkeys([await link.run(sessions.find, name) for name in names]))

@@ -1,0 +1,73 @@
+"""Rows exactly as stored: read, write and fingerprint them without decoding a byte."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from hermes_tui.store.link import Connection
+from hermes_tui.store.shape import quoted
+
+Raw = dict[str, Any]  # TEXT as bytearray; see Connection.raw
+
+IN_LIST = "IN (SELECT value FROM json_each(?))"
+
+
+def listed(values: Iterable[object]) -> str:
+    """The parameter for IN_LIST."""
+    return json.dumps(list(values), ensure_ascii=False)
+
+
+def fetch(conn: Connection, row_id: int) -> Raw | None:
+    rows = conn.raw("SELECT * FROM messages WHERE id = ?", (row_id,))
+    return rows[0] if rows else None
+
+
+def existing(conn: Connection, ids: Iterable[int]) -> set[int]:
+    return {row_id for (row_id,) in conn.all(f"SELECT id FROM messages WHERE id {IN_LIST}", (listed(ids),))}
+
+
+def size_of(row: Raw) -> int:
+    return sum(len(value) for value in row.values() if isinstance(value, bytes | bytearray))
+
+
+def _slot(value: object) -> str:
+    return "CAST(? AS TEXT)" if isinstance(value, bytearray) else "?"
+
+
+def insert(conn: Connection, table: str, row: Mapping[str, object]) -> int:
+    names, slots = ", ".join(map(quoted, row)), ", ".join(map(_slot, row.values()))
+    return conn.execute(f"INSERT INTO {quoted(table)} ({names}) VALUES ({slots})", [*row.values()]).lastrowid or 0
+
+
+def update(conn: Connection, table: str, row_id: object, values: Mapping[str, object]) -> None:
+    if values:
+        changes = ", ".join(f"{quoted(column)} = {_slot(value)}" for column, value in values.items())
+        conn.execute(f"UPDATE {quoted(table)} SET {changes} WHERE id = ?", [*values.values(), row_id])
+
+
+def put_back(conn: Connection, row: Raw) -> None:
+    """Insert a message under its own id. Hermes's triggers fill two columns when NULL; that is undone."""
+    row = {column: value for column, value in row.items() if column in conn.shape.message_columns}
+    insert(conn, "messages", row)
+    filled = [column for column in ("display_order", "message_uid") if row.get(column, 0) is None]
+    update(conn, "messages", row["id"], dict.fromkeys(filled))
+
+
+def digest(row: Mapping[str, object], columns: Iterable[str]) -> str:
+    """Equal only for equal bytes and types. NULLs add nothing, so a column that Hermes adds later changes no digest."""
+    hasher = hashlib.sha256()
+    for column in columns:
+        value = row.get(column)
+        if isinstance(value, bytes | bytearray):
+            hasher.update(f"{column}:{type(value).__name__}:{len(value)}:".encode())
+            hasher.update(value)
+        elif value is not None:
+            hasher.update(f"{column}={value!r};".encode())
+    return hasher.hexdigest()[:32]
+
+
+def text_of(value: object) -> str | None:
+    if isinstance(value, bytes | bytearray):
+        return value.decode("utf-8", "replace")
+    return None if value is None else str(value)

@@ -1,0 +1,170 @@
+"""Find messages. Whatever is typed is text: nothing in it is search syntax."""
+
+import re
+import time
+import unicodedata
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from hermes_tui.errors import InputError
+from hermes_tui.progress import Progress
+from hermes_tui.store import fts
+from hermes_tui.store.link import Connection, Link
+from hermes_tui.store.shape import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, State
+from hermes_tui.text import CJK, one_line, readable
+
+MAX_QUERY = 1000
+_SNIPPET_BEFORE, _SNIPPET_LENGTH = 30, 200
+_TERM = re.compile(r'"([^"]+)"(?!\S)|(\S+)')
+_INDEXED = ("content", "tool_calls", "tool_name")
+# One character for one, so that offsets hold. The word index ignores accents too.
+_UNACCENT = {code: unicodedata.normalize("NFD", chr(code))[0] for code in (*range(0xC0, 0x250), *range(0x1E00, 0x1F00))}
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    session_id: str | None = None
+    role: str | None = None
+    state: State | None = None  # None for live and archived
+    scan: bool = False  # read every row instead of asking the index
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    session_id: str
+    row_id: int
+    state: State
+    role: str
+    snippet: str
+
+
+def terms_of(text: str) -> list[str]:
+    """Words, and "quoted phrases"."""
+    if len(text) > MAX_QUERY:
+        raise InputError(f"The query has {len(text):,} characters.", f"The limit is {MAX_QUERY:,}.")
+    text = text.replace("\x00", " ").encode("utf-8", "replace").decode()
+    return list(dict.fromkeys(term for pair in _TERM.findall(text) if (term := "".join(pair).strip())))
+
+
+def fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    return text.replace("İ", "i").lower().translate(_UNACCENT)
+
+
+def spans(text: str, terms: Iterable[str]) -> Iterable[tuple[int, int]]:
+    """Where the terms, or failing that their words, stand in `text`."""
+    folded, wanted = fold(text), [fold(term) for term in terms]
+    wanted = [term for term in wanted if term in folded] or [w for term in wanted for w in re.findall(r"[^\W_]+", term)]
+    return (match.span() for match in re.finditer("|".join(map(re.escape, wanted)), folded)) if wanted else ()
+
+
+class Search:
+    def __init__(self, query: Query, progress: Progress | None = None) -> None:
+        self.query = query
+        self.terms = terms_of(query.text)
+        self.note = ""  # how the hits were found, where that is not plain
+        self.progress = progress or Progress()
+        self._seen: set[int] = set()
+
+    async def hits(self, link: Link) -> AsyncGenerator[list[Hit], None]:
+        """Newest first, one per message. Each way of looking is tried only if the stricter one before found nothing."""
+        if not self.terms:
+            return
+        indexes = await link.run(lambda conn: [] if fts.unfinished_work(conn) else conn.shape.search_indexes)
+        for note, stages in self._ways(indexes):
+            self.note = note
+            for stage in stages:
+                async for page in self._run(link, *stage):
+                    yield page
+            if self._seen:
+                return
+        self.note = ""
+
+    def _ways(self, indexes: list[str]) -> list[tuple[str, list[tuple[str | None, str]]]]:
+        """Each stage is an index, or None for a scan, and whether all terms or any must match."""
+        long_enough = TRIGRAM_INDEX in indexes and all(len(term) >= 3 for term in self.terms)
+        parts: list[tuple[str | None, str]] = [(TRIGRAM_INDEX, "AND")] if long_enough else []
+        wordless = not all(re.search(r"[^\W_]", term) for term in self.terms)
+        cjk = bool(CJK.search(self.query.text))
+        if self.query.scan or WORD_INDEX not in indexes or wordless or (cjk and not parts):
+            loosely = [("No message has all the words; these have some.", [(None, "OR")])] if cjk else []
+            return [("Every row was read.", [(None, "AND")]), *(loosely if len(self.terms) > 1 else [])]  # type: ignore[list-item]
+        if cjk:  # written without spaces, so the word index sees whole sentences
+            return [("", [*parts, (WORD_INDEX, "AND")]), ("Every row was read.", [(None, "AND")])]
+        ways: list[tuple[str, list[tuple[str | None, str]]]] = [("", [(WORD_INDEX, "AND")])]
+        ways.append(("No whole word matches; these have it inside a word.", parts))
+        if len(self.terms) > 1:
+            ways.append(("No message has all the words; these have some.", [(WORD_INDEX, "OR")]))
+        return ways
+
+    async def _run(self, link: Link, index: str | None, joiner: str) -> AsyncIterator[list[Hit]]:
+        top = await link.run(Connection.one, "SELECT ifnull(max(id), 0) FROM messages")
+        self.progress.begin("Searching" if index else "Reading every row", top)
+        before: int | None = top + 1
+        enough = 20  # the first hits go out at once
+        while before is not None:
+            rows, before = await link.run(self._rows, index, joiner, before, enough)
+            self.progress.done, enough = top - (before or 0), 2000
+            if page := await link.run(self._new_hits, rows, index, all if joiner == "AND" else any):
+                yield page
+
+    def _rows(
+        self, conn: Connection, index: str | None, joiner: str, before: int, enough: int
+    ) -> tuple[list[Any], int | None]:
+        """Filters are selected, not applied, so that the clock is read between any two rows."""
+        shape, query = conn.shape, self.query
+        state = f"{shape.state()} = 2" if query.state is State.WITHDRAWN else shape.visible()
+        wanted = f"m.session_id = ifnull(:session, m.session_id) AND m.role = ifnull(:role, m.role) AND {state}"
+        columns = _INDEXED if index else (*shape.present(PAYLOAD), "tool_name")
+        texts = ", ".join(f"CASE WHEN {wanted} THEN CAST(m.{column} AS BLOB) END" for column in columns)
+        if index:
+            source = f"{index} CROSS JOIN messages m ON m.id = {index}.rowid WHERE {index} MATCH :match AND"
+            key = f"{index}.rowid"
+        else:
+            source, key = "messages m WHERE" + (" m.session_id = :session AND" if query.session_id else ""), "m.id"
+        match = f" {joiner} ".join('"' + term.replace('"', '""') + '"' for term in self.terms)
+        cursor = conn.execute(
+            f"""SELECT m.id, CAST(m.session_id AS TEXT), {shape.state()}, CAST(m.role AS TEXT), m.timestamp,
+                       m.tool_call_id, {texts}
+                FROM {source} {key} < :before ORDER BY {key} DESC""",
+            {"session": query.session_id, "role": query.role, "match": match, "before": before},
+        )
+        rows, size, deadline = [], 0, time.monotonic() + 0.1
+        try:
+            for row in cursor:
+                if texts_found := [text for text in row[6:] if text]:
+                    rows.append((*row[:6], texts_found))
+                    size += sum(map(len, texts_found))
+                if len(rows) >= enough or size > 8_000_000 or time.monotonic() > deadline:
+                    return rows, row[0]
+        finally:
+            cursor.close()
+        return rows, None
+
+    def _new_hits(
+        self, _conn: Connection, rows: list[Any], index: str | None, combine: Callable[[Iterable[bool]], bool]
+    ) -> list[Hit]:
+        hits = []
+        wanted = [fold(term) for term in self.terms]
+        for row_id, session_id, state, role, timestamp, call_id, texts in rows:
+            message = hash((session_id, role, timestamp, call_id, *texts))
+            if message in self._seen:
+                continue
+            text = "\n".join(readable(raw.decode("utf-8", "replace")) for raw in texts)
+            if not index:
+                folded = fold(text)
+                if not combine(term in folded for term in wanted):
+                    continue
+            # The newest copy is the one that Hermes shows, so its state is the message's.
+            self._seen.add(message)
+            if self.query.state in (None, state):
+                hits.append(Hit(session_id, row_id, State(state), one_line(role or "?"), self._snippet(text)))
+        return hits
+
+    def _snippet(self, text: str) -> str:
+        start = max(next(iter(spans(text, self.terms)), (0, 0))[0] - _SNIPPET_BEFORE, 0)
+        end = start + _SNIPPET_LENGTH
+        return ("…" if start else "") + one_line(text[start:end]) + ("…" if end < len(text) else "")

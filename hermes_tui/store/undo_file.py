@@ -1,0 +1,207 @@
+"""The undo file: a small SQLite database of compressed records. docs/undo-format.md describes it."""
+
+import io
+import json
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hermes_tui.errors import StoreError
+from hermes_tui.store import faults
+from hermes_tui.store.rows import Raw
+from hermes_tui.store.usage import Tally
+
+FORMAT = 1
+SUFFIX = ".undo"
+_APPLICATION_ID = 0x48545549  # "HTUI"
+
+# A record is small enough to be restored beside a running Hermes in one short transaction.
+RECORD_ROWS = 200
+RECORD_BYTES = 200_000
+
+
+class Entry(NamedTuple):
+    """What is known of a record without unpacking it."""
+
+    id: int
+    kind: str
+    key: str
+    rows: int
+    bytes: int  # of the message rows that it adds to the store
+
+
+@dataclass(frozen=True)
+class Record:
+    key: str  # a session id, or the hash of a prompt
+    count: int  # the message rows that it can restore
+    header: dict[str, Any]
+    rows: list[Raw]
+
+
+@dataclass(frozen=True)
+class UndoInfo:
+    path: Path
+    bytes: int
+    created: float
+    job: str = ""
+    store: str = ""
+    rows: int = 0
+    records: int = 0
+    undone: bool = False
+    problem: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @property
+    def status(self) -> str:
+        return self.problem or ("undone" if self.undone else "")
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        # Read-write even to read, so that SQLite can roll back a batch that a killed job left half written.
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True)) as conn, conn:
+            yield conn
+    except sqlite3.Error as error:
+        raise _failure(error, path) from error
+
+
+def _failure(error: sqlite3.Error, path: Path) -> StoreError:
+    explained = faults.explain(error, path)
+    return StoreError(explained.message, "" if explained.hint == faults.REPAIR else explained.hint)
+
+
+class UndoWriter:
+    """Collects records and commits them, which must happen before the store's own commit. With no folder, a no-op."""
+
+    def __init__(self, folder: Path | None, job: str, store: Path) -> None:
+        self.path: Path | None = None
+        self._folder, self._job, self._store = folder, job, store
+        self._pending: list[tuple[str, str, int, int, bytes]] = []
+        self._pending_bytes = 0
+
+    @property
+    def enabled(self) -> bool:
+        return self._folder is not None
+
+    def add(self, kind: str, key: str, held: Tally, header: dict[str, Any], rows: Iterable[Raw]) -> None:
+        if self.enabled:
+            self.add_bytes(kind, key, held, (frame for row in (header, *rows) for frame in _frames(row)))
+
+    def add_bytes(self, kind: str, key: str, held: Tally, pieces: Iterable[bytes | bytearray]) -> None:
+        packer = zlib.compressobj(3)
+        payload = b"".join([*map(packer.compress, pieces), packer.flush()])
+        self._pending.append((kind, key, *held, payload))
+        self._pending_bytes += len(payload)
+        if self._pending_bytes > 8_000_000:
+            self.commit()
+
+    def commit(self) -> None:
+        if self._pending:
+            with _open(self.path or self._create()) as conn:
+                conn.executemany("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?)", self._pending)
+        self.abandon()
+
+    def abandon(self) -> None:
+        self._pending, self._pending_bytes = [], 0
+
+    def _create(self) -> Path:
+        assert self._folder is not None
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{self._job}"
+        names = (self._folder / f"{stem}{f'-{n}' if n > 1 else ''}{SUFFIX}" for n in range(1, 10_000))
+        self.path = next(path for path in names if not path.exists())
+        self.path.touch(mode=0o600, exist_ok=False)
+        about = {"job": self._job, "store": self._store.name, "created": time.time(), "undone": 0}
+        with _open(self.path) as conn:
+            conn.executescript(f"""
+                PRAGMA page_size = 1024; BEGIN;
+                PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};
+                CREATE TABLE about (name TEXT, value);
+                CREATE TABLE records (
+                    id INTEGER PRIMARY KEY, kind TEXT, key TEXT, rows INTEGER, bytes INTEGER, payload BLOB);""")
+            conn.executemany("INSERT INTO about VALUES (?, ?)", about.items())
+        return self.path
+
+
+def _frames(row: Raw) -> Iterator[bytes | bytearray]:
+    strings = {column: value for column, value in row.items() if isinstance(value, bytes | bytearray)}
+    lengths = {column: [isinstance(value, bytearray), len(value)] for column, value in strings.items()}
+    plain = {column: value for column, value in row.items() if column not in strings}
+    yield json.dumps([plain, lengths], separators=(",", ":")).encode() + b"\n"
+    yield from strings.values()
+
+
+def _unframe(data: bytes) -> Iterator[Raw]:
+    stream = io.BytesIO(data)
+    while line := stream.readline():
+        row, lengths = json.loads(line)
+        for column, (is_text, length) in lengths.items():
+            stream.readinto(value := bytearray(length))
+            row[column] = value if is_text else bytes(value)
+        yield row
+
+
+class UndoReader:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with _open(path) as conn:
+            self.index = [Entry(*row) for row in conn.execute("SELECT id, kind, key, rows, bytes FROM records")]
+
+    def verify(self, entry: Entry) -> None:
+        for _ in self.pieces(entry):
+            pass
+
+    def pieces(self, entry: Entry) -> Iterator[bytes]:
+        unpacker = zlib.decompressobj()
+        with (
+            _open(self.path) as conn,
+            conn.blobopen("records", "payload", entry.id, readonly=True) as blob,
+            suppress(zlib.error),  # reported below, like a record that is cut short
+        ):
+            while packed := unpacker.unconsumed_tail or blob.read(1 << 16):
+                yield unpacker.decompress(packed, 1 << 20)
+            yield unpacker.flush()
+        if not unpacker.eof:
+            raise StoreError(f"{self.path} is damaged: record {entry.id} fails its checksum.")
+
+    def record(self, entry: Entry) -> Record:
+        header, *rows = _unframe(b"".join(self.pieces(entry)))
+        return Record(entry.key, entry.rows, header, rows)
+
+    def mark_undone(self) -> None:
+        with _open(self.path) as conn:
+            conn.execute("UPDATE about SET value = 1 WHERE name = 'undone'")
+
+
+def describe(path: Path) -> UndoInfo:
+    stat = path.stat()
+    try:
+        with _open(path) as conn:
+            marks = [conn.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")]
+            if not conn.execute("PRAGMA page_count").fetchone()[0]:
+                return UndoInfo(path, 0, stat.st_mtime)  # its job was killed before the first record
+            if marks[0] != _APPLICATION_ID:
+                raise StoreError(f"{path} is not an undo file.")
+            if marks[1] > FORMAT:
+                raise StoreError(f"{path} has format {marks[1]}, from a newer hermes-tui.", "Upgrade to use it.")
+            about = dict(conn.execute("SELECT name, value FROM about").fetchall())
+            records, rows = conn.execute("SELECT count(*), ifnull(sum(rows), 0) FROM records").fetchone()
+    except StoreError as error:
+        return UndoInfo(path, stat.st_size, stat.st_mtime, problem=str(error))
+    created, job, store = about["created"], about["job"], about["store"]
+    return UndoInfo(path, stat.st_size, created, job, store, rows, records, bool(about["undone"]))
+
+
+def list_undo_files(folder: Path, store: Path) -> list[UndoInfo]:
+    """Newest first, leaving out those of another store in the same home."""
+    found = (describe(path) for path in folder.glob(f"*{SUFFIX}") if path.is_file())
+    return sorted((info for info in found if info.store in ("", store.name)), key=lambda info: -info.created)
