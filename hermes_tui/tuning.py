@@ -1,0 +1,95 @@
+"""The what-if: the user's own sessions, replayed under candidate settings."""
+
+import asyncio
+import heapq
+from dataclasses import dataclass, replace
+
+from hermes_tui.progress import Progress
+from hermes_tui.prune.context import Settings
+from hermes_tui.prune.entries import Describer, Entry
+from hermes_tui.prune.replay import Outcome, replay
+from hermes_tui.store import history, sessions
+from hermes_tui.store.db import Store
+from hermes_tui.store.scan import take_census
+from hermes_tui.store.sessions import Session
+from hermes_tui.units import counted, format_bytes, format_tokens
+
+SESSIONS_REPLAYED = 8
+MESSAGES_REPLAYED = 2000  # of each
+TRIGGERS = (12_000, 24_000, 48_000, 96_000, 160_000)
+HEADINGS = ("Trigger", "Prunes", "Peak context", "Tokens re-sent", "Old path", "In place")
+LEGEND = "Each prune breaks the provider's prompt cache. Old path and In place are the bytes that it adds to the store."
+_WORTHWHILE = 0.05  # of the cost with the prune off
+_AS_GOOD = 0.03
+
+
+@dataclass(frozen=True)
+class Sample:
+    sessions: list[Session]
+    conversations: list[list[Entry]]
+
+    @classmethod
+    async def load(cls, store: Store, progress: Progress, names: tuple[str, ...] = ()) -> "Sample":
+        """The named sessions, or else the longest, which are the ones that a prune acts on."""
+        chosen = await store.find(names)
+        conversations = []
+        async with store.connect() as link:
+            if not chosen:
+                census = await take_census(link)
+                longest = heapq.nlargest(SESSIONS_REPLAYED, census, key=lambda session_id: census[session_id].rows)
+                found = await link.run(sessions.by_id, longest)
+                chosen = [found[session_id] for session_id in longest if session_id in found]
+            progress.begin("Reading sessions", len(chosen))
+            for session in chosen:
+                describe, entries = Describer(), list[Entry]()
+                ids = await history.conversation_ids(link, session.id)
+                async for page in history.pages(link, ids[:MESSAGES_REPLAYED]):
+                    await asyncio.to_thread(entries.extend, map(describe, page))
+                conversations.append(entries)
+                progress.done += 1
+        return cls(chosen, conversations)
+
+    def __str__(self) -> str:
+        messages = counted(sum(map(len, self.conversations)), "message")
+        return f"Estimates, from replaying {counted(len(self.sessions), 'session')} ({messages})"
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    outcomes: list[Outcome]  # by trigger, starting with off
+    recommended: Outcome
+    reason: str
+
+    def mark(self, outcome: Outcome, current: int) -> str:
+        marks = {"current": outcome.settings.trigger == current, "best": outcome is self.recommended}
+        return ", ".join(word for word, applies in marks.items() if applies)
+
+
+def what_if(sample: Sample, settings: Settings, also: int = 0) -> WhatIf:
+    triggers = sorted({0, also, settings.trigger, *TRIGGERS})
+    outcomes = [replay(sample.conversations, replace(settings, trigger=trigger)) for trigger in triggers]
+    off = outcomes[0]
+    cheapest = min(outcome.cost for outcome in outcomes)
+    if not any(outcome.prunes for outcome in outcomes):
+        return WhatIf(outcomes, off, "Leave it off: it would never fire on these sessions.")
+    if cheapest > off.cost * (1 - _WORTHWHILE):
+        return WhatIf(outcomes, off, "Leave it off: breaking the prompt cache would cost about what it saves, or more.")
+    # Each prune breaks the cache and, on the old path, stores a copy; so of those about as cheap, the calmest.
+    good = (outcome for outcome in reversed(outcomes) if outcome.cost <= cheapest + off.cost * _AS_GOOD)
+    best = min(good, key=lambda outcome: outcome.prunes)
+    saving = 1 - best.cost / off.cost
+    reason = f"about {saving:.0%} less input cost than off, cache breaks counted, for {counted(best.prunes, 'prune')}."
+    return WhatIf(outcomes, best, f"Use {best.settings.trigger:,}: {reason}")
+
+
+def cells(outcome: Outcome) -> tuple[str, ...]:
+    """A row under HEADINGS."""
+    trigger = outcome.settings.trigger
+    return (
+        f"{trigger:,}" if trigger else "off",
+        f"{outcome.prunes:,}",
+        format_tokens(outcome.peak_tokens),
+        format_tokens(outcome.tokens_sent),
+        format_bytes(outcome.old_path_bytes),
+        format_bytes(outcome.in_place_bytes),
+    )
