@@ -1,0 +1,54 @@
+"""Free disk space: what a job needs, where, and whether it is there."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from hermes_tui.errors import RefusedError
+from hermes_tui.units import format_bytes
+
+MARGIN = 4_000_000
+MARGIN_FOR_HERMES = 32_000_000  # it does not retry a write that found the disk full
+
+
+@dataclass(frozen=True)
+class Need:
+    folder: Path
+    bytes: int
+    free: int
+
+    def __str__(self) -> str:
+        return f"{format_bytes(self.bytes)} in {self.folder} ({format_bytes(self.free)} free)"
+
+
+def sqlite_temp_folder() -> Path:
+    """Where VACUUM builds its copy. SQLite's order differs from Python's."""
+    named = (os.environ.get("SQLITE_TMPDIR"), os.environ.get("TMPDIR"), "/var/tmp", "/usr/tmp", "/tmp")
+    usable = (Path(name) for name in named if name and os.name == "posix" and os.access(name, os.W_OK | os.X_OK))
+    return next((folder for folder in usable if folder.is_dir()), Path(tempfile.gettempdir()))
+
+
+def needs(wanted: Iterable[tuple[Path, int]], margin: int = MARGIN) -> tuple[Need, ...]:
+    """One entry per volume."""
+    volumes: dict[int, tuple[Path, int]] = {}
+    for folder, size in wanted:
+        device = folder.stat().st_dev
+        first, total = volumes.get(device, (folder, margin))
+        volumes[device] = first, total + size
+    return tuple(Need(folder, size, shutil.disk_usage(folder).free) for folder, size in volumes.values())
+
+
+def for_vacuum(store: Path, packed_bytes: int) -> list[tuple[Path, int]]:
+    """The new file is built in the temp folder, and then goes through the journal or WAL beside the store."""
+    size = int(packed_bytes * 1.1)
+    return [(store.resolve().parent, size), (sqlite_temp_folder(), size)]
+
+
+def blockers(found: Iterable[Need], other_way: str = "") -> tuple[RefusedError, ...]:
+    short = [need for need in found if need.free < need.bytes]
+    message = f"Not enough free disk space: this needs {' and '.join(map(str, short))}."
+    hint = f"Free some space there, or point SQLITE_TMPDIR at another volume{other_way}."
+    return (RefusedError(message, hint),) if short else ()
