@@ -1,0 +1,3 @@
+from hermes_tui.cli import main
+
+main(prog_name="hermes-tui")

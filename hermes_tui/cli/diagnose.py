@@ -1,0 +1,85 @@
+"""diagnose."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hermes_tui.cli.output import emit_json, paragraph, say, table, wait_for
+from hermes_tui.cli.root import json_option, main, workspace
+from hermes_tui.errors import HermesTuiError, InputError
+from hermes_tui.progress import Progress
+from hermes_tui.store.upkeep import stored_bytes
+from hermes_tui.units import format_bytes, parse_size
+
+if TYPE_CHECKING:
+    from hermes_tui.diagnosis.report import Diagnosis
+
+
+@main.command()
+@click.option("--all-profiles", is_flag=True, help="One line for each profile.")
+@click.option("--fail-over", metavar="SIZE", help="Exit 1 if a store and its WAL are larger than this, such as 2GB.")
+@json_option
+def diagnose(all_profiles: bool, fail_over: str | None, as_json: bool) -> None:
+    """Say where the space went, and what to do about it.
+
+    The JSON holds no message text or titles, so it can go into a bug report.
+    """
+    from hermes_tui.diagnosis import report
+
+    try:
+        limit = None if fail_over is None else parse_size(fail_over)
+    except InputError as error:
+        raise click.BadParameter(str(error), param_hint="--fail-over") from None
+    opened, progress = workspace(), Progress()
+    if all_profiles:
+        _show_profiles(progress, as_json)
+    else:
+        found = wait_for(report.diagnose(opened, progress), progress)
+        emit_json(found.as_json()) if as_json else _show(found)
+    for home in opened.home.profiles() if all_profiles else [opened.home]:
+        if limit is not None and (size := stored_bytes(home.store)) > limit:
+            raise HermesTuiError(f"{home.store} takes {format_bytes(size)}, over the limit of {format_bytes(limit)}.")
+
+
+def _show(found: "Diagnosis") -> None:
+    from hermes_tui.diagnosis.breakdown import PART_NAMES
+
+    paragraph(f"The store takes {format_bytes(found.file_bytes)}. {found.verdict}")
+    for number, finding in enumerate(found.findings, 1):
+        say()
+        paragraph(finding.sentence, f"{number}. ", "   ")
+        paragraph(finding.remedy, "   ", "   ")
+    say("\nThe file")
+    parts = found.parts.items()
+    table(
+        [(PART_NAMES[n], format_bytes(b), f"{b / max(found.file_bytes, 1):.0%}") for n, b in parts], "<>>", indent="  "
+    )
+    if beside := [(PART_NAMES[name], format_bytes(size)) for name, size in found.beside.items() if size]:
+        say("\nBeside it")
+        table(beside, "<>", indent="  ")
+    for kind, shares in found.largest.items():
+        if shares:
+            say(f"\nLargest {kind}")
+            table([(format_bytes(share.bytes), share.label) for share in shares[:5]], "><", indent="  ")
+    say()
+    for note in (str(found.growth), *found.notes):
+        paragraph(note)
+
+
+def _show_profiles(progress: Progress, as_json: bool) -> None:
+    from hermes_tui.diagnosis import profiles
+
+    opened = workspace()
+    entries: list[Any] = []
+
+    async def collect() -> None:
+        async for home, found in profiles.each_profile(opened, progress):
+            if not as_json:
+                entries.append(profiles.cells(home, found))
+            elif isinstance(found, HermesTuiError):
+                entries.append({"profile": home.profile, "error": found.message.replace(str(home.store), "state.db")})
+            else:
+                entries.append({"profile": home.profile} | found.as_json())
+
+    wait_for(collect(), progress)
+    emit_json(entries) if as_json else table([profiles.HEADINGS, *entries], "<>>>>><")

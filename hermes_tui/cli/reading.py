@@ -1,0 +1,180 @@
+"""sessions stats, list, search and export."""
+
+import sys
+from collections import Counter
+from contextlib import aclosing, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hermes_tui.cli import complete
+from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, wait_for
+from hermes_tui.cli.root import json_option, sessions, workspace
+from hermes_tui.progress import Progress
+from hermes_tui.store import upkeep
+from hermes_tui.store.sessions import Session
+from hermes_tui.store.shape import State
+from hermes_tui.store.usage import Usage
+from hermes_tui.text import clip, one_line
+from hermes_tui.units import counted, format_age, format_bytes, iso_time
+
+if TYPE_CHECKING:
+    from hermes_tui.store.scan import Scan
+
+STATES = {state.label: state for state in State}
+_PLAIN_HITS = 50
+
+
+def _measure(*, previews: bool) -> tuple[list[Session], "Scan"]:
+    from hermes_tui.store.scan import Scan, together
+
+    store = workspace().store
+    scan = Scan(store.path)
+    found: list[Session] = []
+
+    async def list_sessions() -> None:
+        found.extend(await store.sessions(previews=previews))
+
+    wait_for(together(scan.run(), list_sessions()), scan.progress)
+    return found, scan
+
+
+def session_entry(session: Session, usage: dict[str, dict[str, int]]) -> dict[str, Any]:
+    return {
+        "id": session.id,
+        "title": session.title,
+        "source": session.source,
+        "last_active": iso_time(session.last_active),
+        "usage": usage,
+    }
+
+
+def show_usage(usage: Usage) -> None:
+    rows = [(name, f"{t['rows']:,}", format_bytes(t["bytes"])) for name, t in usage.as_json().items()]
+    table([("", "Rows", "Bytes"), *rows], "<>>", indent="  ")
+    say("  Redundant rows are part of the archived and withdrawn ones.")
+
+
+@sessions.command()
+@json_option
+def stats(as_json: bool) -> None:
+    """Count sessions, rows and bytes."""
+    found, scan = _measure(previews=False)
+    sources = dict(Counter(session.source for session in found).most_common())
+    size, wal = (upkeep.file_bytes(scan.path, suffix) for suffix in ("", "-wal"))
+    if as_json:
+        usage = scan.total().as_json()
+        emit_json({"file_bytes": size, "wal_bytes": wal, "sessions": len(found), "sources": sources, "usage": usage})
+        return
+    say(f"{scan.path}: {format_bytes(size)}" + (f", and a WAL of {format_bytes(wal)}" if wal else ""))
+    by_source = ", ".join(f"{count:,} {one_line(source)}" for source, count in sources.items())
+    paragraph(counted(len(found), "session") + (f": {by_source}" if found else ""))
+    say()
+    show_usage(scan.total())
+
+
+@sessions.command("list")
+@click.option("--source", metavar="NAME", help="Only sessions from this source.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the N largest.")
+@json_option
+def list_sessions(source: str | None, limit: int | None, as_json: bool) -> None:
+    """List every session, largest first."""
+    found, scan = _measure(previews=not as_json)
+    found = sorted((s for s in found if source in (None, s.source)), key=lambda s: (-scan.size(s.id), s.id))[:limit]
+    if as_json:
+        array = JsonArray()
+        array.extend(session_entry(session, scan.usage_json(session.id)) for session in found)
+        array.close()
+        return
+
+    def cells(session: Session) -> tuple[str, ...]:
+        usage = scan.usage(session.id)
+        sizes = (format_bytes(usage.total.bytes), format_bytes(usage.redundant.bytes))
+        when = format_age(session.last_active)
+        return clip(session.id, 60), *sizes, f"{usage.live.rows:,}", f"{usage.archived.rows:,}", when, session.label
+
+    table([("ID", "Size", "Redundant", "Live", "Archived", "Active", "Title"), *map(cells, found)], "<>>>><<")
+
+
+@sessions.command(context_settings={"ignore_unknown_options": True})
+@click.argument("words", metavar="QUERY", nargs=-1, required=True)
+@click.option("--session", metavar="ID", shell_complete=complete.session_ids, help="Only in this session.")
+@click.option("--role", type=click.Choice(["user", "assistant", "tool", "system"]), help="Only this role.")
+@click.option("--state", type=click.Choice(list(STATES)), help="Only this state; else live and archived.")
+@click.option("--scan", is_flag=True, help="Read every row, to find what the index omits.")
+@click.option("--limit", type=click.IntRange(min=0), metavar="N", help="At most N hits, 0 for all; 50 without --json.")
+@json_option
+def search(
+    words: tuple[str, ...],
+    session: str | None,
+    role: str | None,
+    state: str | None,
+    scan: bool,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """Find messages, newest first. The query is plain text; quotes keep a phrase together."""
+    from hermes_tui.store.search import Query, Search
+
+    store = workspace().store
+    session_id = wait_for(store.find([session]))[0].id if session else None
+    finder = Search(Query(" ".join(words), session_id, role, STATES.get(state or ""), scan))
+    most = (limit if limit is not None else 0 if as_json else _PLAIN_HITS) or sys.maxsize
+    array = JsonArray()
+
+    async def stream() -> int:
+        count = 0
+        async with store.connect() as link, aclosing(finder.hits(link)) as pages:
+            async for page in pages:
+                hits = page[: most - count]
+                count += len(page)
+                if as_json:
+                    array.extend(
+                        {"session_id": h.session_id, "row_id": h.row_id, "state": h.state.label}
+                        | {"role": h.role, "snippet": h.snippet}
+                        for h in hits
+                    )
+                for hit in () if as_json else hits:
+                    say(
+                        f"{one_line(hit.session_id)}  row {hit.row_id}  {hit.state.label} {hit.role}\n    {hit.snippet}"
+                    )
+                if count > most:
+                    break
+        return count
+
+    count = wait_for(stream(), finder.progress)
+    if as_json:
+        array.close()
+    if finder.note:
+        say(finder.note, err=True)
+    if count > most:
+        say(f"These are the newest {most:,}; --limit 0 shows all.", err=True)
+    elif not count and not as_json:
+        say("Nothing found." + ("" if scan else " --scan also reads what the index omits."), err=True)
+
+
+@sessions.command()
+@click.argument("names", metavar="ID...", nargs=-1, required=True, shell_complete=complete.session_ids)
+@click.option("--format", "kind", type=click.Choice(["md", "jsonl"]), help="Default: md, or as --output is named.")
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="A new file, instead of stdout.")
+@click.option("--chain", is_flag=True, help="Include the other sessions of each compression chain.")
+@click.option("--json", "as_json", is_flag=True, help="JSONL on stdout; with --output, a JSON summary.")
+def export(names: tuple[str, ...], kind: str | None, output: Path | None, chain: bool, as_json: bool) -> None:
+    """Write conversations out, without copies and with pruned results in full."""
+    from hermes_tui.export import export, new_file
+    from hermes_tui.store.lineage import Lineage
+
+    store = workspace().store
+    chosen = wait_for(store.find(names))
+    if chain:
+        lineage = Lineage(wait_for(store.sessions()))
+        chosen = list({part.id: part for session in chosen for part in lineage.chain(session)}.values())
+    kind = kind or ("jsonl" if (output.suffix == ".jsonl" if output else as_json) else "md")
+    progress = Progress()
+    with new_file(output) if output else nullcontext(sys.stdout) as out:
+        count = wait_for(export(store, chosen, kind, out, progress), progress)
+    if output and as_json:
+        emit_json({"path": output, "format": kind, "sessions": len(chosen), "messages": count})
+    elif output:
+        say(f"Wrote {counted(count, 'message')} to {output}.")

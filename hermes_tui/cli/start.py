@@ -1,0 +1,82 @@
+"""Open the browser or the demo, and set up the shell."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from hermes_tui.cli.output import emit_json, say, wait_for
+from hermes_tui.cli.root import json_option, main, names_a_store, workspace
+from hermes_tui.errors import RefusedError
+from hermes_tui.home.locate import Home
+from hermes_tui.jobs.workspace import Workspace
+from hermes_tui.progress import Progress
+
+
+def browse() -> None:
+    opened = workspace()
+    if not names_a_store() and not opened.home.store.exists():
+        _open_demo(f"No Hermes store was found at {opened.home.store}, so this is a synthetic demo.")
+        return
+    if not opened.home.store.is_file() or not sys.stdout.isatty():
+        wait_for(opened.store.shape())  # says why
+    _run_app(opened)
+
+
+def _require_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise RefusedError("The browser needs a terminal.", "Try `hermes-tui sessions list` or `hermes-tui --help`.")
+
+
+def _run_app(opened: Workspace, demo_notice: str = "") -> None:
+    _require_terminal()
+    from hermes_tui.ui.app import HermesApp
+
+    app = HermesApp(opened, demo_notice)
+    app.run()
+    sys.exit(app.return_code)
+
+
+def _build(folder: Path) -> Home:
+    from hermes_tui.demo.build import build_demo
+
+    return wait_for(build_demo(folder), Progress("Writing a synthetic home"))
+
+
+def _open_demo(notice: str) -> None:
+    _require_terminal()
+    read_only = click.get_current_context().find_root().params["read_only"]
+    with tempfile.TemporaryDirectory(prefix="hermes-demo-") as folder:
+        _run_app(Workspace(_build(Path(folder)), read_only), notice)
+
+
+@main.command()
+@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path, file_okay=False))
+@json_option
+def demo(folder: Path | None, as_json: bool) -> None:
+    """Open a throwaway synthetic home; with DIR, only write one there."""
+    if folder is None and as_json:
+        raise click.UsageError("--json needs a DIR to write the demo to.")
+    if folder is None:
+        _open_demo("This is a synthetic demo. Try anything: it is thrown away when you quit.")
+    elif (home := _build(folder)) and as_json:
+        emit_json({"home": home.folder, "file_bytes": home.store.stat().st_size})
+    else:
+        say(f"Wrote a synthetic home. Open it with: hermes-tui --home {home.folder}")
+
+
+@main.command(epilog='\b\nExample, for ~/.bashrc:\n  eval "$(hermes-tui completion bash)"')
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@json_option
+def completion(shell: str, as_json: bool) -> None:
+    """Print the completion script for a shell."""
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer is not None
+    script = completer(main, {}, "hermes-tui", "_HERMES_TUI_COMPLETE").source()
+    if as_json:
+        emit_json({"shell": shell, "script": script})
+    else:
+        click.echo(script)

@@ -1,0 +1,1 @@
+"""A synthetic Hermes home to look around in. Every word of it is made up."""

@@ -1,0 +1,92 @@
+"""Write the demo home, committing prunes the way released Hermes does."""
+
+import random
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hermes_tui.demo.script import JOBS, TOPICS, Script, Topic
+from hermes_tui.errors import InputError
+from hermes_tui.home.locate import Home
+from hermes_tui.prune.context import REARM_KEY, Settings, pruned
+from hermes_tui.store import transcript
+from hermes_tui.store.db import Store
+from hermes_tui.units import DAY
+
+_PRUNE = Settings(trigger=6000, min_result_chars=2000, min_reclaim_tokens=1000)
+_CONFIG = f"""\
+# A synthetic home, made by `hermes-tui demo`.
+compression:
+  enabled: true
+  proactive_prune_tokens: {_PRUNE.trigger}   # 0 = off
+  proactive_prune_min_result_chars: {_PRUNE.min_result_chars}
+  proactive_prune_min_reclaim_tokens: {_PRUNE.min_reclaim_tokens}
+
+sessions:
+  auto_prune: false
+"""
+
+
+@dataclass(frozen=True)
+class _Planned:
+    started: float
+    id: str
+    topic: Topic
+
+
+async def build_demo(folder: Path) -> Home:
+    home = Home.at(folder)
+    for path in (home.store, home.config):
+        if path.exists() or path.is_symlink():
+            raise InputError(f"{path} already exists.", "Name a new or empty folder for the demo.")
+    store = await Store.create(home.store)
+    home.config.write_text(_CONFIG)
+    rng = random.Random(7)
+    for planned in sorted(_schedule(rng), key=lambda planned: planned.started):
+        await _write_session(store, planned, rng)
+    return home
+
+
+def _schedule(rng: random.Random) -> list[_Planned]:
+    now = time.time()
+
+    def stamp(moment: float) -> str:
+        return time.strftime("%Y%m%d_%H%M%S", time.localtime(moment))
+
+    planned = []
+    days_ago = [0.2, 9, 17, 24, *(rng.uniform(1, 30) for _ in TOPICS[4:])]
+    for topic, days in zip(TOPICS, days_ago, strict=True):
+        started = now - days * DAY
+        planned.append(_Planned(started, f"{stamp(started)}_{rng.getrandbits(24):06x}", topic))
+    for job, (name, package, runs) in JOBS.items():
+        for started in (now - (run + 0.4) * DAY for run in range(runs)):
+            title = f"{name} · {time.strftime('%b %d %H:%M', time.localtime(started))}"
+            topic = Topic(title, "cron", package, "status host summary alert", 1)
+            planned.append(_Planned(started, f"cron_{job}_{stamp(started)}", topic))
+    return planned
+
+
+async def _write_session(store: Store, planned: _Planned, rng: random.Random) -> None:
+    topic, session_id = planned.topic, planned.id
+    script = Script(topic, rng)
+    ended = planned.started + topic.turns * 240
+    columns = {"title": topic.title, "started_at": planned.started, "ended_at": ended, "end_reason": "user_exit"}
+    await store.create_session(session_id, topic.source, model="demo/model", **columns)
+    held: list[Any] = []
+    stored = rearm = 0
+    for turn in range(topic.turns):
+        request = f"Run the {topic.package} and report what changed." if topic.source == "cron" else None
+        held += script.turn(
+            planned.started + turn * 240, script.screenshot() if (topic, turn) == (TOPICS[3], 17) else request
+        )
+        # The last turns are left unpruned, so that there is something to try the prune on.
+        shorter, prune = pruned(held, _PRUNE, rearm=rearm) if turn < topic.turns - 8 else (held, None)
+        if prune:
+            await store.write(transcript.append, session_id, held[stored:])
+            held, stored, rearm = shorter, len(shorter), prune.after + 1500
+            await store.archive_and_compact(session_id, held, {REARM_KEY: rearm})
+    ids = await store.write(transcript.append, session_id, held[stored:])
+    if topic in (TOPICS[2], TOPICS[4]):
+        last_request = max(at for at, message in enumerate(held[stored:]) if message["role"] == "user")
+        await store.write(transcript.rewind, session_id, ids[last_request])

@@ -1,0 +1,1 @@
+"""Where the space went: the file's parts, what to do about them, and how they grew."""
