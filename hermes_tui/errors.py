@@ -23,6 +23,10 @@ class StoreError(HermesTuiError):
     """The store, or an undo file, cannot be read or written."""
 
 
+class StoreBusyError(StoreError):
+    """Another program holds a lock on the store."""
+
+
 class HotJournalError(StoreError):
     """A writer died in mid-transaction, and only a read-write open can roll that back."""
 

@@ -22,8 +22,10 @@ class Retention:
 
     @classmethod
     def of(cls, config: Config, space: Space) -> "Retention":
-        days = config.number(settings.RETENTION_DAYS)
-        enabled = bool(config.get(settings.AUTO_PRUNE).value)
+        return cls.under(bool(config.get(settings.AUTO_PRUNE).value), config.number(settings.RETENTION_DAYS), space)
+
+    @classmethod
+    def under(cls, enabled: bool, days: int, space: Space) -> "Retention":
         if days < 0:  # Hermes then skips its maintenance
             return cls(False, days, [], [])
         selection = Selection(filters={"older-than": str(days)}, include_archived=True)

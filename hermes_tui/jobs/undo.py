@@ -15,6 +15,7 @@ from hermes_tui.store import copies, deletion, sessions, stubbing
 from hermes_tui.store.activity import Activity
 from hermes_tui.store.link import Connection
 from hermes_tui.store.rows import Raw
+from hermes_tui.store.shape import Layout
 from hermes_tui.store.undo_file import Entry, UndoInfo, UndoReader, list_undo_files
 from hermes_tui.units import counted, format_time
 
@@ -81,7 +82,9 @@ class Undo(Job):
             for key, count in rows.most_common()
             if key not in self._postponed
         ]
-        total, grows = sum(item.rows for item in items), sum(item.bytes for item in items) * 2
+        total = sum(item.rows for item in items)
+        indexed = 5 if (await self.store.shape()).layout is Layout.INLINE else 2  # file bytes per byte of a row
+        grows = sum(item.bytes for item in items) * indexed
         needs = self.needs([(self.store.path.resolve().parent, grows)])
         return Plan(
             f"The {info.job} of {format_time(info.created)} changed {counted(total, 'row')} in "

@@ -51,7 +51,9 @@ class Lines:
     """The lines of a session's table: the row that each shows, and how many rows it stands for."""
 
     ids: Sequence[int] = ()
-    copies: Sequence[int] = ()  # empty where nothing is folded
+    copies: Sequence[int] = ()  # only when folded
+    places: Sequence[int] = ()  # only when folded: the id of each line's first copy, which the lines are ordered by
+    redundant: Sequence[bool] = ()  # only when unfolded
 
 
 async def row_ids(link: Link, session_id: str) -> Sequence[int]:
@@ -63,7 +65,8 @@ async def row_ids(link: Link, session_id: str) -> Sequence[int]:
 def lines(ledger: Ledger, state: State | None, *, folded: bool) -> Lines:
     wanted = (at for at, found in enumerate(ledger.states) if state is None or found == state)
     if not folded:
-        return Lines(array("q", sorted(ledger.ids[at] for at in wanted)))
+        order = sorted(wanted, key=ledger.ids.__getitem__)
+        return Lines(array("q", (ledger.ids[at] for at in order)), redundant=[ledger.equals[at] > 0 for at in order])
     shown: dict[int, int] = {}
     copies: Counter[int] = Counter()
     for at in wanted:
@@ -71,8 +74,8 @@ def lines(ledger: Ledger, state: State | None, *, folded: bool) -> Lines:
         copies[leader] += 1
         if ledger.states[at] <= ledger.states[shown.get(leader, at)]:
             shown[leader] = at
-    order = sorted(shown)
-    return Lines(array("q", (ledger.ids[shown[leader]] for leader in order)), array("I", map(copies.get, order)))  # type: ignore[arg-type]
+    places = array("q", sorted(shown))
+    return Lines(array("q", (ledger.ids[shown[i]] for i in places)), array("I", (copies[i] for i in places)), places)
 
 
 async def heads(link: Link, ids: Sequence[int]) -> dict[int, Head]:

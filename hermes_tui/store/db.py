@@ -124,5 +124,4 @@ class Store(SessionDB):
 
     async def find(self, names: Iterable[str]) -> list[Session]:
         """Sessions by id or unique prefix, each once."""
-        async with self.connect() as link:
-            return list(dict.fromkeys([await link.run(sessions.find, name) for name in names]))
+        return await self.read(lambda conn: list(dict.fromkeys(sessions.find(conn, name) for name in names)))

@@ -6,7 +6,7 @@ import stat
 from functools import cache
 from pathlib import Path
 
-from hermes_tui.errors import HermesTuiError, HotJournalError, RefusedError, StoreError
+from hermes_tui.errors import HermesTuiError, HotJournalError, RefusedError, StoreBusyError, StoreError
 
 REPAIR = "Keep a copy of the file, then run `hermes sessions repair`."
 _OLDEST_SQLITE = (3, 35)
@@ -60,7 +60,7 @@ def explain(error: sqlite3.Error, path: Path) -> HermesTuiError:
         return StoreError(f"{path} was moved or replaced while it was open.", "Try again.")
     match code & 0xFF:
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
-            return StoreError(f"{path} is locked by another program.", "Wait for it to finish, then try again.")
+            return StoreBusyError(f"{path} is locked by another program.", "Wait for it to finish, then try again.")
         case sqlite3.SQLITE_NOTADB:
             return StoreError(f"{path} is not a SQLite database.", "Check that it is the file you meant.")
         case sqlite3.SQLITE_CORRUPT:

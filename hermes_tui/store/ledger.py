@@ -60,6 +60,9 @@ class Ledger:
         """Positions in the arrays."""
         return compress(range(len(self.ids)), self.equals)
 
+    def leader_of(self, row_id: int) -> int:
+        return self.leaders[self.ids.index(row_id)] if row_id in self.ids else row_id
+
     def signature(self) -> Signature:
         live = (row_id for row_id, state in zip(self.ids, self.states, strict=True) if state == State.LIVE)
         return Signature(len(self.ids), sum(self.ids), sum(live))

@@ -154,7 +154,7 @@ class Link(aiosqlite.Connection):
         try:
             await asyncio.wait([running], timeout=None if self.exclusive else seconds)
         finally:
-            late = not running.done()
+            late = running.cancelled() or not running.done()  # a closing event loop cancels every task
             if late:
                 await _halt(conn, running)
         try:
@@ -199,6 +199,7 @@ class Link(aiosqlite.Connection):
 async def _halt(conn: Connection, running: asyncio.Future[Any]) -> None:
     """Stop a step and wait until it has let go. Cancelling its task alone would leave the statement running."""
     conn.stop.set()
+    conn.interrupt()
     cancelled = None
     while not running.done():
         conn.interrupt()  # again and again: one that lands between two statements is lost
@@ -206,9 +207,9 @@ async def _halt(conn: Connection, running: asyncio.Future[Any]) -> None:
             await asyncio.wait([running], timeout=_BUSY_SLICE)
         except asyncio.CancelledError as error:
             cancelled = error
-    conn.stop.clear()
     if not running.cancelled():
-        running.exception()
+        conn.stop.clear()
+        running.exception()  # marks it as seen
     if cancelled:
         raise cancelled
 

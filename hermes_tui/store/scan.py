@@ -55,7 +55,7 @@ class Scan:
 
     def total(self, session_ids: Iterable[str] | None = None) -> Usage:
         if session_ids is None:
-            return Usage.summed(self.counts.values())
+            return Usage.summed(list(self.counts.values()))  # a copy, as the scan may be adding to it
         return Usage.summed(self.counts.get(session_id, _EMPTY) for session_id in session_ids)
 
     async def run(self, *, copies: bool = True) -> None:

@@ -1,0 +1,1 @@
+"""The browser. Screens ask the layers below for frozen values and draw them; workers fetch, and nothing blocks."""

@@ -1,0 +1,99 @@
+"""What the browser knows of the open store, and keeps up to date while Hermes writes."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from hermes_tui.errors import ConfigError, HermesTuiError, StoreBusyError, os_failure
+from hermes_tui.jobs.workspace import Workspace
+from hermes_tui.store import sessions, upkeep
+from hermes_tui.store.holders import Holders, find_holders
+from hermes_tui.store.scan import Scan, together
+from hermes_tui.store.sessions import Session
+
+if TYPE_CHECKING:
+    from hermes_tui.home.config import Config
+
+POLL_SECONDS = 1.5
+_FIRST_PAGE = 100
+
+
+class Catalog:
+    def __init__(self, workspace: Workspace, on_change: Callable[[], None]) -> None:
+        self.workspace = workspace
+        self.sessions: list[Session] = []
+        self.scan = Scan(workspace.home.store)
+        self.measured = False
+        self.problem: HermesTuiError | None = None
+        self.config: Config | None = None
+        self.config_problem: ConfigError | None = None
+        self.holders = Holders()
+        self.file_bytes = 0
+        self._on_change = on_change
+        self._mark: tuple[int, ...] = ()
+        self._config_mark: tuple[int, ...] = ()
+
+    async def read_first_page(self) -> None:
+        """Enough for the first screen, however large the store is."""
+        with suppress(HermesTuiError, OSError):  # `follow` reports it
+            self.file_bytes = upkeep.stored_bytes(self.scan.path)
+            self.sessions, _ = await self.workspace.store.read(sessions.page, sessions.NEWEST, _FIRST_PAGE)
+
+    async def follow(self, *, afresh: bool) -> None:
+        """Runs until cancelled. Between changes it only looks at the files' dates, and holds nothing open."""
+        self.measured &= not afresh
+        self._mark = self._mark[:1]  # the inode alone: read again, but as the same file
+        while True:
+            began = time.monotonic()
+            mark = upkeep.change_mark(self.scan.path)
+            changed = mark != self._mark or isinstance(self.problem, StoreBusyError)
+            await together(self._look_around(), *([self._update(mark)] if changed else []))
+            # A store that is slow to read is read less often.
+            await asyncio.sleep(min(max(POLL_SECONDS, 3 * (time.monotonic() - began)), 10))
+
+    async def _update(self, mark: tuple[int, ...]) -> None:
+        replaced = self._mark[:1] not in ((), mark[:1])
+        self._mark = mark
+        try:
+            self.file_bytes = upkeep.stored_bytes(self.scan.path)
+            if self.measured and not replaced:
+                await together(self.scan.refresh(), self._read_sessions())
+            else:
+                await self._measure()
+            self.problem = None
+        except (HermesTuiError, OSError) as error:
+            self.problem = error if isinstance(error, HermesTuiError) else os_failure(error)
+            if replaced or not mark[0]:
+                self.sessions, self.scan, self.measured = [], Scan(self.scan.path), False
+        self._on_change()
+
+    async def _measure(self) -> None:
+        self.scan, self.measured = Scan(self.scan.path), False
+        work = asyncio.ensure_future(together(self.scan.run(), self._read_sessions()))
+        try:
+            while not (await asyncio.wait([work], timeout=0.4))[0]:
+                self._on_change()
+        finally:
+            work.cancel()
+            await asyncio.wait([work])
+        work.result()
+        self.measured = True
+
+    async def _read_sessions(self) -> None:
+        self.sessions = await self.workspace.store.sessions()
+
+    async def _look_around(self) -> None:
+        holders = await asyncio.to_thread(find_holders, self.scan.path)
+        config_mark = upkeep.change_mark(self.workspace.home.config)
+        if (holders, config_mark) != (self.holders, self._config_mark):
+            self.holders, self._config_mark = holders, config_mark
+            await self.read_config()
+
+    async def read_config(self) -> None:
+        try:
+            self.config, self.config_problem = await self.workspace.config(), None
+        except ConfigError as error:
+            self.config, self.config_problem = None, error
+        self._on_change()

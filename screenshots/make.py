@@ -1,0 +1,44 @@
+"""Make every picture in this folder from the demo. Needs rsvg-convert and the Fira Code font.
+
+python -m screenshots.make
+"""
+
+import asyncio
+import subprocess
+import tempfile
+from pathlib import Path
+
+from hermes_tui.demo.build import build_demo
+from tests.driving import browsing
+
+# Name, terminal size, theme, and the keys that lead there.
+SHOTS = [
+    ("sessions", (120, 26), "dark", ["g"]),
+    ("sessions-80x24-light", (80, 24), "light", ["g"]),
+    ("session", (120, 36), "dark", ["enter", *["down"] * 6]),
+    ("growth", (120, 36), "dark", ["2"]),
+    ("prune", (120, 26), "dark", ["3", "b"]),
+    ("maintain", (120, 26), "dark", ["4"]),
+    ("reclaim", (120, 30), "dark", ["r"]),
+    ("search", (120, 26), "dark", ["5", *"socket", "space", *"timeout", "down"]),
+]
+
+
+def save_png(svg, path):
+    # Without these edits, rsvg-convert drops leading spaces and long runs drift.
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1).replace("font-size: 20px", "font-size: 19.83px")
+    subprocess.run(["rsvg-convert", "-o", path], input=svg.encode(), check=True)
+
+
+async def main():
+    with tempfile.TemporaryDirectory() as folder:
+        home = await build_demo(Path(folder))
+        for name, size, theme, keys in SHOTS:
+            async with browsing(home, size, demo_notice="demo", notifications=False) as driver:
+                driver.app.theme = f"textual-{theme}"
+                await driver.press(*keys)
+                save_png(driver.app.export_screenshot(), Path(__file__).with_name(f"{name}.png"))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
