@@ -50,7 +50,9 @@ class GrowthScreen(Tab):
         super().__init__()
         self.diagnosis: Diagnosis | None = None
         self.kind = _KINDS[0]
-        self.table = Table([Column("", 20, share=1), Column("Bytes", 7, right=True), Column("", 10, share=1)])
+        self.table = Table(
+            [Column("", 20, share=1), Column("Bytes", 7, right=True), Column("", 10, share=1, graphic=True)]
+        )
 
     def compose_body(self) -> ComposeResult:
         yield Static(id="verdict", classes="note")

@@ -45,7 +45,7 @@ _SHORT_HEADINGS = ("Trigger", "Prunes", "Peak", "Re-sent", "Old path", "In place
 class PruneScreen(Tab):
     AUTO_FOCUS = "Switch"
     BINDINGS = [
-        Binding("space", "switch", "On/off", key_display="␣"),
+        Binding("space", "switch", "On/off", key_display="space"),
         Binding("p", "next_preset", "Preset"),
         Binding("b", "use_best", "Use the best"),
         Binding("s,ctrl+s", "save", "Save"),
@@ -130,7 +130,7 @@ class PruneScreen(Tab):
 
     def _changed(self) -> None:
         on = self.query_one(Switch).value
-        self.write("#state", ("on", "good") if on else ("off", "muted"), ("  shortens old tool results", "muted"))
+        self.write("#state", ("on", "good") if on else ("off", "muted"), ("  stubs old tool results", "muted"))
         if self.config is None:
             return
         try:

@@ -90,7 +90,7 @@ class SearchScreen(Tab):
         if not self._terms:
             self.write("#status", ("Live and archived rows are searched, and a message is listed once.", "muted"))
             return
-        note = note or "The index omits reasoning and the end of long tool output; f scans everything."
+        note = note or "f also scans reasoning and the end of long tool output."
         self.write("#status", (counted(len(self.hits), "message"), "bold"), (f"  {note}", "muted"))
 
     def _show_filters(self) -> None:

@@ -29,7 +29,7 @@ _COLUMNS = (
     Column("Archived", 10, right=True),
     Column("Redundant", 11, right=True, needs=110),
     Column("Size", 7, right=True),
-    Column("", 8, share=2),
+    Column("", 8, share=2, graphic=True),
 )
 
 
@@ -40,9 +40,9 @@ class SessionsScreen(SessionActions):
         Binding("s", "sort", "Sort"),
         Binding("S", "reverse", "Reverse the order", show=False),
         Binding("g", "group", "Group"),
-        Binding("space", "mark", "Mark", key_display="␣"),
+        Binding("space", "mark", "Mark", key_display="space"),
         Binding("asterisk", "mark_all", "Mark all shown", show=False),
-        *session_keys(shown="rp"),
+        *session_keys(shown="r"),
         Binding("escape,left,h", "back", show=False),
     ]
 

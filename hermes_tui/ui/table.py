@@ -26,6 +26,7 @@ class Column:
     share: int = 0  # of the width that is left over
     right: bool = False
     needs: int = 0  # hidden in a table narrower than this
+    graphic: bool = False  # a last column of bars, which the cursor's background would discolour
 
 
 class Table(LineView):
@@ -141,7 +142,11 @@ class Table(LineView):
             pieces = self._line("▌" if index == self.cursor else " ", self._cells(index))
         elif y == 1 and not self.count:
             pieces = [(f" {self.empty_text}", "muted")]
-        return Strip(self.segments(pieces, base)).adjust_cell_length(self.size.width, base)
+        strip = Strip(self.segments(pieces, base)).adjust_cell_length(self.size.width, base)
+        if index == self.cursor and self.columns[-1].graphic:
+            edge = self.scrollable_content_region.width - self.widths()[-1] - _GAP
+            return strip.crop(0, edge) + Strip(self.segments(pieces, self.rich_style)).crop(edge, self.size.width)
+        return strip
 
     def _line(self, gutter: str, cells: Sequence[Cell]) -> list[Piece]:
         line = [(gutter, "accent" if self.has_focus else "muted")]
