@@ -11,6 +11,7 @@ from hermes_tui.jobs.workspace import Workspace
 from hermes_tui.units import counted, format_bytes
 
 _WORTH_A_VACUUM = 0.03  # of the file
+_SMALLEST_GAIN = 1_000_000
 
 
 class CleanUp(Reclaim):
@@ -39,7 +40,7 @@ class CleanUp(Reclaim):
         if outdated and not self._migrates:
             gain = format_bytes(self.index_gain)
             notes.append(f"Left out: optimize storage would free {gain} more, but it narrows Hermes's search.")
-        if not (reclaim.rows or self._migrates or frees > _WORTH_A_VACUUM * self._bytes_before):
+        if not (reclaim.rows or self._migrates or frees > max(_WORTH_A_VACUUM * self._bytes_before, _SMALLEST_GAIN)):
             return Plan("No lossless job is worth running now.", skipped=reclaim.skipped, notes=tuple(notes))
 
         steps = [f"delete {counted(reclaim.rows, 'redundant row')}"] if reclaim.rows else []
@@ -68,4 +69,4 @@ class CleanUp(Reclaim):
 
     def _done(self) -> str:
         index = "replaced the search index" if self._migrates else "merged the search indexes"
-        return f"Deleted {counted(self.rows, 'redundant row')} and {index}."
+        return f"Deleted {counted(self.rows, 'redundant row')} and {index}." if self.rows else f"{index.capitalize()}."

@@ -1,0 +1,33 @@
+import random
+
+import pytest
+
+from hermes_tui.home.locate import Home
+from tests.building import talk
+from tests.histories import History
+from tests.interop.hermes import opened, started
+
+
+@pytest.fixture
+def place(tmp_path):
+    """A home with nothing in it."""
+    return Home.at(tmp_path / "hermes")
+
+
+@pytest.fixture
+def hermes(python, place):
+    with started(python, place) as process:
+        yield process
+
+
+@pytest.fixture
+def written(hermes, place):
+    """A home that Hermes wrote, and has closed again."""
+    with opened(hermes):
+        hermes.create("plain")
+        hermes.append("plain", talk(60))
+        hermes.end("plain")
+        for seed in range(6) if hermes.has("archive_and_compact") else ():
+            History(hermes, place.store, f"random{seed}", random.Random(seed), in_place=False).play(30)
+            hermes.end(f"random{seed}")
+    return place

@@ -1,0 +1,93 @@
+"""Jobs beside a real Hermes that is writing. The benchmark measures how long its appends wait."""
+
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+
+from tests import oracle
+from tests.building import sql
+from tests.histories import History
+from tests.interop.hermes import each_release, may_write_beside, opened, views
+from tests.running import ask, job, refusal
+
+ROUNDS = int(os.environ.get("SOAK_ROUNDS", "8"))
+
+
+def assert_all_appends_are_there(home, log):
+    assert log["appended"]
+    assert not log["errors"]
+    assert [row["content"] for row in oracle.table(home) if row["session_id"] == "busy"] == log["appended"]
+
+
+@each_release(since=(0, 19))
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+def test_no_append_is_lost_during_reclaim_delete_and_undo(hermes, written, mode):
+    sql(written, f"PRAGMA journal_mode = {mode}")
+    with opened(hermes):
+        if sql(written, "PRAGMA journal_mode") != [(mode,)]:
+            pytest.skip("this Hermes chooses the other mode")
+        shown, _ = views(hermes, written)
+        hermes.create("busy")
+        hermes.start_appending("busy")
+        if may_write_beside(written):
+            assert job(written, "sessions", "reclaim")["rows"] > 100
+            assert job(written, "sessions", "delete", "--source", "cli")["sessions"] == len(shown)
+            assert job(written, "undo")["rows"]
+        else:
+            assert "WAL-reset bug" in refusal(written, "sessions", "reclaim", "--yes")
+        assert_all_appends_are_there(written, hermes.stop_appending())
+        assert {session: hermes.view(session) for session in shown} == shown
+    oracle.assert_sound(written)
+
+
+def _start_a_job(rng, home, sessions):
+    arguments = rng.choice(
+        [
+            ["sessions", "reclaim"],
+            ["sessions", "reclaim", rng.choice(sessions)],
+            ["sessions", "clean-up"],
+            ["sessions", "delete", rng.choice(sessions)],
+            ["sessions", rng.choice(["archive", "unarchive"]), rng.choice(sessions)],
+            ["prune", rng.choice(sessions), "--min-result-chars", "200", "--min-reclaim-tokens", "0"],
+            ["undo"],
+        ]
+    )
+    mishap, step = rng.choice(["kill", "cancel"]), rng.randint(1, rng.choice([60, 300, 3000]))
+    command = [sys.executable, "-m", "tests.mishap", mishap, str(step), "--home", home.folder, *arguments, "--yes"]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True), arguments
+
+
+def _undo_everything(home):
+    ask(home, "sessions", "recover")
+    for _ in ask(home, "undo", "--list"):
+        job(home, "undo")
+
+
+@each_release(since=(0, 19))
+def test_soak_of_jobs_cancels_and_kills(hermes, written):
+    """Hermes appends, prunes and rewinds in its open sessions, and ends one now and then."""
+    rng = random.Random(ROUNDS)
+    with opened(hermes):
+        if not may_write_beside(written):
+            pytest.skip("this Hermes uses WAL, and this Python's SQLite has the WAL-reset bug")
+        ended, _ = views(hermes, written)
+        hermes.create("busy")
+        hermes.start_appending("busy")
+        for number in range(ROUNDS):
+            if number % 4 == 0:
+                history = History(hermes, written.store, f"soak{number}", rng, in_place=False)
+            process, arguments = _start_a_job(rng, written, list(ended)[-12:])
+            history.play(10)
+            assert "Traceback" not in process.communicate()[1]
+            if arguments[1:2] == ["delete"] or number % 10 == 9:
+                _undo_everything(written)
+            if number % 4 == 3:
+                ended[history.session] = hermes.view(history.session)
+                hermes.end(history.session)
+        _undo_everything(written)
+        assert_all_appends_are_there(written, hermes.stop_appending())
+        assert {session: hermes.view(session) for session in ended} == ended
+    oracle.assert_sound(written)

@@ -1,0 +1,162 @@
+"""What a store holds and shows, worked out the slow and plain way, with none of the product's code."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from contextlib import closing
+
+KEY = ("role", "content", "timestamp", "tool_call_id", "tool_calls", "tool_name")
+LARGE = (
+    "content api_content tool_calls reasoning reasoning_content reasoning_details codex_reasoning_items "
+    "codex_message_items"
+)
+_NOT_COMPARED = {
+    "id", "active", "compacted", "display_identity", "display_order",
+    "message_uid", "absorbed_message_uids", "tool_call_uids", "tool_call_uid",
+}  # fmt: skip
+
+
+def _open(home):
+    db = sqlite3.connect(home.store, timeout=30)
+    db.row_factory = sqlite3.Row
+    db.text_factory = lambda raw: raw.decode("utf-8", "surrogateescape")
+    return closing(db)
+
+
+def table(home, name="messages"):
+    with _open(home) as db:
+        return [dict(row) for row in db.execute(f"SELECT * FROM {name} ORDER BY 1")]
+
+
+def everything(home):
+    """Every column of every row that is not part of a search index, and the schema."""
+    schema = {(row["name"], row["sql"]) for row in table(home, "sqlite_master")}
+    plain = [name for name, sql in schema if (sql or "").startswith("CREATE TABLE") and "_fts" not in name]
+    return {name: table(home, name) for name in plain if not name.startswith("sqlite_")} | {"schema": schema}
+
+
+def assert_sound(home):
+    with _open(home) as db:
+        assert [tuple(row) for row in db.execute("PRAGMA integrity_check")] == [("ok",)]
+        assert not db.execute("PRAGMA foreign_key_check").fetchall()
+        for index in ("messages_fts", "messages_fts_trigram"):
+            db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', 1)")
+            assert not db.execute(f"SELECT id FROM {index}_docsize EXCEPT SELECT id FROM messages").fetchall()
+
+
+def state(row):
+    return "live" if row.get("active") != 0 else "archived" if row["compacted"] == 1 else "withdrawn"
+
+
+def size(row):
+    values = (row.get(column) or b"" for column in LARGE.split())
+    return sum(len(v if isinstance(v, bytes) else str(v).encode("utf-8", "surrogateescape")) for v in values)
+
+
+def _by_session(home):
+    sessions = defaultdict(list)
+    for row in table(home):
+        sessions[row["session_id"]].append(row)
+    return sessions
+
+
+def _key(row):
+    return tuple(row[column] for column in KEY)
+
+
+def _said(row):
+    return tuple((column, value) for column, value in row.items() if column not in _NOT_COMPARED)
+
+
+def _hidden(row):
+    return '"model_only":true' in (row.get("display_metadata") or "").replace(" ", "")
+
+
+def _groups(rows, by):
+    groups = defaultdict(list)
+    for row in rows:
+        groups[by(row)].append(row)
+    return groups
+
+
+def _representative(group):
+    return max(group, key=lambda row: (state(row) == "live", row["id"]))
+
+
+def _is_todo(row):
+    return row["role"] == "tool" and row["tool_name"] == "todo"
+
+
+def _call_before(row, visible):
+    return next((other for other in reversed(visible) if other["id"] < row["id"] and other["role"] != "tool"), None)
+
+
+def shown(home):
+    """Per session: what each of Hermes's readers would show."""
+    views = {}
+    for session, rows in _by_session(home).items():
+        visible = [row for row in rows if state(row) != "withdrawn"]
+        history = [row for row in visible if not _hidden(row)]
+        slots = _groups(history, lambda row: row.get("display_order") or 0)
+        todos = [
+            row["content"]
+            for row in filter(_is_todo, visible)
+            if row["tool_call_id"] in ((_call_before(row, visible) or {}).get("tool_calls") or "")
+        ]
+        views[session] = {
+            "replay": [row for row in rows if state(row) == "live"],
+            "resume": [_said(_representative(group)) for group in _groups(history, _key).values()],
+            "paged": [_said(_representative(slots[slot])) for slot in sorted(slots) if slot],
+            "searchable": {_key(row) for row in visible},
+            "any": {_key(row) for row in rows},
+            "todo": todos[-1:],
+        }
+    return views
+
+
+def _covers(kept, row):
+    return all(value is None or value == kept[column] for column, value in _said(row))
+
+
+def redundant(home):
+    """The ids that the safe rule of docs/safety.md lets go."""
+    return {row_id for rows in _by_session(home).values() for row_id in _redundant_in(rows)}
+
+
+def _redundant_in(rows):
+    visible = [row for row in rows if state(row) != "withdrawn"]
+    gone = set()
+    for group in _groups(visible, lambda row: (_key(row), row.get("display_kind"), _hidden(row))).values():
+        last = _representative(group)
+        kept = [group[0], last] if last is not group[0] else [last]
+        for row in group:
+            if state(row) == "archived" and row not in kept and any(_covers(other, row) for other in kept):
+                gone.add(row["id"])
+            elif row not in kept:
+                kept.append(row)
+        others = [row for row in kept if row is not last]
+        one_is_enough = "display_order" in last and last["role"] == "tool" and state(last) == "archived"
+        if one_is_enough and others and not _is_todo(last) and _said(_representative(others)) == _said(last):
+            gone.add(last["id"])
+    for todo in (row for row in visible if _is_todo(row) and row["id"] not in gone):
+        gone.discard((_call_before(todo, visible) or {}).get("id"))
+    staying = _groups((row for row in visible if row["id"] not in gone), _key)
+    withdrawn = (row for row in rows if state(row) == "withdrawn")
+    return gone | {row["id"] for row in withdrawn if any(_covers(kept, row) for kept in staying[_key(row)])}
+
+
+def usage(home):
+    """Per session, as the JSON has it."""
+    gone = redundant(home)
+    kinds = ("live", "archived", "withdrawn", "redundant")
+    found = {row["id"]: {kind: {"rows": 0, "bytes": 0} for kind in kinds} for row in table(home, "sessions")}
+    for row in table(home):
+        for kind in (state(row), *["redundant"] * (row["id"] in gone)):
+            found[row["session_id"]][kind]["rows"] += 1
+            found[row["session_id"]][kind]["bytes"] += size(row)
+    return found
+
+
+def model_config(home, session):
+    (row,) = (row for row in table(home, "sessions") if row["id"] == session)
+    return json.loads(row["model_config"] or "{}")

@@ -1,0 +1,53 @@
+"""Run hermes-tui as a user does, and other processes beside it."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from click.testing import CliRunner
+
+from hermes_tui.cli import main
+
+
+def invoke(*arguments, **options):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+
+
+def output(home, *arguments):
+    result = invoke("--home", home.folder, *arguments)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def ask(home, *arguments):
+    return json.loads(output(home, *arguments, "--json"))
+
+
+def job(home, *arguments):
+    return ask(home, *arguments, "--yes")
+
+
+def refusal(home, *arguments, code=1):
+    result = invoke("--home", home.folder, *arguments)
+    assert result.exit_code == code, result.output
+    assert result.stderr.count("Error:") == 1
+    return result.stderr
+
+
+@contextmanager
+def holder(home, statement="SELECT count(*) FROM sessions"):
+    """Another process that has the store open, and has run `statement`."""
+    script = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.executescript(sys.argv[2]); print(); input()"
+    command = [sys.executable, "-uc", script, home.store, statement]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def leave_hot_journal(home):
+    with holder(home, "PRAGMA cache_size = 1; BEGIN; DELETE FROM messages"):
+        pass
