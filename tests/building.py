@@ -122,7 +122,7 @@ def prune_the_old_way(writer, session):
 
 
 def bloat(home):
-    """`big` and `middle` are full of copies, `fresh` can be pruned, `open` never ended, and three runs are scheduled."""
+    """`big` and `middle` are full of copies, `fresh` can be pruned, `open` never ended; three runs are scheduled."""
     now = time.time()
     with writing(home) as writer, writer.conn.transaction():
         for seed, (session, commits) in enumerate({"big": 9, "middle": 4}.items()):

@@ -1,6 +1,7 @@
 """Drive the browser through Textual's pilot."""
 
 import asyncio
+import re
 import time
 from contextlib import asynccontextmanager
 
@@ -35,7 +36,7 @@ class Driver:
             await asyncio.sleep(0.02)
 
     async def sees(self, text):
-        await self.until(lambda: text in " ".join(self.text().replace("│", " ").split()))
+        await self.until(lambda: text in " ".join(re.sub("│|^█", " ", self.text(), flags=re.MULTILINE).split()))
 
     async def press(self, *keys):
         for key in keys:

@@ -170,3 +170,11 @@ def test_sessions_prune_points_to_both_meanings(home):
     text = refusal(home, "sessions", "prune", "--older-than", "9", code=2)
     assert "hermes-tui prune ID" in text
     assert "sessions delete" in text
+
+
+def test_a_session_whose_prompt_was_already_missing_comes_back(home):
+    sql(home, "UPDATE sessions SET system_prompt_hash = 'gone'")
+    before = oracle.everything(home)
+    job(home, "sessions", "delete", "fresh")
+    job(home, "undo")
+    assert oracle.everything(home) == before

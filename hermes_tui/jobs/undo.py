@@ -113,6 +113,7 @@ class Undo(Job):
                 self.progress.done += 1
             if self._info.job == "delete":
                 unfinished.forget(self.home)
+                await link.run(deletion.allow_dangling)
             self.progress.begin("Restoring", len(self._waiting))
             await self.repeat(link, self._restore_some)
             self.skipped += [

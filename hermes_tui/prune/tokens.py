@@ -65,4 +65,6 @@ def _legible(items: object) -> object:
 
 
 def _length(value: object) -> int:
-    return len(value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False))
+    if isinstance(value, list | dict):
+        return len(json.dumps(value, ensure_ascii=False))
+    return 0 if value is None else len(str(value))

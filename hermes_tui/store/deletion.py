@@ -130,6 +130,11 @@ def _prompt_hashes(conn: Connection, session: Raw) -> set[str]:
     return {digest for digest in named if digest and "system_prompts" in conn.shape.schema}
 
 
+def allow_dangling(conn: Connection) -> None:
+    """A session whose prompt was already missing when it was deleted must still come back."""
+    conn.execute("PRAGMA foreign_keys = OFF")
+
+
 def restore_part(conn: Connection, record: Record) -> tuple[int, int]:
     """Only onto the rows that the delete left, so that a conversation cleared or rewritten since stays as it is."""
     if rows.existing(conn, [row["id"] for row in record.rows]):

@@ -59,6 +59,12 @@ class Dialog(ModalScreen[T]):
         self.close_with(None)
 
 
+class Form(VerticalScroll, can_focus=False):
+    """The arrows move between its fields, even where it is too tall for the screen and could scroll."""
+
+    BINDINGS = [Binding("down", "app.focus_next", show=False), Binding("up", "app.focus_previous", show=False)]
+
+
 def button(label: str, action: str, id: str | None = None) -> Button:
     return Button(Content(label), action=f"screen.{action}", id=id, compact=True)
 

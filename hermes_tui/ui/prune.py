@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Container, Horizontal, Vertical, VerticalScroll
+from textual.containers import Container, Horizontal, Vertical
 from textual.widgets import Input, Label, Static, Switch
 
 from hermes_tui import tuning
@@ -15,7 +15,7 @@ from hermes_tui.home import settings
 from hermes_tui.home.config import Config
 from hermes_tui.jobs.prune import prune_settings
 from hermes_tui.text import clip
-from hermes_tui.ui.dialog import button
+from hermes_tui.ui.dialog import Form, button
 from hermes_tui.ui.look import Cell, Piece
 from hermes_tui.ui.saving import confirm_and_save, diff_pieces, edit_for
 from hermes_tui.ui.tab import Tab
@@ -49,8 +49,8 @@ class PruneScreen(Tab):
         Binding("p", "next_preset", "Preset"),
         Binding("b", "use_best", "Use the best"),
         Binding("s,ctrl+s", "save", "Save"),
-        Binding("down,j", "app.focus_next", show=False),
-        Binding("up,k", "app.focus_previous", show=False),
+        Binding("j", "app.focus_next", show=False),
+        Binding("k", "app.focus_previous", show=False),
         Binding("escape", "leave_field", show=False),
     ]
 
@@ -65,7 +65,7 @@ class PruneScreen(Tab):
         self._preset = -1
 
     def compose_body(self) -> ComposeResult:
-        with VerticalScroll(id="page", can_focus=False), Container(id="sides"):
+        with Form(id="page"), Container(id="sides"):
             with Vertical(id="form"):
                 with Horizontal(classes="field"):
                     yield Label("Prune")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, VerticalScroll
+from textual.containers import Horizontal
 from textual.widgets import Checkbox, Input, Label, Static
 
 from hermes_tui.errors import HermesTuiError, InputError
@@ -18,18 +18,15 @@ from hermes_tui.jobs.retention import Retention
 from hermes_tui.jobs.selection import FILTERS, Selection
 from hermes_tui.progress import Progress
 from hermes_tui.store.space import Space
-from hermes_tui.ui.dialog import ITEM_COLUMNS, Dialog, button, item_cells
+from hermes_tui.ui.dialog import ITEM_COLUMNS, Dialog, Form, button, item_cells
 from hermes_tui.ui.look import content
 from hermes_tui.ui.saving import confirm_and_save
 from hermes_tui.ui.table import Table
 from hermes_tui.ui.workers import in_background
 
-_FORM_KEYS = [Binding("down", "app.focus_next", show=False), Binding("up", "app.focus_previous", show=False)]
-
 
 class FilterDialog(Dialog[None]):
     AUTO_FOCUS = "Input"
-    BINDINGS = [*_FORM_KEYS]
 
     def __init__(self, job: type[Delete | Archive], filled: Mapping[str, str] | None = None) -> None:
         super().__init__(job.title)
@@ -37,7 +34,7 @@ class FilterDialog(Dialog[None]):
 
     def compose_body(self) -> ComposeResult:
         yield Static("Sessions must match every field that is filled in. A preview follows.", classes="text")
-        with VerticalScroll(classes="form", can_focus=False):
+        with Form(classes="form"):
             for name, known in FILTERS.items():
                 with Horizontal(classes="field"):
                     yield Label(name.replace("-", " ").capitalize())
@@ -68,7 +65,7 @@ class FilterDialog(Dialog[None]):
 
 class AutoPruneDialog(Dialog[None]):
     AUTO_FOCUS = "Checkbox"
-    BINDINGS = [*_FORM_KEYS, Binding("s,ctrl+s", "save", show=False)]
+    BINDINGS = [*Form.BINDINGS, Binding("s,ctrl+s", "save", show=False)]
 
     def __init__(self) -> None:
         super().__init__("Hermes's auto-prune")

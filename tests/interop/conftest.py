@@ -5,7 +5,7 @@ import pytest
 from hermes_tui.home.locate import Home
 from tests.building import talk
 from tests.histories import History
-from tests.interop.hermes import opened, started
+from tests.interop.hermes import Hermes
 
 
 @pytest.fixture
@@ -16,14 +16,15 @@ def place(tmp_path):
 
 @pytest.fixture
 def hermes(python, place):
-    with started(python, place) as process:
-        yield process
+    process = Hermes(python, place)
+    yield process
+    process.stop()
 
 
 @pytest.fixture
 def written(hermes, place):
     """A home that Hermes wrote, and has closed again."""
-    with opened(hermes):
+    with hermes:
         hermes.create("plain")
         hermes.append("plain", talk(60))
         hermes.end("plain")

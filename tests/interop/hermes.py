@@ -4,7 +4,6 @@ import json
 import os
 import re
 import subprocess
-from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 
@@ -45,37 +44,36 @@ def command(python, home, *arguments):
 
 
 class Hermes:
-    """Its methods are those of `inside.Agent`."""
+    """Its methods are those of `inside.Agent`. The process starts at the first call."""
 
-    def __init__(self, process):
-        self._process = process
+    def __init__(self, python, home):
+        self._command, self._home, self._process = [python, "-I", Path(__file__).with_name("inside.py")], home, None
 
     def __getattr__(self, method):
         return partial(self._call, method)
 
     def _call(self, method, *arguments, **options):
+        if self._process is None:
+            self._home.folder.mkdir(parents=True, exist_ok=True)
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            self._process = subprocess.Popen(self._command, env=environment(self._home), **pipes)
         print(json.dumps([method, arguments, options]), file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()
         assert answer, f"Hermes failed in {method}; see stderr"
         return json.loads(answer)
 
+    def stop(self):
+        if self._process:
+            self._process.communicate()
+        self._process = None
 
-@contextmanager
-def started(python, home):
-    """A Hermes process that has not opened the store yet."""
-    home.folder.mkdir(parents=True, exist_ok=True)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(
-        [python, "-I", Path(__file__).with_name("inside.py")], env=environment(home), **pipes
-    ) as process:
-        yield Hermes(process)
+    def __enter__(self):
+        """Opens the store."""
+        self.open()
+        return self
 
-
-@contextmanager
-def opened(hermes):
-    hermes.open()
-    yield hermes
-    hermes.close()
+    def __exit__(self, *_):
+        self.stop()  # 0.22.2 holds the file even after it has closed the store
 
 
 def may_write_beside(home):

@@ -42,9 +42,6 @@ class Agent:
 
         self.db = SessionDB(db_path=Path(os.environ["HERMES_HOME"], "state.db"))
 
-    def close(self):
-        self.db.close()
-
     def call(self, method, *arguments, **options):
         return getattr(self.db, method)(*arguments, **options)
 
@@ -152,6 +149,8 @@ def serve():
     for line in sys.stdin:
         method, arguments, options = json.loads(line)
         print(json.dumps(getattr(agent, method)(*arguments, **options), default=repr), file=answers, flush=True)
+    if agent.db:
+        agent.db.close()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import pytest
 from tests import oracle
 from tests.building import sql
 from tests.histories import History
-from tests.interop.hermes import each_release, may_write_beside, opened, views
+from tests.interop.hermes import each_release, may_write_beside, views
 from tests.running import ask, job, refusal
 
 ROUNDS = int(os.environ.get("SOAK_ROUNDS", "8"))
@@ -26,7 +26,7 @@ def assert_all_appends_are_there(home, log):
 @pytest.mark.parametrize("mode", ["delete", "wal"])
 def test_no_append_is_lost_during_reclaim_delete_and_undo(hermes, written, mode):
     sql(written, f"PRAGMA journal_mode = {mode}")
-    with opened(hermes):
+    with hermes:
         if sql(written, "PRAGMA journal_mode") != [(mode,)]:
             pytest.skip("this Hermes chooses the other mode")
         shown, _ = views(hermes, written)
@@ -70,7 +70,7 @@ def _undo_everything(home):
 def test_soak_of_jobs_cancels_and_kills(hermes, written):
     """Hermes appends, prunes and rewinds in its open sessions, and ends one now and then."""
     rng = random.Random(ROUNDS)
-    with opened(hermes):
+    with hermes:
         if not may_write_beside(written):
             pytest.skip("this Hermes uses WAL, and this Python's SQLite has the WAL-reset bug")
         ended, _ = views(hermes, written)

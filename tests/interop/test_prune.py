@@ -9,7 +9,7 @@ from hermes_tui.prune.entries import Describer
 from hermes_tui.prune.replay import replay
 from tests import oracle
 from tests.building import LONG_AGO, tool_round, user
-from tests.interop.hermes import each_release, opened
+from tests.interop.hermes import each_release
 from tests.running import job
 from tests.transcripts import random_settings, random_transcript
 
@@ -45,14 +45,14 @@ def test_hermes_carries_on_after_our_prune(hermes, place, copies):
     rows = [user("Q"), *tool_round("t", todos, "todo")]
     rows += [row for n in range(3) for row in tool_round(f"c{n}", f"zebra{n} " + "output " * 2000)]
     rows += [user(f"more {n}") for n in range(21)]
-    with opened(hermes):
+    with hermes:
         hermes.create("s")
         hermes.append("s", [row | {"timestamp": LONG_AGO + at} for at, row in enumerate(rows)])
         for _ in range(copies):
             hermes.compact("s", hermes.live("s"))
         before = hermes.view("s")
     stubbed = job(place, "prune", "s")["row_ids"]
-    with opened(hermes):
+    with hermes:
         after = hermes.view("s")
         assert (after["replay"][0], after["todo"], after["counters"]) == (
             before["replay"][0],

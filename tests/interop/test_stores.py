@@ -11,7 +11,7 @@ from tests import oracle
 from tests.building import talk, user
 from tests.driving import browsing
 from tests.histories import History
-from tests.interop.hermes import command, each_release, may_write_beside, messages_of, opened, started, views
+from tests.interop.hermes import Hermes, command, each_release, may_write_beside, messages_of, views
 from tests.running import ask, job, output
 from tests.test_config import FORMS
 
@@ -19,7 +19,7 @@ from tests.test_config import FORMS
 @each_release()
 def test_hermes_opens_a_store_of_our_making(python, demo):
     session, usage = next((entry["id"], entry["usage"]) for entry in ask(demo, "sessions", "list"))
-    with started(python, demo) as hermes, opened(hermes):
+    with Hermes(python, demo) as hermes:
         if hermes.has("archive_and_compact"):
             assert len(hermes.live(session)) == usage["live"]["rows"]
             hermes.compact(session, hermes.live(session))
@@ -44,21 +44,21 @@ def test_counts_are_right_and_browsing_changes_no_byte(written):
 
 @each_release()
 def test_hermes_shows_the_same_after_each_job_and_undo_restores_every_row(hermes, written):
-    with opened(hermes):
+    with hermes:
         shown = views(hermes, written)
     before, redundant = oracle.everything(written), len(oracle.redundant(written))
     assert job(written, "sessions", "reclaim")["rows"] == redundant
     assert job(written, "sessions", "reclaim")["rows"] == 0
     job(written, "sessions", "optimize")
-    with opened(hermes):
+    with hermes:
         assert views(hermes, written) == shown
     job(written, "sessions", "delete", "--source", "cli")
-    with opened(hermes):
+    with hermes:
         assert hermes.call("list_sessions_rich") == hermes.search("continue") == []
     job(written, "undo")
     job(written, "undo")
     assert all(oracle.table(written, name) == before[name] for name in ("messages", "sessions"))
-    with opened(hermes):
+    with hermes:
         assert views(hermes, written) == shown
     oracle.assert_sound(written)
 
@@ -66,7 +66,7 @@ def test_hermes_shows_the_same_after_each_job_and_undo_restores_every_row(hermes
 @each_release(since=(0, 19))
 @pytest.mark.parametrize("seed", [100, 200])
 def test_random_histories_with_both_prunes_lose_nothing(hermes, place, seed):
-    with opened(hermes):
+    with hermes:
         in_place = may_write_beside(place)
         for number in range(seed, seed + 6):
             History(hermes, place.store, f"s{number}", random.Random(number), in_place=in_place).play(40)
@@ -74,7 +74,7 @@ def test_random_histories_with_both_prunes_lose_nothing(hermes, place, seed):
     before = oracle.table(place)
     assert job(place, "sessions", "reclaim")["rows"] > 100
     assert job(place, "sessions", "reclaim")["rows"] == 0
-    with opened(hermes):
+    with hermes:
         assert views(hermes, place) == shown
     job(place, "undo")
     assert oracle.table(place) == before
@@ -83,13 +83,12 @@ def test_random_histories_with_both_prunes_lose_nothing(hermes, place, seed):
 @each_release(since=(0, 19), before=(0, 22))
 @each_release("newest", since=(0, 22))
 def test_an_older_store_that_the_newest_has_opened(written, newest):
-    with started(newest, written) as hermes:
-        with opened(hermes):
-            shown = views(hermes, written)
-        before = oracle.table(written)
-        assert job(written, "sessions", "reclaim")["rows"] > 100
-        with opened(hermes):
-            assert views(hermes, written) == shown
+    with Hermes(newest, written) as hermes:
+        shown = views(hermes, written)
+    before = oracle.table(written)
+    assert job(written, "sessions", "reclaim")["rows"] > 100
+    with hermes:
+        assert views(hermes, written) == shown
     job(written, "undo")
     assert oracle.table(written) == before
 
@@ -98,25 +97,25 @@ def test_an_older_store_that_the_newest_has_opened(written, newest):
 @each_release("newest", since=(0, 22))
 @pytest.mark.parametrize("opened_first", [False, True])
 def test_after_optimize_storage_hermes_has_nothing_left_to_migrate(hermes, written, newest, opened_first):
-    with started(newest, written) as later:
-        reader = later if opened_first else hermes
-        with opened(reader):
-            shown = views(reader, written, ["output1", "continue"])
-        assert "Moved" in job(written, "sessions", "optimize-storage")["summary"]
-        with opened(reader):
-            assert views(reader, written, ["output1", "continue"]) == shown
-            assert reader.append("plain", [user("walrus")]) == reader.search("walrus")
-        index = oracle.table(written, "messages_fts_data")
-        with opened(later):
-            assert not later.call("fts_optimize_available")
-            assert later.call("fts_rebuild_status") is None
+    later = Hermes(newest, written)
+    reader = later if opened_first else hermes
+    with reader:
+        shown = views(reader, written, ["output1", "continue"])
+    assert "Moved" in job(written, "sessions", "optimize-storage")["summary"]
+    with reader:
+        assert views(reader, written, ["output1", "continue"]) == shown
+        assert reader.append("plain", [user("walrus")]) == reader.search("walrus")
+    index = oracle.table(written, "messages_fts_data")
+    with later:
+        assert not later.call("fts_optimize_available")
+        assert later.call("fts_rebuild_status") is None
     assert oracle.table(written, "messages_fts_data") == index
     oracle.assert_sound(written)
 
 
 @each_release()
 def test_we_find_every_message_that_hermes_finds(hermes, written):
-    with opened(hermes):
+    with hermes:
         hermes.append("plain", [user("数据库为什么这么大"), user("où est passée la place"), *talk(9, 2)])
         for query in ("invoice", "output1", "socket timeout", '"stale value"', "terminal", "数据库", "数据", "passée"):
             ours = [hit["row_id"] for hit in ask(written, "sessions", "search", query)]

@@ -1,0 +1,28 @@
+"""The obvious SQL that our commands are measured against: python -m tests.benchmarks.plain NAME STORE [IDS]"""
+
+import sqlite3
+import sys
+from pathlib import Path
+
+from tests.oracle import LARGE
+
+SIZE = " + ".join(f"ifnull(length(CAST({column} AS BLOB)), 0)" for column in LARGE.split())
+
+
+def group_by(db):
+    return db.execute(f"SELECT count(*), sum({SIZE}) FROM messages GROUP BY session_id, active, compacted").fetchall()
+
+
+def bare_sum(db):
+    return db.execute(f"SELECT sum({SIZE}) FROM messages").fetchall()
+
+
+def delete(db, ids):
+    db.execute("DELETE FROM messages WHERE id IN (SELECT value FROM json_each(?))", [Path(ids).read_text()])
+    for index in ("messages_fts", "messages_fts_trigram"):
+        db.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
+    db.execute("VACUUM")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](sqlite3.connect(sys.argv[2], isolation_level=None), *sys.argv[3:])
