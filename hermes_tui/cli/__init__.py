@@ -1,6 +1,5 @@
 """The command line. Commands parse, call and present; each imports its work when it runs, to keep start-up short."""
 
-from hermes_tui.cli import config, diagnose, jobs, reading, show, start
 from hermes_tui.cli.root import main
 
-__all__ = ["config", "diagnose", "jobs", "main", "reading", "show", "start"]
+__all__ = ["main"]

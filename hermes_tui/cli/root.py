@@ -3,6 +3,7 @@
 import gc
 import io
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,20 @@ Examples:
 """
 
 
+_COMMAND_MODULES = ("config", "diagnose", "jobs", "reading", "retention", "show", "start", "undo")
+
+
 class _Root(click.Group):
+    """The commands register themselves when one is first asked for, so that the browser starts without them."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        for name in _COMMAND_MODULES:
+            import_module(f"hermes_tui.cli.{name}")
+        return super().list_commands(ctx)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return self.commands[cmd_name] if cmd_name in self.list_commands(ctx) else None
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

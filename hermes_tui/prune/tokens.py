@@ -1,6 +1,7 @@
 """Hermes's rough token estimate, which all of the prune's gates are measured in."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ PER_IMAGE = 1500
 
 
 def text_tokens(text: str) -> int:
-    rest, dense = (text, 0) if text.isascii() else CJK.subn("", text)
+    rest, dense = (text, 0) if text.isascii() else re.subn(CJK, "", text)
     return dense + -(-(len(rest) if rest.isascii() else len(rest.encode("utf-8", "replace"))) // 4)
 
 

@@ -78,10 +78,7 @@ class Ledger:
             if opens and moment:
                 judged += self._close(conn, moment)
                 moment = []
-            if facts is None and moment:
-                variant = moment[-1].variant
-            else:
-                variant = Variant(*(facts or (0, 0, Kind.OTHER, False, False)), key=row_id)  # type: ignore[misc]
+            variant = moment[-1].variant if facts is None and moment else Variant(row_id, *(facts or ()))
             moment.append(Row(row_id, state, slot, variant, row_id))
         self._moment = moment
         self._record(judged)

@@ -182,13 +182,15 @@ class Link(aiosqlite.Connection):
         """Repeat a read-only `step(conn, cursor, size)` until it returns no cursor, in chunks too short to notice."""
         stride = Stride(min(1024, most), most)
         cursor: Cursor | None = start
+
+        def chunk(conn: Connection) -> tuple[T, Cursor | None]:
+            assert cursor is not None
+            return step(conn, cursor, stride.size)
+
         while cursor is not None:
             began = time.monotonic()
             try:
-                result, cursor = await self.run_within(
-                    LONGEST_READ if stride.size > 1 else None,
-                    lambda conn, at=cursor: step(conn, at, stride.size),  # type: ignore[misc]
-                )
+                result, cursor = await self.run_within(LONGEST_READ if stride.size > 1 else None, chunk)
             except TooSlowError:
                 stride.size = max(1, stride.size // 32)
             else:

@@ -21,12 +21,12 @@ class Kind(IntEnum):
 class Variant:
     """What the rows of a run of exact copies hold."""
 
-    size: int
-    text_size: int  # of content and tool_calls
-    kind: int
-    model_only: bool
-    image: bool
     key: object  # equal for the same plain key
+    size: int = 0
+    text_size: int = 0  # of content and tool_calls
+    kind: int = Kind.OTHER
+    model_only: bool = False
+    image: bool = False
     columns: dict[str, str] = field(default_factory=dict)  # a digest of each other column that is not NULL
 
     def covers(self, other: "Variant") -> bool:

@@ -3,9 +3,9 @@
 import re
 import time
 import unicodedata
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hermes_tui.errors import InputError
 from hermes_tui.progress import Progress
@@ -38,6 +38,16 @@ class Hit:
     state: State
     role: str
     snippet: str
+
+
+class _Way(NamedTuple):
+    note: str
+    indexes: tuple[str | None, ...]  # None reads every row
+    joiner: str = "AND"
+
+
+_SCAN = _Way("Every row was read.", (None,))
+_SOME_WORDS = "No message has all the words; these have some."
 
 
 def terms_of(text: str) -> list[str]:
@@ -74,31 +84,29 @@ class Search:
         if not self.terms:
             return
         indexes = await link.run(lambda conn: [] if fts.unfinished_work(conn) else conn.shape.search_indexes)
-        for note, stages in self._ways(indexes):
-            self.note = note
-            for stage in stages:
-                async for page in self._run(link, *stage):
+        for way in self._ways(indexes):
+            self.note = way.note
+            for index in way.indexes:
+                async for page in self._run(link, index, way.joiner):
                     yield page
             if self._seen:
                 return
         self.note = ""
 
-    def _ways(self, indexes: list[str]) -> list[tuple[str, list[tuple[str | None, str]]]]:
-        """Each stage is an index, or None for a scan, and whether all terms or any must match."""
-        long_enough = TRIGRAM_INDEX in indexes and all(len(term) >= 3 for term in self.terms)
-        parts: list[tuple[str | None, str]] = [(TRIGRAM_INDEX, "AND")] if long_enough else []
+    def _ways(self, indexes: list[str]) -> Iterator[_Way]:
+        parts = (TRIGRAM_INDEX,) if TRIGRAM_INDEX in indexes and all(len(term) >= 3 for term in self.terms) else ()
         wordless = not all(re.search(r"[^\W_]", term) for term in self.terms)
-        cjk = bool(CJK.search(self.query.text))
+        cjk = re.search(CJK, self.query.text)
         if self.query.scan or WORD_INDEX not in indexes or wordless or (cjk and not parts):
-            loosely = [("No message has all the words; these have some.", [(None, "OR")])] if cjk else []
-            return [("Every row was read.", [(None, "AND")]), *(loosely if len(self.terms) > 1 else [])]  # type: ignore[list-item]
-        if cjk:  # written without spaces, so the word index sees whole sentences
-            return [("", [*parts, (WORD_INDEX, "AND")]), ("Every row was read.", [(None, "AND")])]
-        ways: list[tuple[str, list[tuple[str | None, str]]]] = [("", [(WORD_INDEX, "AND")])]
-        ways.append(("No whole word matches; these have it inside a word.", parts))
-        if len(self.terms) > 1:
-            ways.append(("No message has all the words; these have some.", [(WORD_INDEX, "OR")]))
-        return ways
+            yield _SCAN
+            if cjk and len(self.terms) > 1:
+                yield _Way(_SOME_WORDS, (None,), "OR")
+        elif cjk:  # written without spaces, so the word index sees whole sentences
+            yield from (_Way("", (*parts, WORD_INDEX)), _SCAN)
+        else:
+            yield from (_Way("", (WORD_INDEX,)), _Way("No whole word matches; these have it inside a word.", parts))
+            if len(self.terms) > 1:
+                yield _Way(_SOME_WORDS, (WORD_INDEX,), "OR")
 
     async def _run(self, link: Link, index: str | None, joiner: str) -> AsyncIterator[list[Hit]]:
         top = await link.run(Connection.one, "SELECT ifnull(max(id), 0) FROM messages")

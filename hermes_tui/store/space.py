@@ -130,13 +130,12 @@ def _curve(sample: list[_Sampled], index: str, layout: Layout) -> _Curve:
     return _Curve(size, postings, sizes[0] - postings)
 
 
-@dataclass
-class _Load:
+class _Load(NamedTuple):
     """The text that one index holds."""
 
-    text: float = 0
-    unique_text: float = 0
-    base64: float = 0
+    text: float
+    unique_text: float
+    base64: float
 
 
 class Space:
@@ -145,6 +144,8 @@ class Space:
     def __init__(self, profile: Profile, survey: Survey, sessions: list[Session]) -> None:
         self.profile, self.survey, self.sessions = profile, survey, sessions
         self._unspoken = {s.id for s in sessions if s.source in fts.UNINDEXED_SOURCES or s.delegate_of is not None}
+        self._total = survey.total().total
+        self._whole: dict[tuple[str, Layout], _Load] = {}
 
     @classmethod
     async def measure(cls, store: Store, progress: Progress, *, copies: bool = True) -> "Space":
@@ -179,7 +180,7 @@ class Space:
         survey, profile = self.survey, self.profile
         gone = set(deleted)
         thin = set(thinned) - gone
-        before = survey.total().total
+        before = self._total
         after = before.minus(survey.total(gone).total).minus(survey.total(thin).redundant)
         row_share = after.rows / max(before.rows, 1)
         session_share = 1 - len(gone) / max(len(self.sessions), 1)
@@ -232,22 +233,27 @@ class Space:
         return self.profile.curves[index, layout].at(load.text, load.unique_text) + load.base64 * _BASE64_COST
 
     def _load(self, index: str, layout: Layout, thin: set[str], gone: set[str]) -> _Load:
-        def indexed(text: Text) -> tuple[int, int]:
+        """The whole store is summed once, and each prediction only takes its own sessions away."""
+        if (index, layout) not in self._whole:
+            self._whole[index, layout] = self._held_by(self.survey.text, index, layout)
+        whole, lost = self._whole[index, layout], self._held_by(gone, index, layout)
+        copies = self._held_by(thin, index, layout)
+        return _Load(
+            whole.text - lost.text - (copies.text - copies.unique_text),
+            whole.unique_text - lost.unique_text,
+            whole.base64 - lost.base64,
+        )
+
+    def _held_by(self, session_ids: Iterable[str], index: str, layout: Layout) -> _Load:
+        def indexed(texts: Mapping[str, Text]) -> tuple[int, int]:
+            text = Text.summed(texts[session_id] for session_id in counted if session_id in texts)
             if index == TRIGRAM_INDEX:
                 return text.spoken + (text.tool if layout is Layout.INLINE else 0), 0
             if layout is Layout.COMPACT:
                 return text.spoken + text.tool_heads, text.spoken_images
             return text.spoken + text.tool, text.images
 
-        skipped = self._unspoken if index == TRIGRAM_INDEX and layout is Layout.COMPACT else ()
-        load = _Load()
-        for session_id, text in self.survey.text.items():
-            if session_id in gone or session_id in skipped:
-                continue
-            words, base64 = indexed(text)
-            copied = self.survey.copied_text.get(session_id)
-            copied_words, copied_base64 = indexed(copied) if copied else (0, 0)
-            load.unique_text += words - copied_words
-            load.base64 += base64 - copied_base64
-            load.text += words - copied_words if session_id in thin else words + copied_base64 / 2
-        return load
+        skipped = self._unspoken if index == TRIGRAM_INDEX and layout is Layout.COMPACT else set()
+        counted = set(session_ids) - skipped
+        (words, base64), (copied_words, copied_base64) = indexed(self.survey.text), indexed(self.survey.copied_text)
+        return _Load(words + copied_base64 / 2, words - copied_words, base64 - copied_base64)

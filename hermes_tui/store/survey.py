@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,10 @@ class Text:
     tool: int = 0
     tool_heads: int = 0  # the part of `tool` within the indexed prefix
     tool_images: int = 0
+
+    @classmethod
+    def summed(cls, texts: Iterable["Text"]) -> "Text":
+        return cls(*map(sum, zip(*map(attrgetter(*cls.__slots__), texts), strict=True)))
 
     @property
     def images(self) -> int:

@@ -29,6 +29,7 @@ def item_cells(item: Item) -> list[Cell]:
 
 
 class Dialog(ModalScreen[T]):
+    CSS_PATH = "screens.tcss"
     VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-tall")]
     BINDINGS = [
         Binding("escape,q", "close", show=False),

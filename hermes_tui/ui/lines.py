@@ -1,5 +1,7 @@
 """The base of the widgets that draw only their visible lines."""
 
+from functools import cache
+
 from rich.segment import Segment
 from rich.style import Style
 from textual.binding import Binding
@@ -9,7 +11,7 @@ from hermes_tui.ui.look import TONES, Piece
 
 
 class LineView(ScrollView, can_focus=True):
-    COMPONENT_CLASSES = {f"tone--{tone}" for tone in (*TONES, "bold", "match", "cursor")}
+    COMPONENT_CLASSES = {"tone--cursor"}
     DEFAULT_CSS = """
     LineView {
         overflow-x: hidden;
@@ -18,16 +20,23 @@ class LineView(ScrollView, can_focus=True):
         scrollbar-background: $background;
         background: $background;
     }
-    LineView > .tone--bold { text-style: bold; }
-    LineView > .tone--match { color: $text-accent; text-style: bold reverse; }
     LineView > .tone--cursor { background: $foreground 7%; }
     LineView:focus > .tone--cursor { background: $primary 30%; text-style: bold; }
-    """ + "".join(f"LineView > .tone--{tone} {{ color: {colour}; }}\n" for tone, colour in TONES.items())
+    """
     BINDINGS = [Binding("j", "scroll_down", show=False), Binding("k", "scroll_up", show=False)]
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._tone = cache(self._resolve)
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._tone.cache_clear()
 
     def segments(self, pieces: list[Piece], base: Style) -> list[Segment]:
         return [Segment(text, base + self._tone(tone) if tone else base) for text, tone in pieces]
 
-    def _tone(self, tone: str) -> Style:
-        style = self.get_component_rich_style(f"tone--{tone}")
+    def _resolve(self, tone: str) -> Style:
+        """Without a background, so that the cursor's shows through."""
+        style = (self.visual_style + self.app.stylesheet.parse_style(TONES.get(tone, tone))).rich_style
         return Style(color=style.color, bold=style.bold, reverse=style.reverse)

@@ -23,6 +23,7 @@ TONES = {
     "warning": "$text-warning",
     "error": "$text-error",
     "good": "$text-success",
+    "match": "bold reverse $text-accent",
 }
 GLYPHS = {"live": "█", "history": "▓", "withdrawn": "╳", "redundant": "░", "other": "▒", "free": "·"}
 _STATE_TONES = {State.LIVE: "live", State.ARCHIVED: "history", State.WITHDRAWN: "withdrawn"}

@@ -34,6 +34,7 @@ _COLUMNS = (
 
 
 class SessionsScreen(SessionActions):
+    CSS_PATH = "app.tcss"
     AUTO_FOCUS = "Table"
     BINDINGS = [
         Binding("slash", "filter", "Filter"),

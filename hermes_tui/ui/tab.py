@@ -72,6 +72,7 @@ def _shortened(path: Path) -> str:
 
 
 class Tab(Screen[None]):
+    CSS_PATH = "screens.tcss"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide"), (150, "-vast")]
     VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-tall")]
 

@@ -1,6 +1,7 @@
 """Print the table of docs/performance.md."""
 
 import argparse
+import compileall
 import os
 import platform
 import sqlite3
@@ -21,6 +22,8 @@ options = parser.parse_args()
 if unknown := set(options.groups) - set(GROUPS):
     parser.error(f"no such group: {', '.join(unknown)}")
 
+for package in ("hermes_tui", "tests"):  # as an installed package is
+    compileall.compile_dir(package, quiet=1)
 options.folder.mkdir(exist_ok=True)
 suite = Suite(Stores(options.folder.absolute(), options.store, options.inline_store), options.hermes)
 print(f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, {os.cpu_count()} cores\n")
