@@ -75,11 +75,16 @@ def main(ctx: click.Context, /, **options: Any) -> None:
         raise click.UsageError("Use only one of --home, --profile and --db.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    gc.set_threshold(50_000)  # a scan makes millions of short-lived objects, and no cycles
+    tune_interpreter()
     if ctx.invoked_subcommand is None:
         from hermes_tui.cli.start import browse
 
         browse()
+
+
+def tune_interpreter() -> None:
+    gc.set_threshold(50_000)  # a scan makes millions of short-lived objects, and no cycles
+    sys.setswitchinterval(0.001)  # a key press, or a connection between two statements, waits this long for the GIL
 
 
 @main.group()

@@ -1,7 +1,6 @@
 """Timings inside the browser, printed in seconds: python -m tests.benchmarks.screens NAME STORE"""
 
 import asyncio
-import gc
 import statistics
 import sys
 import time
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from textual import events
 
+from hermes_tui.cli.root import tune_interpreter
 from hermes_tui.home.locate import Home
 from tests.driving import browsing
 
@@ -56,7 +56,7 @@ async def tour(driver):
 
 
 async def main(name, store):
-    gc.set_threshold(50_000)  # as the command does
+    tune_interpreter()
     async with browsing(Home.around(Path(store))) as driver:
         print(await globals()[name](driver))
 

@@ -1,0 +1,62 @@
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from hermes_tui.cli import main
+from tests.running import ask, output
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(language):
+    pattern = re.compile(f"```{language}\n(.*?)```", re.DOTALL)
+    return [block for page in PAGES for block in pattern.findall(page.read_text("utf-8"))]
+
+
+def commands(group=main, path=()):
+    yield path, group
+    for name in group.list_commands(click.Context(group)) if isinstance(group, click.Group) else ():
+        yield from commands(group.commands[name], (*path, name))
+
+
+def test_every_command_and_option_is_documented():
+    text = (ROOT / "docs/commands.md").read_text("utf-8")
+    for path, command in commands():
+        assert f"`{' '.join(path)}" in text
+        for option in (name for parameter in command.params for name in parameter.opts if name.startswith("--")):
+            assert re.search(f"`{option}[` ]", text), option
+
+
+def test_every_command_takes_json():
+    leaves = [command for _, command in commands() if not isinstance(command, click.Group) and not command.hidden]
+    assert all(any("--json" in parameter.opts for parameter in command.params) for command in leaves)
+
+
+@pytest.mark.parametrize(
+    "block", [block for block in blocks("sh") if re.search(r"^hermes-tui \w", block, re.MULTILINE)]
+)
+def test_the_shell_examples_run(block, demo, monkeypatch):
+    monkeypatch.chdir(demo.folder)
+    largest = ask(demo, "sessions", "list")[0]["id"]
+    for line in block.replace("$ID", largest).splitlines():
+        assert output(demo, *shlex.split(line, comments=True)[1:])
+
+
+@pytest.mark.parametrize("block", blocks("python"))
+def test_the_python_examples_run(block, tmp_path):
+    assert subprocess.run([sys.executable, "-c", block], cwd=tmp_path).returncode == 0
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target
+        assert path.exists()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text("utf-8").lower()
