@@ -34,7 +34,8 @@ def job_command(make_job: Callable[..., "Job | None"]) -> Command:
     @json_option
     @wraps(make_job)
     def command(dry_run: bool, yes: bool, assume_stopped: bool, as_json: bool, **rest: Any) -> None:
-        options = Options(not rest.pop("no_undo", False), not rest.pop("no_vacuum", False), assume_stopped)
+        undo, vacuum = (not rest.pop(flag, False) for flag in ("no_undo", "no_vacuum"))
+        options = Options(undo, vacuum, assume_stopped, previewed=dry_run or not yes)
         if job := make_job(options, **rest):
             _carry_out(job, dry_run=dry_run, yes=yes, as_json=as_json)
 

@@ -30,12 +30,12 @@ def cells(home: Home, found: Diagnosis | HermesTuiError) -> tuple[str, ...]:
     size = format_bytes(stored_bytes(home.store))
     if isinstance(found, HermesTuiError):
         return home.profile, size, "", "", "", "", found.message
-    sessions, first = found.space.sessions, next(iter(found.findings), None)
+    first = next(iter(found.findings), None)
     return (
         home.profile,
         size,
-        f"{len(sessions):,}",
-        f"{sum(not session.ended for session in sessions):,}",
+        f"{found.sessions:,}",
+        f"{found.open_sessions:,}",
         format_bytes(found.parts["redundant"]),
         "?" if found.trigger is None else f"{found.trigger:,}" if found.trigger else "off",
         f"{first.cause.replace('_', ' ')}, {format_bytes(first.bytes)}" if first else "healthy",

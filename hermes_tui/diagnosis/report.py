@@ -14,7 +14,9 @@ from hermes_tui.home.files import side_files
 from hermes_tui.jobs.workspace import Workspace
 from hermes_tui.progress import Progress
 from hermes_tui.store import upkeep
+from hermes_tui.store.shape import Layout
 from hermes_tui.store.space import Space
+from hermes_tui.store.usage import Usage
 from hermes_tui.units import counted
 
 ESTIMATED = "This SQLite has no dbstat, so the sizes of the indexes are estimates."
@@ -22,7 +24,13 @@ ESTIMATED = "This SQLite has no dbstat, so the sizes of the indexes are estimate
 
 @dataclass(frozen=True)
 class Diagnosis:
-    space: Space
+    """Without the survey behind it, which is large and which a screen would keep alive."""
+
+    estimated: bool
+    layout: Layout
+    sessions: int
+    open_sessions: int
+    usage: Usage
     file_bytes: int
     parts: dict[str, int]
     beside: dict[str, int]
@@ -55,7 +63,7 @@ class Diagnosis:
         return {
             "file_bytes": self.file_bytes,
             "parts": self.parts,
-            "estimated": not self.space.profile.pages.exact,
+            "estimated": self.estimated,
             "beside": self.beside,
             "findings": [
                 {"cause": f.cause, "bytes": f.bytes, "remedy": f.remedy, "gain": f.gain, "summary": f.sentence}
@@ -63,9 +71,9 @@ class Diagnosis:
             ],
             "verdict": self.verdict,
             "prune": {"trigger": self.trigger, "is_cause": self.prune_is_cause},
-            "index_layout": self.space.profile.layout.value,
-            "sessions": len(self.space.sessions),
-            "usage": self.space.survey.total().as_json(),
+            "index_layout": self.layout.value,
+            "sessions": self.sessions,
+            "usage": self.usage.as_json(),
             "largest": {
                 kind: [{"name": share.name, "bytes": share.bytes} for share in shares]
                 for kind, shares in self.largest.items()
@@ -107,7 +115,11 @@ def _conclude(workspace: Workspace, space: Space, trigger: int | None, limit: in
             f"which Hermes will not resume; {still:,} after a reclaim."
         )
     return Diagnosis(
-        space,
+        not space.profile.pages.exact,
+        space.profile.layout,
+        len(space.sessions),
+        sum(not session.ended for session in space.sessions),
+        survey.total(),
         file_bytes,
         breakdown.parts(space, file_bytes),
         beside,

@@ -20,7 +20,9 @@ class Optimize(Job):
     changes_messages = False
 
     async def _plan(self) -> Plan:
-        self._packed = (await Space.measure(self.store, self.progress, copies=False)).packed()
+        self._packed = self._bytes_before  # at most; the estimate takes a scan, so it is made only if it matters
+        if self.options.previewed or room.blockers(self.needs(room.for_vacuum(self.store.path, self._packed))):
+            self._packed = (await Space.measure(self.store, self.progress, copies=False)).packed()
         needs = self.needs(room.for_vacuum(self.store.path, self._packed))
         frees = max(self._bytes_before - self._packed, 0)
         return Plan(

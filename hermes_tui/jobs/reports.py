@@ -14,6 +14,7 @@ class Options:
     undo: bool = True
     vacuum: bool = True
     assume_stopped: bool = False
+    previewed: bool = True  # whether anyone will look at the plan
 
 
 class Item(NamedTuple):

@@ -60,12 +60,13 @@ class _Seen(NamedTuple):
 def _observe(conn: Connection, ids: list[int]) -> dict[int, _Seen]:
     """By digest, so that the check does not lean on the comparisons that chose the rows."""
     shape, seen = conn.shape, {}
+    own = shape.present(_OWN)
     query = f"SELECT m.*, {shape.state()} AS _state, {shape.model_only()} AS _hidden FROM messages m WHERE m.id = ?"
     for row_id in ids:
         for raw in conn.raw(query, (row_id,)):
             key = rows.digest(raw, ("session_id", *PLAIN_KEY))
-            message = (key, raw["_hidden"], rows.digest(raw, ["display_kind"]))
-            small = {column: raw[column] for column in shape.present(_OWN)}
+            message = (key, raw["_hidden"], repr(raw.get("display_kind")))
+            small = {column: raw[column] for column in own}
             seen[row_id] = _Seen(row_id, raw["_state"], message, key + rows.digest(raw, shape.compared), small)
     return seen
 
@@ -152,9 +153,12 @@ def _remove(conn: Connection, session_id: str, batch: Batch, undo: UndoWriter) -
         header = {"compared": shape.compared, "equals": marks}
         undo.add(KIND, session_id, Tally(len(claims), batch.bytes), header, differences)
 
+    changes = conn.total_changes
     delete_quietly(conn, list(batch.equals))
 
-    after = _observe(conn, batch.kept)
+    # SQLite counts what triggers change too, so with an exact count there is no need to read the kept rows again.
+    nothing_else = conn.total_changes - changes == len(batch.equals) and kept.keys().isdisjoint(batch.equals)
+    after = kept if nothing_else else _observe(conn, batch.kept)
     if after != kept:
         raise CheckFailedError("a row that was to stay had changed")
     by_representative = not shape.has_display_index

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from hermes_tui.store import rows as stored
 from hermes_tui.store.link import Connection, Link
 from hermes_tui.store.rule import Kind, Row, Variant, judge
-from hermes_tui.store.shape import PLAIN_KEY, State, alike, bytes_of, holds_image
+from hermes_tui.store.shape import PAYLOAD, PLAIN_KEY, State, alike, bytes_of, holds_image
 
 
 class Signature(NamedTuple):
@@ -97,7 +97,7 @@ class Ledger:
         self.leaders.extend([row.leader for row in rows])
         self.equals.extend([row.equal for row in rows])
         self.states.extend([row.state for row in rows])
-        self.sizes.extend([variant.size for variant in variants])
+        self.sizes.extend([variant.text_size + variant.other_size for variant in variants])
         self.text_sizes.extend([variant.text_size for variant in variants])
         self.kinds.extend([variant.kind for variant in variants])
         self.images.extend([variant.image for variant in variants])
@@ -128,7 +128,9 @@ def _walk(conn: Connection, after: list[int], size: int, session_id: str) -> tup
     same = alike((*(column for column in PLAIN_KEY if column != "timestamp"), *shape.compared), "m", "previous")
     kind = "CASE WHEN m.role <> 'tool' THEN 0 WHEN m.tool_name IN ('todo', 'todo_list') THEN 2 ELSE 1 END"
     text_size = f"{bytes_of('m.content')} + {bytes_of('m.tool_calls')}"
-    facts = f"{shape.size()}, {text_size}, {kind}, {shape.model_only()}, {holds_image('m.content')}"
+    # Summed apart, since SQLite loads a body anew wherever it is named.
+    rest = " + ".join(bytes_of(shape.column(column)) for column in PAYLOAD if column not in ("content", "tool_calls"))
+    facts = f"{text_size}, {rest}, {kind}, {shape.model_only()}, {holds_image('m.content')}"
     resume = "AND (m.timestamp, m.id) > (SELECT timestamp, id FROM messages WHERE id = ?)" if after else ""
     # One JSON value for the whole chunk: SQLite builds it without the GIL, which a row at a time would fight for.
     query = f"""

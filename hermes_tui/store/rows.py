@@ -58,11 +58,12 @@ def digest(row: Mapping[str, object], columns: Iterable[str]) -> str:
     """Equal only for equal bytes and types. NULLs add nothing, so a column that Hermes adds later changes no digest."""
     hasher = hashlib.sha256()
     for column in columns:
-        value = row.get(column)
-        if isinstance(value, bytes | bytearray):
+        if (value := row.get(column)) is None:
+            continue
+        if isinstance(value, (bytes, bytearray)):
             hasher.update(f"{column}:{type(value).__name__}:{len(value)}:".encode())
             hasher.update(value)
-        elif value is not None:
+        else:
             hasher.update(f"{column}={value!r};".encode())
     return hasher.hexdigest()[:32]
 

@@ -22,8 +22,8 @@ class Variant:
     """What the rows of a run of exact copies hold."""
 
     key: object  # equal for the same plain key
-    size: int = 0
     text_size: int = 0  # of content and tool_calls
+    other_size: int = 0
     kind: int = Kind.OTHER
     model_only: bool = False
     image: bool = False

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 from hermes_tui.progress import Progress
@@ -95,7 +96,7 @@ class Scan:
     async def _sum_sizes(self, link: Link) -> None:
         async for groups in link.strides(partial(id_range, read=_sizes), LOWEST_ID):
             for session_id, state, rows, size in groups:
-                self._add_rows(session_id, state, rows, size)
+                self._add_rows(intern(session_id), state, rows, size)
 
     def _add_rows(self, session_id: str, state: int, rows: int, size: int) -> None:
         counts = self.counts[session_id]
@@ -149,7 +150,8 @@ def _sizes(conn: Connection, first: int, last: int) -> list[Any]:
 
 
 async def take_census(link: Link) -> dict[str, Signature]:
-    return {row[0]: Signature(*row[1:]) async for rows in link.strides(_census_page, b"", most=4096) for row in rows}
+    pages = link.strides(_census_page, b"", most=4096)
+    return {intern(row[0]): Signature(*row[1:]) async for rows in pages for row in rows}
 
 
 def _census_page(conn: Connection, start: bytes, size: int) -> tuple[list[Any], bytes | None]:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from sys import intern
 from typing import Any
 
 from hermes_tui.errors import InputError
@@ -76,14 +77,14 @@ def _session(row: Sequence[Any]) -> Session:
     markers = json_object(config) if config else {}
     delegate_of = markers.get("_delegate_from")
     return Session(
-        id=id_ or "",
+        id=intern(id_ or ""),  # every scan keeps it as a key
         title=title,
-        source=source or "",
+        source=intern(source or ""),
         preview=opening_words(ask) if ask else "",
         started_at=started,
         last_active=started if newest is None else newest,
         ended=ended is not None,
-        end_reason=reason,
+        end_reason=reason and intern(reason),
         message_count=count if isinstance(count, int) else 0,
         archived=bool(archived),
         pinned=bool(pinned),

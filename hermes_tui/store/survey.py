@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 from hermes_tui.progress import Progress
@@ -82,6 +83,7 @@ class Survey(Scan):
             span = "SELECT (SELECT max(id) FROM messages) - (SELECT min(id) FROM messages)"
             self._width = (await link.run(Connection.one, span) or 0) // _PERIODS + 1
         await super().run(copies=copies)
+        self._census = {}  # only a refresh needs it
 
     async def _sum_sizes(self, link: Link) -> None:
         async for groups in link.strides(partial(id_range, read=self._details), LOWEST_ID):
@@ -108,7 +110,7 @@ class Survey(Scan):
     def _add_details(self, groups: Iterable[Any]) -> None:
         columns = list(self.by_column.values())
         for session, state, tool, image, number, count, heads, newest, top_size, top_id, *sizes in groups:
-            size = sum(sizes)
+            session, size = intern(session), sum(sizes)
             self._add_rows(session, state, count, size)
             self.text[session].add(sizes[0] + sizes[2], heads, tool=tool is not None, image=image)
             for column, part in zip(columns, sizes, strict=True):

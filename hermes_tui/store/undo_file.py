@@ -23,6 +23,7 @@ _APPLICATION_ID = 0x48545549  # "HTUI"
 # A record is small enough to be restored beside a running Hermes in one short transaction.
 RECORD_ROWS = 200
 RECORD_BYTES = 200_000
+_compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Entry(NamedTuple):
@@ -136,7 +137,7 @@ def _frames(row: Raw) -> Iterator[bytes | bytearray]:
     strings = {column: value for column, value in row.items() if isinstance(value, bytes | bytearray)}
     lengths = {column: [isinstance(value, bytearray), len(value)] for column, value in strings.items()}
     plain = {column: value for column, value in row.items() if column not in strings}
-    yield json.dumps([plain, lengths], separators=(",", ":")).encode() + b"\n"
+    yield _compact_json([plain, lengths]).encode() + b"\n"
     yield from strings.values()
 
 
