@@ -13,14 +13,14 @@ from tests.driving import browsing
 
 # Name, terminal size, theme, and the keys that lead there.
 SHOTS = [
-    ("sessions", (120, 26), "dark", ["g"]),
+    ("sessions", (120, 30), "dark", ["g"]),
     ("sessions-80x24-light", (80, 24), "light", ["g"]),
     ("session", (120, 36), "dark", ["enter", *["down"] * 6]),
     ("growth", (120, 36), "dark", ["2"]),
-    ("prune", (120, 26), "dark", ["3", "b"]),
-    ("maintain", (120, 26), "dark", ["4"]),
+    ("prune", (120, 30), "dark", ["3", "b"]),
+    ("maintain", (120, 30), "dark", ["4"]),
     ("reclaim", (120, 30), "dark", ["r"]),
-    ("search", (120, 26), "dark", ["5", *"socket", "space", *"timeout", "down"]),
+    ("search", (120, 30), "dark", ["5", *"socket", "space", *"timeout", "down"]),
 ]
 
 
@@ -31,7 +31,7 @@ def save_png(svg, path):
 
 
 async def main():
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(prefix="hermes-demo-") as folder:
         home = await build_demo(Path(folder))
         for name, size, theme, keys in SHOTS:
             async with browsing(home, size, demo_notice="demo", notifications=False) as driver:
