@@ -92,3 +92,9 @@ def test_an_export_never_overwrites(home, tmp_path):
     assert ask(home, "sessions", "export", "fresh", "-o", path)["messages"] == len(path.read_text().splitlines()) == 29
     assert "already exists" in refusal(home, "sessions", "export", "big", "-o", path)
     assert len(path.read_text().splitlines()) == 29
+
+
+def test_a_snippet_of_json_is_shown_without_its_escapes(empty):
+    plain = r"needle in C:\new"
+    add_session(empty, "s", [user(plain), user(json.dumps({"output": 'a "needle"\nin C:\\new'}))])
+    assert snippets(empty, "needle") == [r'{"output": "a "needle" in C:\new"}', plain]

@@ -29,7 +29,7 @@ TOPICS = [
     Topic("Review the rate limiter", "cli", "gateway", "bucket quota burst window", 6),
     Topic("Draft the 2.4 release notes", "discord", "release", "changelog tag wheel version", 4),
     Topic("Réparer l'export des factures", "cli", "factures", "export encoding column total", 4),
-    Topic("Set up the Raspberry Pi 🍓", "telegram", "pi", "service mount network timer", 5),
+    Topic("Set up the Raspberry Pi", "telegram", "pi", "service mount network timer", 5),
     Topic("Compare three feed parsers", "cli", "feeds", "entry feed enclosure charset", 3),
     Topic("Sort last month's receipts", "telegram", "receipts", "receipt merchant category scan", 3),
     Topic("Upgrade the test database", "cli", "schema", "migration extension replica role", 4),

@@ -58,7 +58,8 @@ class Reclaim(Job):
         frees = max(self._bytes_before - self._packed, 0)
         return Plan(
             f"{counted(copies.rows, 'row')} in {counted(len(items), 'session')} ({format_bytes(copies.bytes)}) are "
-            f"copies of rows that stay. With their share of the indexes, that is about {format_bytes(frees)}.",
+            "copies of rows that stay. With their share of the indexes and the file's unused space, "
+            f"that is about {format_bytes(frees)}.",
             f"Delete {counted(copies.rows, 'redundant row')}?",
             rows=copies.rows,
             frees=frees if shrinks else 0,

@@ -17,6 +17,7 @@ from hermes_tui.text import CJK, one_line, readable
 MAX_QUERY = 1000
 _SNIPPET_BEFORE, _SNIPPET_LENGTH = 30, 200
 _TERM = re.compile(r'"([^"]+)"(?!\S)|(\S+)')
+_ESCAPE = re.compile(r'\\(?:(["\\])|[nrt])')
 _INDEXED = ("content", "tool_calls", "tool_name")
 # One character for one, so that offsets hold. The word index ignores accents too.
 _UNACCENT = {code: unicodedata.normalize("NFD", chr(code))[0] for code in (*range(0xC0, 0x250), *range(0x1E00, 0x1F00))}
@@ -175,4 +176,7 @@ class Search:
     def _snippet(self, text: str) -> str:
         start = max(next(iter(spans(text, self.terms)), (0, 0))[0] - _SNIPPET_BEFORE, 0)
         end = start + _SNIPPET_LENGTH
-        return ("…" if start else "") + one_line(text[start:end]) + ("…" if end < len(text) else "")
+        shown = text[start:end]
+        if text.startswith(('{"', '[{"')):  # JSON, whose escapes would clutter the line
+            shown = _ESCAPE.sub(lambda escape: escape[1] or " ", shown)
+        return ("…" if start else "") + one_line(shown) + ("…" if end < len(text) else "")

@@ -4,7 +4,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from hermes_tui.diagnosis.growth import Growth, Point
-from hermes_tui.ui.look import GLYPHS, Piece, content
+from hermes_tui.ui.look import GLYPHS, Piece, apportion, content
 from hermes_tui.units import DAY, format_bytes, format_time
 
 _AXIS = 8
@@ -23,19 +23,20 @@ class Chart(Widget):
             return content(("Nothing to chart.", "muted"))
         last, top = points[-1].time, points[-1].total
         first = min(points[0].time, last - DAY)
-        columns = [self.growth.at(last - (last - first) * left / width) for left in reversed(range(width))]
+        times = (last - (last - first) * left / width for left in reversed(range(width)))
+        columns = [_column(self.growth.at(time), top, height) for time in times]
         pieces: list[Piece] = []
         for line in reversed(range(height)):
             label = format_bytes(top) if line == height - 1 else "0" if line == 0 else ""
             pieces.append((f"{label:>{_AXIS - 1}} {'┤' if label else '│'}", "muted"))
-            pieces += [_cell(point, top * (line + 0.5) / height) for point in columns]
+            pieces += [column[line] for column in columns]
             pieces.append(("\n", ""))
         start, end = format_time(first)[:10], format_time(last)[:10]
         return content(*pieces, (" " * (_AXIS + 1) + (start if width > 21 else "").ljust(width - 10) + end, "muted"))
 
 
-def _cell(point: Point, level: float) -> Piece:
-    for tone in Point._fields[1:]:
-        if (level := level - getattr(point, tone)) < 0:
-            return GLYPHS[tone], tone
-    return " ", ""
+def _column(point: Point, top: int, height: int) -> list[Piece]:
+    """Its cells, from the bottom."""
+    shares = apportion({tone: getattr(point, tone) for tone in Point._fields[1:]}, top, height)
+    filled = [(GLYPHS[tone], tone) for tone, cells in shares.items() for _ in range(cells)]
+    return filled + [(" ", "")] * (height - len(filled))

@@ -44,17 +44,21 @@ def usage_parts(usage: Usage) -> dict[str, int]:
     return {name: tally.bytes for name, tally in usage.parts().items()}
 
 
+def apportion(parts: Mapping[str, int], full: float, cells: int) -> dict[str, int]:
+    """Whole cells for each part, where `full` bytes take `cells`. Spare cells go to the largest remainders."""
+    scale = cells / max(full, sum(parts.values()), 1)
+    exact = {tone: size * scale for tone, size in parts.items()}
+    whole = {tone: int(share) for tone, share in exact.items()}
+    spare = round(sum(exact.values())) - sum(whole.values())
+    for tone in sorted(exact, key=lambda tone: whole[tone] - exact[tone])[:spare]:
+        whole[tone] += 1
+    return whole
+
+
 def bar(parts: Mapping[str, int], full: float, width: int) -> list[Piece]:
     """A stacked bar on which `full` bytes take `width` cells."""
-    pieces: list[Piece] = []
-    total = drawn = 0
-    for tone, size in parts.items():
-        total += size
-        end = min(round(total * width / max(full, 1)), width)
-        if end > drawn:
-            pieces.append((GLYPHS[tone] * (end - drawn), tone))
-            drawn = end
-    return pieces or ([("▏", max(parts, key=parts.__getitem__))] if total else [])
+    pieces = [(GLYPHS[tone] * cells, tone) for tone, cells in apportion(parts, full, width).items() if cells]
+    return pieces or ([("▏", max(parts, key=parts.__getitem__))] if any(parts.values()) else [])
 
 
 def legend(tones: Iterable[str]) -> list[Piece]:
