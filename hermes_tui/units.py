@@ -57,6 +57,8 @@ def parse_size(text: str) -> int:
 def parse_time(text: str) -> float:
     """An age (`90`, `12h`, `2 weeks`) or an ISO date, as epoch seconds."""
     if (age := _amount(text, _TIME_UNITS)) is not None:
+        if age >= 1970 * DAY and not text.strip()[-1].isalpha():  # 2026 or 20260131, as days, would match everything
+            raise InputError(f"{text!r} could be a date or a number of days.", "Write it like 2026-01-31 or 2000d.")
         return time.time() - float(age)
     try:
         return datetime.fromisoformat(text.strip()).timestamp()

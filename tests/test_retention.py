@@ -55,7 +55,17 @@ def test_filters(home, filters, expected):
     assert chosen(home, *filters.split())[0] == chosen(home, *filters.split(), command="archive")[0] == expected
 
 
-@pytest.mark.parametrize("arguments", [[], ["--title", ""], ["--older-than", "3 months"], ["--larger-than", "big"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["--title", ""],
+        ["--older-than", "3 months"],
+        ["--larger-than", "big"],
+        ["--after", "20261226"],
+        ["--after", "2026"],
+    ],
+)
 def test_no_filter_or_a_bad_one_selects_nothing(home, arguments):
     assert refusal(home, "sessions", "delete", "--yes", *arguments, code=2)
     assert len(oracle.table(home, "sessions")) == 7
@@ -88,6 +98,12 @@ def test_archiving_covers_the_chain_and_frees_nothing(family):
     assert flagged(family) == {"a", "a_next"}
     job(family, "sessions", "unarchive", "a")
     assert (flagged(family), oracle.table(family)) == (set(), messages)
+
+
+def test_archiving_neither_climbs_from_a_delegate_nor_hides_a_pinned_part(family):
+    sql(family, "UPDATE sessions SET pinned = (id = 'a_next')")
+    assert chosen(family, "helper", command="archive") == ({"helper"}, {})
+    assert chosen(family, "a", command="archive") == (set(), {"a": "pinned"})
 
 
 def test_a_delete_takes_what_depends_on_the_session_and_undo_brings_it_back(family):

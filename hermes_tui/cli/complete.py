@@ -37,6 +37,6 @@ def config_keys(_ctx: click.Context, _typed: str) -> list[str]:
 
 @_completer
 def undo_names(ctx: click.Context, _typed: str) -> list[str]:
-    from hermes_tui.jobs.undo import undo_files
+    from hermes_tui.jobs.undo_files import undo_files
 
     return [info.name for info in undo_files(workspace(ctx))]

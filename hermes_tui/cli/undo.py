@@ -1,5 +1,6 @@
 """undo."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -20,20 +21,32 @@ if TYPE_CHECKING:
 @click.argument("name", required=False, shell_complete=complete.undo_names)
 @click.option("--list", "listing", is_flag=True, help="List the undo files.")
 @click.option("--discard", is_flag=True, help="Delete the undo file NAME for good.")
-def undo(options: Options, name: str | None, listing: bool, discard: bool) -> "Job | None":
+@click.option(
+    "--into",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Unpack the delete NAME into a new home, and leave this store alone.",
+)
+def undo(options: Options, name: str | None, listing: bool, discard: bool, into: Path | None) -> "Job | None":
     """Take back a reclaim, delete or prune: the newest, or NAME."""
     from hermes_tui.jobs.discard import Discard
-    from hermes_tui.jobs.undo import Undo, undo_files
+    from hermes_tui.jobs.undo import Undo
+    from hermes_tui.jobs.undo_files import undo_files
+    from hermes_tui.jobs.unpack import Unpack
 
-    if discard and name is None:
-        raise click.UsageError("--discard needs the NAME of an undo file; --list shows them.")
+    if listing + discard + bool(into) > 1:
+        raise click.UsageError("Give only one of --list, --discard and --into.")
+    if (discard or into) and not name:
+        raise click.UsageError("That needs the NAME of an undo file; --list shows them.")
+    if name and into:
+        return Unpack(workspace(), name, into, options)
     if not listing:
         return Discard(workspace(), name, options) if name and discard else Undo(workspace(), name, options)
     files = undo_files(workspace())
     if click.get_current_context().params["as_json"]:
         emit_json([
             {"name": f.name, "job": f.job, "created": iso_time(f.created), "bytes": f.bytes, "rows": f.rows}
-            | {"undone": f.undone, "problem": f.problem or None}
+            | {"undone": f.undone, "unrestored": f.unrestored, "problem": f.problem or None}
             for f in files
         ])  # fmt: skip
     elif files:

@@ -39,6 +39,8 @@ def side_files(home: Home) -> dict[str, int]:
 
 def transcripts_by_session(home: Home, session_ids: Collection[str]) -> dict[str, list[Path]]:
     """Match names found in the folder against ids, so that an id never becomes a path or a pattern."""
+    if home.store != Home.at(home.folder).store:
+        return {}  # a copy beside the real store does not own the files
     found = defaultdict(list)
     for path in sorted(home.transcripts.glob("*")):
         owners = [match[1] for pattern in _TRANSCRIPT_NAMES if (match := pattern.fullmatch(path.name))]
@@ -46,7 +48,7 @@ def transcripts_by_session(home: Home, session_ids: Collection[str]) -> dict[str
             # Longest first: the dumps of "a_next" must not go with "a".
             owners += [dump[1][:end] for end in reversed(range(len(dump[1]))) if dump[1][end] == "_"]
         owner = next((owner for owner in owners if owner in session_ids), None)
-        if owner is not None and path.is_file() and not path.is_symlink():
+        if owner is not None and path.name.isprintable() and path.is_file() and not path.is_symlink():
             found[owner].append(path)
     return found
 

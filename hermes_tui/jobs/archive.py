@@ -44,6 +44,8 @@ class Archive(Job):
             chain = [part for part in lineage.chain(session) if part.archived != self.hides and part.id not in items]
             if not self.hides and reason != "no usable date":
                 reason = None  # being pinned or open is no reason to stay hidden
+            elif self.hides and not self._selection.include_pinned and any(part.pinned for part in chain):
+                reason = "pinned"
             if reason := reason or next(filter(None, map(activity.reason, chain)), None):
                 skipped.append(Skip(session.id, reason, scan.size(session.id)))
             elif chain:

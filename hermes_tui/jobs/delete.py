@@ -61,6 +61,7 @@ class Delete(Job):
         self._selection = selection
         self._families: deque[list[Session]] = deque()
         self._deleted = 0
+        self._begun: str | None = None  # the head of the family that has last lost rows
 
     async def _plan(self) -> Plan:
         selection = self._selection
@@ -68,9 +69,8 @@ class Delete(Job):
         names = [name for name in selection.names if not any(known.startswith(name) for known in earlier.ids)]
         named = await self.store.find(names)
         space = await Space.measure(self.store, self.progress, copies=False)
-        resumed = frozenset(
-            s.id for s in space.sessions if s.id in earlier.ids and (s.last_active or 0) < earlier.began
-        )
+        untouched = (s for s in space.sessions if s.id in earlier.ids and (s.last_active or 0) < earlier.began)
+        resumed = frozenset(s.id for s in untouched if selection.matches_title(s))
         activity = await self.store.read(self.activity)
         grouped, skipped = families(selection, named if selection.names else space.sessions, space, activity, resumed)
         self._families = deque(grouped)
@@ -154,10 +154,11 @@ class Delete(Job):
             while self._families and (time.monotonic() < deadline or (midway and self.alone)):
                 family = self._families[0]
                 if not midway and (reason := self._recheck(conn, family, activity)):
-                    self.skipped.append(Skip(self._families.popleft()[0].id, reason))
+                    head = self._families.popleft()[0].id
+                    self.skipped.append(Skip(head, self._partly(reason) if head == self._begun else reason))
                     continue
                 # Delegates first: run again after a kill, the job finds them only through their parent.
-                session = family[-1]
+                session, self._begun = family[-1], family[0].id
                 removed, is_gone = self._deleter.delete_part(conn, session.id)
                 rows, midway = rows + removed, not is_gone
                 self.progress.done += removed + is_gone
@@ -170,6 +171,9 @@ class Delete(Job):
         self.details["sessions"] = self._deleted = self._deleted + len(gone)
         self._remove_files(gone)
         return bool(self._families)
+
+    def _partly(self, reason: str) -> str:
+        return f"left partly deleted ({reason})" + ("; undo puts the rest back" if self.undo.enabled else "")
 
     def _recheck(self, conn: Connection, family: list[Session], activity: Activity) -> str | None:
         members = {session.id: session for session in (family[0], family[-1])}

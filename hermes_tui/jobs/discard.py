@@ -2,7 +2,7 @@
 
 from hermes_tui.jobs.base import Job
 from hermes_tui.jobs.reports import Options, Plan
-from hermes_tui.jobs.undo import find_undo_file
+from hermes_tui.jobs.undo_files import find_undo_file
 from hermes_tui.jobs.workspace import Workspace
 from hermes_tui.store.link import Connection
 from hermes_tui.units import format_bytes
@@ -18,11 +18,10 @@ class Discard(Job):
 
     async def _plan(self) -> Plan:
         self._info = info = find_undo_file(self.workspace, self._name)
-        last_copy = info.job == "delete" and not info.undone
         return Plan(
             f"{info.name} takes {format_bytes(info.bytes)}. Without it, that job cannot be undone.",
             f"Discard {info.name}?",
-            warnings=("It holds the only copy of the sessions that were deleted.",) if last_copy else (),
+            warnings=("It holds the only copy of messages that were deleted.",) if info.is_last_copy else (),
             details={"discarded": info.name},
         )
 

@@ -97,6 +97,10 @@ class Selection:
                 chosen[session] = "no usable date" if unusable else self.objection(session, lineage, activity)
         return chosen
 
+    def matches_title(self, session: Session) -> bool:
+        """Of what the filters read, the one thing that a user can change without writing to the session."""
+        return "title" not in self.filters or FILTERS["title"].build(self.filters["title"])(session, 0)
+
     def objection(self, session: Session, lineage: Lineage, activity: Activity) -> str | None:
         if not self.include_pinned and lineage.is_pinned(session):
             return "pinned"

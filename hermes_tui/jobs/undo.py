@@ -5,41 +5,24 @@ import time
 from collections import Counter, deque
 from dataclasses import replace
 
-from hermes_tui.errors import InputError, RefusedError
 from hermes_tui.jobs import room, unfinished
 from hermes_tui.jobs.base import Job
 from hermes_tui.jobs.delete import FILE
 from hermes_tui.jobs.reports import Item, Options, Plan, Skip
+from hermes_tui.jobs.undo_files import find_undo_file, open_undo_file, restore_file, undo_files, way_out
 from hermes_tui.jobs.workspace import Workspace
-from hermes_tui.store import copies, deletion, sessions, stubbing
+from hermes_tui.store import copies, deletion, sessions, stubbing, undeletion
 from hermes_tui.store.activity import Activity
 from hermes_tui.store.link import Connection
-from hermes_tui.store.rows import Raw
 from hermes_tui.store.shape import Layout
-from hermes_tui.store.undo_file import Entry, UndoInfo, UndoReader, list_undo_files
+from hermes_tui.store.undo_file import PROMPT, Entry, UndoInfo
 from hermes_tui.units import counted, format_time
 
 _RESTORERS = {
     copies.KIND: (copies.restore, "the row that they copied has changed or is gone"),
     stubbing.STUB: (stubbing.restore_stub, "Hermes has since compacted or changed them"),
     stubbing.REARM: (stubbing.restore_rearm, ""),
-    deletion.PART: (deletion.restore_part, "the session has been cleared or rewritten since"),
 }
-_ID_TAKEN = "another session has its id now"
-
-
-def undo_files(workspace: Workspace) -> list[UndoInfo]:
-    return list_undo_files(workspace.home.undo_folder, workspace.home.store)
-
-
-def find_undo_file(workspace: Workspace, name: str) -> UndoInfo:
-    """By name, file name or unique prefix; looked up in the list, so that a name is never used as a path."""
-    found = [info for info in undo_files(workspace) if name and info.path.name.startswith(name)]
-    found = [info for info in found if name in (info.name, info.path.name)] or found
-    if len(found) != 1:
-        problem = "Several undo files start with" if found else "There is no undo file"
-        raise InputError(f"{problem} {name!r}.", "`hermes-tui undo --list` shows their names.")
-    return found[0]
 
 
 class Undo(Job):
@@ -52,22 +35,23 @@ class Undo(Job):
         self._waiting: deque[Entry] = deque()
         self._passed_over: Counter[tuple[str, str]] = Counter()
         self._postponed: set[str] = set()
-        self._taken: set[str] = set()
+        self._in_the_way: dict[str, str] = {}
 
     async def _plan(self) -> Plan:
+        self._files = await asyncio.to_thread(undo_files, self.workspace)
         if self._name is None:
-            files = await asyncio.to_thread(undo_files, self.workspace)
-            info = next((info for info in files if (info.records or info.problem) and not info.undone), None)
+            info = next((info for info in self._files if (info.records or info.problem) and not info.undone), None)
         else:
             info = await asyncio.to_thread(find_undo_file, self.workspace, self._name)
-        if info and info.problem:
-            raise RefusedError(info.problem)
-        if info is None or not info.records:
-            return Plan("Nothing to undo.")
-        self._info, self._reader = info, await asyncio.to_thread(UndoReader, info.path)
+        if info is None or not (info.records or info.problem):
+            return Plan(
+                "Nothing to undo.", notes=tuple(_try_again(f) for f in self._files if f.is_last_copy and f.undone)
+            )
+        self._info, self._reader = info, await asyncio.to_thread(open_undo_file, info)
+        self._undeleter = undeletion.Undeleter(self._reader.prompt)
         index = self._reader.index
         rows, sizes = Counter[str](), Counter[str]()
-        for entry in (entry for entry in index if entry.kind not in (deletion.PROMPT, FILE)):
+        for entry in (entry for entry in index if entry.kind not in (PROMPT, FILE)):
             rows[entry.key] += entry.rows
             sizes[entry.key] += entry.bytes
         present = await self.store.read(sessions.by_id, list(rows))
@@ -76,7 +60,6 @@ class Undo(Job):
         self._postponed = {skip.session_id for skip in skipped}
         # Backwards, except that files come last: they return only with their session.
         self._waiting = deque(sorted(index, key=lambda entry: (entry.kind == FILE, -entry.id)))
-        self._prompts = {entry.key: entry for entry in index if entry.kind == deletion.PROMPT}
         items = [
             Item(key, present[key].label if key in present else key, count, sizes[key])
             for key, count in rows.most_common()
@@ -113,16 +96,29 @@ class Undo(Job):
                 self.progress.done += 1
             if self._info.job == "delete":
                 unfinished.forget(self.home)
-                await link.run(deletion.allow_dangling)
+                await link.run(undeletion.allow_dangling)
             self.progress.begin("Restoring", len(self._waiting))
             await self.repeat(link, self._restore_some)
-            self.skipped += [
-                Skip(key, f"{counted(n, 'row')} not restored: {why}") for (key, why), n in self._passed_over.items()
-            ]
-            if self._postponed:
-                self.notes.append("Run undo again when the skipped sessions are no longer in use.")
-            else:
-                await asyncio.to_thread(self._reader.mark_undone)
+            await link.run(self._finish)
+
+    def _finish(self, conn: Connection) -> None:
+        self.skipped += [
+            Skip(key, f"{counted(n, 'row')} not restored: {why}") for (key, why), n in self._passed_over.items()
+        ]
+        self.skipped += [
+            Skip(key, f"restored without its row in {table}, whose place another has taken")
+            for key, table in self._undeleter.displaced
+        ]
+        if self._in_the_way:
+            self.notes.append(f"The undo file keeps what was not restored. {way_out(self._info)}")
+        if waiting := [pair for info in self._files for pair in info.loose] if self._info.job == "delete" else []:
+            with self.chunk(conn):
+                undeletion.relink(conn, waiting)
+        if self._postponed:
+            self.notes.append("Run undo again when the skipped sessions are no longer in use.")
+        else:
+            was_whole = self._info.undone and not self._info.unrestored
+            self._reader.mark_undone(0 if was_whole else self._passed_over.total(), self._undeleter.loose)
 
     def _restore_some(self, conn: Connection) -> bool:
         restored = 0
@@ -132,8 +128,10 @@ class Undo(Job):
                 entry = self._waiting.popleft()
                 self.progress.done += 1
                 if entry.kind == FILE:
-                    self._restore_file(conn, entry)
-                elif entry.kind != deletion.PROMPT and entry.key not in self._postponed:
+                    owner = entry.key.rpartition("/")[0]
+                    if owner not in self._in_the_way and sessions.by_id(conn, [owner]):
+                        restore_file(self.home, self._reader, entry)
+                elif entry.kind != PROMPT and entry.key not in self._postponed:
                     restored += self._restore(conn, entry, activity)
         self.rows += restored
         return bool(self._waiting)
@@ -143,36 +141,28 @@ class Undo(Job):
             self._postponed.add(entry.key)
             self.skipped.append(Skip(entry.key, reason))
             return 0
-        record = self._reader.record(entry)
-        if (
-            entry.kind == deletion.SESSION
-            and (count := deletion.restore_session(conn, record, self._prompt)) is not None
-        ):
-            return count
-        if entry.kind == deletion.SESSION or entry.key in self._taken:
-            self._taken.add(entry.key)
-            self._passed_over[entry.key, _ID_TAKEN] += entry.rows
-            return 0
+        if entry.kind not in _RESTORERS:
+            return self._undelete(conn, entry)
         restore, why = _RESTORERS[entry.kind]
-        restored, passed_over = restore(conn, record)
+        restored, passed_over = restore(conn, self._reader.record(entry))
         if passed_over:
             self._passed_over[entry.key, why] += passed_over
         return restored
 
-    def _prompt(self, digest: str) -> list[Raw]:
-        return self._reader.record(self._prompts[digest]).rows if digest in self._prompts else []
-
-    def _restore_file(self, conn: Connection, entry: Entry) -> None:
-        session_id, _, name = entry.key.rpartition("/")
-        path = self.home.transcripts / name
-        wanted = session_id not in self._taken and sessions.by_id(conn, [session_id])
-        if wanted and path.name == name and not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            draft = path.with_name(f".{name}.restoring")
-            draft.touch(mode=0o600)
-            with draft.open("wb") as file:
-                file.writelines(self._reader.pieces(entry))
-            draft.replace(path)
+    def _undelete(self, conn: Connection, entry: Entry) -> int:
+        """Each record of a session builds on the one before, so the first obstacle holds for the rest."""
+        if entry.key not in self._in_the_way:
+            restore = self._undeleter.session if entry.kind == deletion.SESSION else self._undeleter.part
+            try:
+                return restore(conn, self._reader.record(entry))
+            except undeletion.InTheWayError as obstacle:
+                self._in_the_way[entry.key] = str(obstacle)
+        self._passed_over[entry.key, self._in_the_way[entry.key]] += entry.rows
+        return 0
 
     def _done(self) -> str:
         return f"Restored {counted(self.rows, 'row')}."
+
+
+def _try_again(info: UndoInfo) -> str:
+    return f"{info.name} still holds {counted(info.unrestored, 'row')}: `hermes-tui undo {info.name}` tries again."

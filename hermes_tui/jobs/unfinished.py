@@ -29,9 +29,10 @@ def _key(selection: Selection) -> list[object]:
 
 def recall(home: Home, selection: Selection) -> UnfinishedDelete:
     note = json_object(_path(home).read_bytes()) if _path(home).exists() else {}
-    if note.get("selection") != _key(selection):
-        return UnfinishedDelete()
-    return UnfinishedDelete(note["began"], frozenset(note["ids"]))
+    match note:
+        case {"selection": key, "began": float(began), "ids": list(ids)} if key == _key(selection):
+            return UnfinishedDelete(began, frozenset(map(str, ids)))
+    return UnfinishedDelete()
 
 
 def remember(home: Home, selection: Selection, ids: list[str]) -> None:

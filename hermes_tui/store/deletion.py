@@ -1,10 +1,9 @@
-"""Delete a session with what depends on it, a part at a time, and put it back.
+"""Delete a session with what depends on it, a part at a time.
 
 History goes first and the session's own row last, so undo, which runs backwards, starts with a usable session.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import count
+from collections.abc import Sequence
 
 from hermes_tui.errors import RefusedError
 from hermes_tui.store import rows, transcript
@@ -13,10 +12,10 @@ from hermes_tui.store.link import Connection
 from hermes_tui.store.rewrite import delete_quietly
 from hermes_tui.store.rows import IN_LIST, Raw, listed
 from hermes_tui.store.shape import columns_of, quoted
-from hermes_tui.store.undo_file import RECORD_BYTES, RECORD_ROWS, Record, UndoWriter
+from hermes_tui.store.undo_file import PROMPT, RECORD_BYTES, RECORD_ROWS, UndoWriter
 from hermes_tui.store.usage import Tally
 
-PART, SESSION, PROMPT = "part", "session", "prompt"
+PART, SESSION = "part", "session"
 _GUARD = "sessions_runtime_ledger_delete_guard"
 _LEDGERS = ("session_admissions", "worker_executions")
 _PROMPT_REFERENCES = ("system_prompt_hash", "tool_names")
@@ -92,7 +91,7 @@ class Deleter:
         if not self._undo.enabled:
             return
         (session,) = conn.raw("SELECT * FROM sessions WHERE id = ?", (session_id,))
-        for digest in _prompt_hashes(conn, session) - self._saved_prompts:
+        for digest in prompt_hashes(conn, session) - self._saved_prompts:
             # Even one that others still use: Hermes may collect it before the undo.
             self._undo.add(
                 PROMPT, digest, Tally(), {}, conn.raw("SELECT * FROM system_prompts WHERE hash = ?", (digest,))
@@ -117,7 +116,7 @@ class Deleter:
         conn.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
         references = [column for column in _PROMPT_REFERENCES if column in session]
         unused = " AND ".join(f"NOT EXISTS (SELECT 1 FROM sessions WHERE {column} = ?1)" for column in references)
-        for digest in _prompt_hashes(conn, session):
+        for digest in prompt_hashes(conn, session):
             conn.execute(f"DELETE FROM system_prompts WHERE hash = ?1 AND {unused}", (digest,))
 
 
@@ -125,62 +124,6 @@ def _tally(messages: list[Raw]) -> Tally:
     return Tally(len(messages), sum(map(rows.size_of, messages)))
 
 
-def _prompt_hashes(conn: Connection, session: Raw) -> set[str]:
+def prompt_hashes(conn: Connection, session: Raw) -> set[str]:
     named = (rows.text_of(session.get(column)) for column in _PROMPT_REFERENCES)
     return {digest for digest in named if digest and "system_prompts" in conn.shape.schema}
-
-
-def allow_dangling(conn: Connection) -> None:
-    """A session whose prompt was already missing when it was deleted must still come back."""
-    conn.execute("PRAGMA foreign_keys = OFF")
-
-
-def restore_part(conn: Connection, record: Record) -> tuple[int, int]:
-    """Only onto the rows that the delete left, so that a conversation cleared or rewritten since stays as it is."""
-    if rows.existing(conn, [row["id"] for row in record.rows]):
-        return 0, 0
-    header = record.header
-    compared = 3 if header["counters"][0] else 2  # history can come back whatever has become of the live rows
-    if list(signature(conn, record.key, header["top"])[:compared]) != header["left"][:compared]:
-        return 0, record.count
-    _put_back(conn, record.rows)
-    transcript.shift_counters(conn, record.key, *header["counters"])
-    return record.count, 0
-
-
-def restore_session(conn: Connection, record: Record, prompt: Callable[[str], list[Raw]]) -> int | None:
-    """Returns the rows restored; None if another session has taken its id, or other rows those of its messages."""
-    session, *rest = record.rows
-    tables = record.header["tables"]
-    messages = rest[len(tables) :]
-    taken = rows.existing(conn, [row["id"] for row in messages])
-    for (started_at,) in conn.all("SELECT started_at FROM sessions WHERE id = ?", (record.key,)):
-        same = str(started_at) == rows.text_of(session["started_at"]) and (taken or not messages)
-        return 0 if same else None
-    if taken:
-        return None
-    for digest in _prompt_hashes(conn, session):
-        if not conn.one("SELECT 1 FROM system_prompts WHERE hash = ?", (digest,)):
-            for row in prompt(digest):
-                rows.insert(conn, "system_prompts", row)
-    if not conn.one("SELECT 1 FROM sessions WHERE id = CAST(? AS TEXT)", (session.get("parent_session_id"),)):
-        session["parent_session_id"] = None
-    if title := session.get("title"):
-        names = (title + (b"" if n == 1 else f" (restored {n})".encode()) for n in count(1))
-        in_use = "SELECT 1 FROM sessions WHERE title = CAST(? AS TEXT)"
-        unique = "idx_sessions_title_unique" in conn.shape.schema
-        session["title"] = next(name for name in names if not (unique and conn.one(in_use, (name,))))
-    for table, row in zip(("sessions", *tables), (session, *rest), strict=False):
-        if known := columns_of(conn, table):
-            rows.insert(conn, table, {column: value for column, value in row.items() if column in known})
-    _put_back(conn, messages)
-    conn.execute(
-        f"UPDATE sessions SET parent_session_id = ? WHERE parent_session_id IS NULL AND id {IN_LIST}",
-        (record.key, listed(record.header["children"])),
-    )
-    return record.count
-
-
-def _put_back(conn: Connection, messages: list[Raw]) -> None:
-    for row in sorted(messages, key=lambda row: int(row["id"])):
-        rows.put_back(conn, row)

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from hermes_tui.errors import RefusedError
 from hermes_tui.store import faults
@@ -22,9 +23,8 @@ def _words(row: str) -> dict[str, str]:
     return {"content": content, "tool_name": f"{row}.tool_name", "tool_calls": f"{row}.tool_calls"}
 
 
-def _spoken(row: str) -> str:
+def _spoken(row: str, delegate: str) -> str:
     """Rows that a person exchanged with the agent: no tool output, scheduled runs or delegates."""
-    delegate = "CASE WHEN json_valid(owner.model_config) THEN json_extract(owner.model_config, '$._delegate_from') END"
     return f"""{row}.role != 'tool' AND (
         SELECT owner.source NOT IN {UNINDEXED_SOURCES} AND ({delegate}) IS NULL
         FROM sessions owner WHERE owner.id = {row}.session_id)"""
@@ -70,15 +70,19 @@ def _settled(row: str) -> str:
     return f"{row}.id NOT BETWEEN {done} + 1 AND {goal}"
 
 
-COMPACT = (
-    Index(WORD_INDEX, _words, lambda row: "1"),
-    Index(
-        TRIGRAM_INDEX,
-        lambda row: {"content": f"{row}.content", "tool_name": f"{row}.tool_name"},
-        _spoken,
-        ", tokenize='trigram'",
-    ),
-)
+def _compact(conn: Connection) -> tuple[Index, Index]:
+    marked = "CASE WHEN json_valid(owner.model_config) THEN json_extract(owner.model_config, '$._delegate_from') END"
+    # The upgrade from 0.13 marks old delegates behind the index's back, so there the mark must not count.
+    covers = partial(_spoken, delegate=marked if conn.shape.has_states else "NULL")
+    return (
+        Index(WORD_INDEX, _words, lambda row: "1"),
+        Index(
+            TRIGRAM_INDEX,
+            lambda row: {c: f"{row}.{c}" for c in ("content", "tool_name")},
+            covers,
+            ", tokenize='trigram'",
+        ),
+    )
 
 
 def marker(conn: Connection, key: str) -> object:
@@ -167,10 +171,11 @@ def merge_a_little(conn: Connection, index: str, *, first: bool) -> bool:
 def install_compact(conn: Connection) -> None:
     """Swap in empty indexes of the compact layout. Rebuild them in the same transaction."""
     drop_triggers(conn)
-    for index in COMPACT:
+    indexes = _compact(conn)
+    for index in indexes:
         conn.execute(f"DROP TABLE IF EXISTS {index.name}")
         conn.execute(f"DROP VIEW IF EXISTS {index.name}_src")
     conn.execute("CREATE TABLE IF NOT EXISTS state_meta (key TEXT PRIMARY KEY, value TEXT)")
     conn.execute("DELETE FROM state_meta WHERE key IN ('fts_optimize_available', 'fts_tool_full_content_high_water')")
     conn.execute("REPLACE INTO state_meta (key, value) VALUES ('fts_storage_version', '3')")
-    run_all(conn, [statement for index in COMPACT for statement in index.statements()])
+    run_all(conn, [statement for index in indexes for statement in index.statements()])

@@ -46,12 +46,8 @@ class Lineage:
         return [] if session.forked or session.source == "tool" else self._compressed_parent(session)
 
     def chain(self, session: Session) -> list[Session]:
-        """Every session that a flag set on this one applies to."""
-        return [
-            *reversed(_reach(session, self._compressed_parent)),
-            session,
-            *_reach(session, self._compressed_children),
-        ]
+        """The session, those that it continues and those that come of it. A delegate does not reach its owner."""
+        return [*reversed(self.earlier_parts(session)), session, *_reach(session, self._compressed_children)]
 
     def earlier_parts(self, session: Session) -> list[Session]:
         """The sessions that this one continues, nearest first."""

@@ -133,7 +133,7 @@ class Link(aiosqlite.Connection):
 
     def __init__(self, path: Path, mode: str) -> None:
         uri = f"{path.absolute().as_uri()}?mode={mode}"
-        opener = partial(sqlite3.connect, uri, _BUSY_SLICE, uri=True, isolation_level=None, factory=Connection)
+        opener = partial(sqlite3.connect, uri, timeout=_BUSY_SLICE, uri=True, isolation_level=None, factory=Connection)
         super().__init__(opener, iter_chunk_size=64)
         self.path = path
         self.exclusive = False  # once set, nobody can be waiting for us, and no step has a deadline

@@ -41,10 +41,10 @@ def write_stub(conn: Connection, session_id: str, row_id: int, mark: str, values
 
 
 def write_rearm(conn: Connection, session_id: str, patch: dict[str, Any], undo: UndoWriter) -> None:
-    before = sessions.model_config(conn, session_id)
+    before = conn.raw("SELECT model_config FROM sessions WHERE id = ?", (session_id,))
     sessions.patch_model_config(conn, session_id, patch)
     after = sessions.model_config(conn, session_id)
-    undo.add(REARM, session_id, Tally(), {"before": before, "after": after, "patch": patch}, [])
+    undo.add(REARM, session_id, Tally(), {"after": after, "patch": patch}, before)
 
 
 def restore_stub(conn: Connection, record: Record) -> tuple[int, int]:
@@ -71,11 +71,11 @@ def restore_stub(conn: Connection, record: Record) -> tuple[int, int]:
 
 def restore_rearm(conn: Connection, record: Record) -> tuple[int, int]:
     """Only where the mark is still ours; keys that Hermes has set since then stay."""
-    header = record.header
+    header, (before,) = record.header, record.rows
     now = rows.text_of(conn.one("SELECT model_config FROM sessions WHERE id = ?", (record.key,)))
     if now == header["after"]:
-        rows.update(conn, "sessions", record.key, {"model_config": header["before"]})
+        rows.update(conn, "sessions", record.key, before)
     elif header["patch"].items() <= json_object(now).items():
-        earlier = json_object(header["before"])
+        earlier = json_object(rows.text_of(before["model_config"]))
         sessions.patch_model_config(conn, record.key, {key: earlier.get(key) for key in header["patch"]})
     return 0, 0

@@ -15,9 +15,11 @@ from hermes_tui.errors import StoreError
 from hermes_tui.store import faults
 from hermes_tui.store.rows import Raw
 from hermes_tui.store.usage import Tally
+from hermes_tui.text import parse_json
 
 FORMAT = 1
 SUFFIX = ".undo"
+PROMPT = "prompt"  # the one kind of record that is looked up by its key
 _APPLICATION_ID = 0x48545549  # "HTUI"
 
 # A record is small enough to be restored beside a running Hermes in one short transaction.
@@ -54,6 +56,8 @@ class UndoInfo:
     rows: int = 0
     records: int = 0
     undone: bool = False
+    unrestored: int = 0  # rows that its undo had to pass over
+    loose: tuple[tuple[str, str], ...] = ()  # children and parents that its undo could not join
     problem: str = ""
 
     @property
@@ -62,7 +66,11 @@ class UndoInfo:
 
     @property
     def status(self) -> str:
-        return self.problem or ("undone" if self.undone else "")
+        return self.problem or ("partly undone" if self.unrestored else "undone" if self.undone else "")
+
+    @property
+    def is_last_copy(self) -> bool:
+        return self.job == "delete" and (not self.undone or self.unrestored > 0)
 
 
 @contextmanager
@@ -126,7 +134,7 @@ class UndoWriter:
             conn.executescript(f"""
                 PRAGMA page_size = 1024; BEGIN;
                 PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};
-                CREATE TABLE about (name TEXT, value);
+                CREATE TABLE about (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
                 CREATE TABLE records (
                     id INTEGER PRIMARY KEY, kind TEXT, key TEXT, rows INTEGER, bytes INTEGER, payload BLOB);""")
             conn.executemany("INSERT INTO about VALUES (?, ?)", about.items())
@@ -156,6 +164,7 @@ class UndoReader:
         self.path = path
         with _open(path) as conn:
             self.index = [Entry(*row) for row in conn.execute("SELECT id, kind, key, rows, bytes FROM records")]
+        self._prompts = {entry.key: entry for entry in self.index if entry.kind == PROMPT}
 
     def verify(self, entry: Entry) -> None:
         for _ in self.pieces(entry):
@@ -178,9 +187,13 @@ class UndoReader:
         header, *rows = _unframe(b"".join(self.pieces(entry)))
         return Record(entry.key, entry.rows, header, rows)
 
-    def mark_undone(self) -> None:
+    def prompt(self, digest: str) -> list[Raw]:
+        return self.record(self._prompts[digest]).rows if digest in self._prompts else []
+
+    def mark_undone(self, unrestored: int, loose: Iterable[tuple[str, str]]) -> None:
+        outcome = {"undone": 1, "unrestored": unrestored, "loose": json.dumps(sorted(loose))}
         with _open(self.path) as conn:
-            conn.execute("UPDATE about SET value = 1 WHERE name = 'undone'")
+            conn.executemany("REPLACE INTO about VALUES (?, ?)", outcome.items())
 
 
 def describe(path: Path) -> UndoInfo:
@@ -198,8 +211,13 @@ def describe(path: Path) -> UndoInfo:
             records, rows = conn.execute("SELECT count(*), ifnull(sum(rows), 0) FROM records").fetchone()
     except StoreError as error:
         return UndoInfo(path, stat.st_size, stat.st_mtime, problem=str(error))
-    created, job, store = about["created"], about["job"], about["store"]
-    return UndoInfo(path, stat.st_size, created, job, store, rows, records, bool(about["undone"]))
+    match about:
+        case {"created": float(created), "job": str(job), "store": str(store), "undone": int(undone)}:
+            outcome = bool(undone), about.get("unrestored", 0), tuple(map(tuple, parse_json(about.get("loose")) or ()))
+            return UndoInfo(path, stat.st_size, created, job, store, rows, records, *outcome)
+    return UndoInfo(
+        path, stat.st_size, stat.st_mtime, problem=f"{path} is damaged: it does not say which job wrote it."
+    )
 
 
 def list_undo_files(folder: Path, store: Path) -> list[UndoInfo]:

@@ -17,7 +17,8 @@ from hermes_tui.jobs.optimize import Optimize
 from hermes_tui.jobs.optimize_storage import OUTDATED, OptimizeStorage
 from hermes_tui.jobs.reclaim import Reclaim
 from hermes_tui.jobs.retention import Retention
-from hermes_tui.jobs.undo import Undo, undo_files
+from hermes_tui.jobs.undo import Undo
+from hermes_tui.jobs.undo_files import undo_files
 from hermes_tui.store.space import Space
 from hermes_tui.store.undo_file import UndoInfo
 from hermes_tui.store.upkeep import stored_bytes

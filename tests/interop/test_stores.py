@@ -113,6 +113,19 @@ def test_after_optimize_storage_hermes_has_nothing_left_to_migrate(hermes, writt
     oracle.assert_sound(written)
 
 
+@each_release(before=(0, 19))
+@each_release("later", since=(0, 19))
+def test_the_compact_index_survives_the_upgrade_that_marks_old_delegates(hermes, written, later):
+    with hermes:
+        hermes.call("create_session", "child", "cli", parent_session_id="plain")
+        hermes.append("child", talk(4))
+        hermes.end("child")
+    job(written, "sessions", "optimize-storage")
+    with Hermes(later, written):
+        assert "_delegate_from" in oracle.model_config(written, "child")
+    oracle.assert_sound(written)
+
+
 @each_release()
 def test_we_find_every_message_that_hermes_finds(hermes, written):
     with hermes:
