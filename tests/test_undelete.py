@@ -88,8 +88,8 @@ def test_half_a_session_that_cannot_go_back_can_be_unpacked(work, monkeypatch):
 
 def test_only_a_delete_is_unpacked_and_only_into_a_new_folder(home, tmp_path):
     reclaim, delete = (job(home, "sessions", *words)["undo_name"] for words in (["reclaim"], ["delete", "big"]))
-    assert "not from a delete" in refusal(home, "undo", reclaim, "--into", tmp_path / "new", "--yes", code=2)
-    assert "not empty" in refusal(home, "undo", delete, "--into", home.folder, "--yes", code=2)
+    assert "not from a delete" in refusal(home, "undo", reclaim, "--into", tmp_path / "new", "--yes")
+    assert "not empty" in refusal(home, "undo", delete, "--into", home.folder, "--yes")
 
 
 def test_the_two_files_of_an_interrupted_delete_work_in_either_order(work, monkeypatch):
@@ -111,7 +111,8 @@ def test_a_session_resumed_in_mid_delete_is_said_to_be_partly_deleted(work, monk
 
 
 def test_finishing_a_delete_spares_a_session_that_has_been_renamed(work, monkeypatch):
-    add_session(work, "zz", [user("keep me")], title="Scratch too", started_at=1)
+    add_session(work, "zz", [user("keep me")], title="Scratch too")
+    sql(work, "UPDATE sessions SET rowid = -1 WHERE id = 'zz'")  # so that its turn comes last
     interrupt_delete(work, monkeypatch, "--title", "scratch")
     sql(work, "UPDATE sessions SET title = 'Thesis' WHERE id = 'zz'")
     job(work, "sessions", "delete", "--title", "scratch")

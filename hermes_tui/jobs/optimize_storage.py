@@ -5,7 +5,7 @@ from hermes_tui.jobs import room
 from hermes_tui.jobs.base import Job
 from hermes_tui.jobs.optimize import KEEP_HERMES_STOPPED, return_space
 from hermes_tui.jobs.reports import Plan
-from hermes_tui.store import fts, upkeep
+from hermes_tui.store import fts, trigrams, upkeep
 from hermes_tui.store.link import Link
 from hermes_tui.store.shape import Layout
 from hermes_tui.store.space import Space
@@ -72,12 +72,15 @@ async def migrate(job: Job, link: Link) -> None:
     await link.run(upkeep.skip_zeroing)
     async with link.long_transaction():
         job.progress.begin("Dropping the old index")
+        structured = await link.run(trigrams.entries)
         await link.run(fts.install_compact)
-        await rebuild_indexes(job, link)
+        await rebuild_indexes(job, link, structured)
 
 
-async def rebuild_indexes(job: Job, link: Link) -> None:
+async def rebuild_indexes(job: Job, link: Link, structured: dict[int, bool]) -> None:
+    """Structured rows end up indexed as they were, which is how Hermes's SQLite will want to remove them."""
     indexes = await link.run(lambda conn: conn.shape.search_indexes)
     for number, index in enumerate(indexes, 1):
         job.progress.begin(f"Building search index {number} of {len(indexes)}")
         await link.run(fts.rebuild, index)
+    await link.run(trigrams.restate, structured)

@@ -10,7 +10,7 @@ from hermes_tui.jobs.optimize import KEEP_HERMES_STOPPED, return_space
 from hermes_tui.jobs.optimize_storage import rebuild_indexes
 from hermes_tui.jobs.reports import Item, Options, Plan, Skip
 from hermes_tui.jobs.workspace import Workspace
-from hermes_tui.store import fts, sessions, upkeep
+from hermes_tui.store import fts, sessions, trigrams, upkeep
 from hermes_tui.store.copies import Thinning
 from hermes_tui.store.ledger import read_ledger
 from hermes_tui.store.link import Connection, Link
@@ -113,7 +113,7 @@ class Reclaim(Job):
             triggers = await link.run(fts.drop_triggers, DISPLAY_DELETE_TRIGGER)
             for session_id in self._chosen:
                 await self._thin(link, session_id)
-            await rebuild_indexes(self, link)
+            await rebuild_indexes(self, link, await link.run(trigrams.entries))
             await link.run(fts.run_all, triggers)
             self.progress.begin("Committing")
 

@@ -44,9 +44,8 @@ class Undo(Job):
         else:
             info = await asyncio.to_thread(find_undo_file, self.workspace, self._name)
         if info is None or not (info.records or info.problem):
-            return Plan(
-                "Nothing to undo.", notes=tuple(_try_again(f) for f in self._files if f.is_last_copy and f.undone)
-            )
+            self.notes = [_try_again(file) for file in self._files if file.is_last_copy and file.undone]
+            return Plan("Nothing to undo.", notes=tuple(self.notes))
         self._info, self._reader = info, await asyncio.to_thread(open_undo_file, info)
         self._undeleter = undeletion.Undeleter(self._reader.prompt)
         index = self._reader.index

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from hermes_tui.errors import PruneRowStaleError, PruneRowUnresolvedError
-from hermes_tui.store import rows, sessions, transcript
+from hermes_tui.store import rows, sessions, transcript, trigrams
 from hermes_tui.store.link import Connection
 from hermes_tui.store.messages import as_model_only, display_identity, is_model_only
 from hermes_tui.store.resolve import Held, prove_prefix, resolve
@@ -105,6 +105,7 @@ def overwrite(conn: Connection, row: Raw, columns: Raw, identity: bytes | None) 
 def delete_quietly(conn: Connection, ids: Sequence[int]) -> None:
     """Delete rows without letting Hermes's trigger move the slots of their peers."""
     chosen = (rows.listed(ids),)
+    trigrams.prepare_removal(conn, ids)
     if DISPLAY_DELETE_TRIGGER in conn.shape.schema:
         conn.execute(f"UPDATE messages SET display_identity = NULL WHERE id {rows.IN_LIST}", chosen)
     conn.execute(f"DELETE FROM messages WHERE id {rows.IN_LIST}", chosen)

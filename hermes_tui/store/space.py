@@ -13,7 +13,7 @@ from functools import partial
 from typing import NamedTuple
 
 from hermes_tui.progress import Progress
-from hermes_tui.store import fts, pages
+from hermes_tui.store import fts, pages, trigrams
 from hermes_tui.store.db import Store
 from hermes_tui.store.link import Connection, Link
 from hermes_tui.store.pages import Pages
@@ -25,7 +25,7 @@ from hermes_tui.store.survey import Survey, Text
 
 _SAMPLE_ROWS = 1500
 _SAMPLE_TEXT = {WORD_INDEX: 500_000, TRIGRAM_INDEX: 120_000}
-_BASE64_COST = 1.15  # bytes of word index per byte of base64: nearly every token is a new word
+_BASE64_COST = {WORD_INDEX: 1.15, TRIGRAM_INDEX: 3.2}  # index bytes per byte of base64, whose tokens are nearly all new
 _VOCABULARY_GROWTH = 0.55  # Heaps' law
 _SURELY_BLOATED = 0.8  # a prediction within this share of an index's real size is taken for noise
 
@@ -60,6 +60,7 @@ class Profile:
     layout: Layout
     row_overhead: float
     curves: dict[tuple[str, Layout], _Curve]  # by index, for the present layout and the compact one
+    base64_in_trigrams: bool
 
 
 async def read_profile(link: Link) -> Profile:
@@ -93,7 +94,7 @@ def _sample(conn: Connection, start: int, size: int, ids: list[int]) -> tuple[li
 def _fit(conn: Connection, measured: Pages, sample: list[_Sampled]) -> Profile:
     layout = conn.shape.layout
     curves = {(index, kind): _curve(sample, index, kind) for index in _SAMPLE_TEXT for kind in {layout, Layout.COMPACT}}
-    return Profile(measured, layout, _row_overhead(sample, measured.page_size), curves)
+    return Profile(measured, layout, _row_overhead(sample, measured.page_size), curves, trigrams.holds_base64(conn))
 
 
 def _row_overhead(sample: list[_Sampled], page_size: int) -> float:
@@ -168,8 +169,9 @@ class Space:
         return sum(extent.now for extent in self._family(index).values())
 
     def indexed_base64(self) -> int:
-        """What images add to the word index."""
-        return int(self._load(WORD_INDEX, self.profile.layout, set(), set()).base64 * _BASE64_COST)
+        """What images add to the indexes."""
+        layout = self.profile.layout
+        return int(sum(self._load(index, layout, set(), set()).base64 * cost for index, cost in _BASE64_COST.items()))
 
     def _family(self, index: str) -> Mapping[str, pages.Extent]:
         shadows = {f"{index}_{part}" for part in ("data", "idx", "content", "docsize", "config")}
@@ -230,7 +232,7 @@ class Space:
         return max(size, 4 * self.profile.pages.page_size)
 
     def _postings(self, index: str, layout: Layout, load: _Load) -> float:
-        return self.profile.curves[index, layout].at(load.text, load.unique_text) + load.base64 * _BASE64_COST
+        return self.profile.curves[index, layout].at(load.text, load.unique_text) + load.base64 * _BASE64_COST[index]
 
     def _load(self, index: str, layout: Layout, thin: set[str], gone: set[str]) -> _Load:
         """The whole store is summed once, and each prediction only takes its own sessions away."""
@@ -248,7 +250,9 @@ class Space:
         def indexed(texts: Mapping[str, Text]) -> tuple[int, int]:
             text = Text.summed(texts[session_id] for session_id in counted if session_id in texts)
             if index == TRIGRAM_INDEX:
-                return text.spoken + (text.tool if layout is Layout.INLINE else 0), 0
+                inline = layout is Layout.INLINE
+                images = text.images if inline else text.spoken_images
+                return text.spoken + text.tool * inline, images * self.profile.base64_in_trigrams
             if layout is Layout.COMPACT:
                 return text.spoken + text.tool_heads, text.spoken_images
             return text.spoken + text.tool, text.images
