@@ -1,6 +1,7 @@
 """Timings inside the browser, printed in seconds: python -m tests.benchmarks.screens NAME STORE"""
 
 import asyncio
+import random
 import statistics
 import sys
 import time
@@ -16,10 +17,11 @@ from tests.driving import browsing
 async def _keys_during_a_scan(driver):
     """From a key to the redraw with the cursor moved."""
     app, table, times = driver.app, driver.app.screen.table, []
+    pauses = random.Random(0)  # a fixed pause would fall into step with Textual's frames
     for key in ["down", "up"] * 100:
         if app.catalog.measured:
             app._follow(afresh=True)
-        await asyncio.sleep(0.037)
+        await asyncio.sleep(pauses.uniform(0.025, 0.058))
         before, drawn, began = table.cursor, asyncio.Event(), time.perf_counter()
         app.post_message(events.Key(key, None))
         while table.cursor == before and time.perf_counter() < began + 2:

@@ -79,9 +79,8 @@ class Suite:
             ("55,000 sessions", "list_keys", stores.many_sessions),
             ("189,000 rows", "session_keys", stores.long_session),
         ):
-            yield compared(
-                f"Key during a scan, {what}", _screen(name, store), "the demo", _screen(name, stores.small), 2
-            )
+            mine, small = medians(3, partial(_screen, name, store), partial(_screen, name, stores.small))
+            yield compared(f"Key during a scan, {what}", mine, "the demo", small, 2)
         yield bounded("What-if after a changed value", _screen("what_if", stores.standard), 1)
 
     def reading(self):
@@ -116,29 +115,36 @@ class Suite:
     def reclaim(self):
         with self._copy(self.stores.standard) as home:
             before = set(sql(home, "SELECT id FROM messages"))
-            mine = ours(home.store, "sessions", "reclaim", "--yes", "--json")
+            ours(home.store, "sessions", "reclaim", "--yes")
             gone = sorted(row_id for (row_id,) in before - set(sql(home, "SELECT id FROM messages")))
-        with self._copy(self.stores.standard) as home:
-            (home.folder / "ids").write_text(json.dumps(gone))
-            plain = probe("plain", "delete", home.store, home.folder / "ids")
+
+        def plain_delete():
+            with self._copy(self.stores.standard) as home:
+                (home.folder / "ids").write_text(json.dumps(gone))
+                return probe("plain", "delete", home.store, home.folder / "ids")
+
+        mine, plain = medians(3, partial(self._job, self.stores.standard, "sessions", "reclaim"), plain_delete)
         yield compared("`sessions reclaim`", mine, "plain `DELETE`", plain, 0.5)
         before, after, undo = (format_bytes(mine.json[key]) for key in ("bytes_before", "bytes_after", "undo_bytes"))
         yield Line(f"What it did: {len(gone):,} rows, undo file {undo}", f"{before} to {after}")
 
-    def _beside_hermes(self, store, name, target):
-        mine = self._job(store, "sessions", name)
+    def _beside_hermes(self, store, name, target, times):
+        def hermes_does_it():
+            with self._copy(store) as home:
+                yes = ["--yes"] * (name == "optimize-storage")
+                return run(Path(self.hermes).with_name("hermes"), "sessions", name, *yes, HERMES_HOME=str(home.folder))
+
+        we_do_it = partial(self._job, store, "sessions", name)
         if not self.hermes:
-            return bounded(f"`sessions {name}`", mine)
-        with self._copy(store) as home:
-            yes = ["--yes"] * (name == "optimize-storage")
-            theirs = run(Path(self.hermes).with_name("hermes"), "sessions", name, *yes, HERMES_HOME=str(home.folder))
+            return bounded(f"`sessions {name}`", we_do_it())
+        mine, theirs = medians(times, we_do_it, hermes_does_it)
         return compared(f"`sessions {name}`", mine, "Hermes", theirs, target)
 
     def optimize(self):
-        yield self._beside_hermes(self.stores.standard, "optimize", 1)
+        yield self._beside_hermes(self.stores.standard, "optimize", 1, times=5)
 
     def optimize_storage(self):
-        yield self._beside_hermes(self.stores.inline, "optimize-storage", 0.25)
+        yield self._beside_hermes(self.stores.inline, "optimize-storage", 0.25, times=1)
 
     def prune(self):
         short, long, old = (self._fifty_prunes(*how) for how in ((500, True), (5000, True), (5000, False)))
