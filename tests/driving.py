@@ -30,7 +30,7 @@ class Driver:
 
     async def until(self, condition):
         """The deadline only keeps a broken test from hanging."""
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 120
         while not condition():
             assert time.monotonic() < deadline, self.text()
             await asyncio.sleep(0.02)

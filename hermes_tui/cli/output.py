@@ -85,7 +85,13 @@ def table(rows: Iterable[Sequence[str]], align: str, *, indent: str = "", err: b
 
 def wait_for(work: Coroutine[Any, Any, T], progress: Progress | None = None) -> T:
     """Run `work`, showing progress once it has taken a moment. Ctrl+C cancels it and waits for its rollback."""
-    return asyncio.run(_watch(work, progress or Progress("Working")))
+    results: list[T] = []
+
+    async def keep() -> None:  # Python 3.11 takes the repr of the main task's result, however large
+        results.append(await _watch(work, progress or Progress("Working")))
+
+    asyncio.run(keep())
+    return results[0]
 
 
 async def _watch(work: Coroutine[Any, Any, T], progress: Progress) -> T:

@@ -135,6 +135,7 @@ class Link(aiosqlite.Connection):
         uri = f"{path.absolute().as_uri()}?mode={mode}"
         opener = partial(sqlite3.connect, uri, timeout=_BUSY_SLICE, uri=True, isolation_level=None, factory=Connection)
         super().__init__(opener, iter_chunk_size=64)
+        self._thread.daemon = True  # a loop that is shutting down can cancel our close; the process must still exit
         self.path = path
         self.exclusive = False  # once set, nobody can be waiting for us, and no step has a deadline
         self._reads_only = mode == "ro"
@@ -235,7 +236,7 @@ async def open_file(path: Path, mode: str) -> AsyncIterator[Link]:
 
 
 async def _close(link: Link, opening: asyncio.Future[Any]) -> None:
-    # Also after a cancel in mid-open: aiosqlite's thread would keep the process from exiting.
+    # Also after a cancel in mid-open: aiosqlite's thread would keep the file open.
     await asyncio.wait([opening])
     if not opening.cancelled() and opening.exception() is None:
         await link.close()

@@ -1,6 +1,7 @@
 """The Sessions tab: every session, largest first."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -54,6 +55,7 @@ class SessionsScreen(SessionActions):
         self.table = Table(_COLUMNS)
         self._total = Usage()
         self._stale = asyncio.Event()
+        self._next_interim = 0.0  # no sorting of partial results before this time
         self._sums: dict[str, Usage] = {}
         self._follows_cursor = False  # until the user moves it, the cursor stays on top while sizes fill in
 
@@ -70,16 +72,20 @@ class SessionsScreen(SessionActions):
         """Sorting tens of thousands of sessions happens off the event loop, and only the newest request counts."""
         while True:
             self._stale.clear()
-            catalog = self.catalog
+            catalog, began = self.catalog, time.monotonic()
             listing = await asyncio.to_thread(arrange, catalog.sessions, catalog.scan, self.view)
             self._total = await asyncio.to_thread(catalog.scan.total)
+            self._next_interim = began + 8 * (time.monotonic() - began)
             self._present(listing)
             self._follows_cursor |= catalog.measured and not self._stale.is_set()
             await self._stale.wait()
 
     def catalog_changed(self) -> None:
         super().catalog_changed()
-        self._stale.set()
+        if self.catalog.measured or self.catalog.problem or time.monotonic() > self._next_interim:
+            self._stale.set()
+        else:  # sorting a huge list at every report would starve the scan
+            self._show_headline()
 
     def _change(self, **changes: Any) -> None:
         if changes.keys() - {"expanded"}:
