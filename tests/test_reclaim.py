@@ -2,16 +2,17 @@ import os
 import random
 import shutil
 import stat
+from unittest.mock import AsyncMock
 
 import pytest
 
 from hermes_tui.jobs import base, reclaim
-from hermes_tui.store import ledger
+from hermes_tui.store import ledger, rows
 from tests import oracle
 from tests.building import add_session, assistant, sql, talk, tool_round, user, writing
 from tests.histories import History
 from tests.running import ask, holder, job, refusal
-from tests.shapes import RELEASES, reshape
+from tests.shapes import INDEXES, RELEASES, reshape
 
 
 @pytest.fixture(params=["rebuilding the indexes", "through the triggers"])
@@ -145,6 +146,22 @@ def test_undo_never_revives_a_cleared_conversation(home, clearing):
     sql(home, f"{clearing} WHERE session_id = 'big'")
     assert [skip["session_id"] for skip in job(home, "undo")["skipped"]] == ["big"]
     assert oracle.usage(home)["big"]["archived"]["rows"] == 0
+
+
+def test_undo_first_merges_away_the_delete_markers_of_a_stopped_job(home, monkeypatch):
+    """Left there, they become ghost entries when two SQLite releases share the store."""
+    segments = []
+
+    def put_back(conn, row, plain=rows.put_back):
+        segments.append([conn.one(f"SELECT count(DISTINCT segid) FROM {index}_idx") for index in INDEXES])
+        plain(conn, row)
+
+    monkeypatch.setattr(reclaim, "_REBUILD_FROM", 2)
+    monkeypatch.setattr(reclaim, "return_space", AsyncMock())
+    monkeypatch.setattr(rows, "put_back", put_back)
+    job(home, "sessions", "reclaim")
+    job(home, "undo")
+    assert segments[0] == [1, 1]
 
 
 def test_undoing_twice_doubles_nothing(home):

@@ -11,7 +11,7 @@ from hermes_tui.jobs.delete import FILE
 from hermes_tui.jobs.reports import Item, Options, Plan, Skip
 from hermes_tui.jobs.undo_files import find_undo_file, open_undo_file, restore_file, undo_files, way_out
 from hermes_tui.jobs.workspace import Workspace
-from hermes_tui.store import copies, deletion, sessions, stubbing, undeletion
+from hermes_tui.store import copies, deletion, fts, sessions, stubbing, undeletion
 from hermes_tui.store.activity import Activity
 from hermes_tui.store.link import Connection
 from hermes_tui.store.shape import Layout
@@ -96,9 +96,14 @@ class Undo(Job):
             if self._info.job == "delete":
                 unfinished.forget(self.home)
                 await link.run(undeletion.allow_dangling)
+            await link.run(self._seal_deletions)
             self.progress.begin("Restoring", len(self._waiting))
             await self.repeat(link, self._restore_some)
             await link.run(self._finish)
+
+    def _seal_deletions(self, conn: Connection) -> None:
+        with self.chunk(conn):  # the job that deleted the rows may have been stopped before its own merge
+            fts.seal_deletions(conn)
 
     def _finish(self, conn: Connection) -> None:
         self.skipped += [

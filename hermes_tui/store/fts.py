@@ -168,6 +168,16 @@ def merge_a_little(conn: Connection, index: str, *, first: bool) -> bool:
         return conn.total_changes - before >= 2
 
 
+def seal_deletions(conn: Connection) -> None:
+    """Begin a full merge, so that a row put back under its old id never meets its own delete marker in a partial one.
+
+    A newer SQLite forgets the marker in such a merge. An older one then takes the next delete of that id to cancel
+    the only insert, and the first entry comes back as a ghost. Hermes and we may run on one of each.
+    """
+    for index in conn.shape.search_indexes:
+        merge_a_little(conn, index, first=True)
+
+
 def install_compact(conn: Connection) -> None:
     """Swap in empty indexes of the compact layout. Rebuild them in the same transaction."""
     drop_triggers(conn)
