@@ -152,9 +152,9 @@ def test_undo_first_merges_away_the_delete_markers_of_a_stopped_job(home, monkey
     """Left there, they become ghost entries when two SQLite releases share the store."""
     segments = []
 
-    def put_back(conn, row, plain=rows.put_back):
+    def put_back(conn, messages, plain=rows.put_back):
         segments.append([conn.one(f"SELECT count(DISTINCT segid) FROM {index}_idx") for index in INDEXES])
-        plain(conn, row)
+        plain(conn, messages)
 
     monkeypatch.setattr(reclaim, "_REBUILD_FROM", 2)
     monkeypatch.setattr(reclaim, "return_space", AsyncMock())

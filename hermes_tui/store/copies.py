@@ -174,17 +174,13 @@ def _marks(shows: str, small: Raw) -> list[str]:
 def restore(conn: Connection, record: Record) -> tuple[int, int]:
     """Returns the rows restored, and those passed over because their equal is gone or has changed."""
     present = rows.existing(conn, [row["id"] for row in record.rows])
-    restored = skipped = 0
-    for difference in sorted(record.rows, key=lambda row: int(row["id"])):
-        if difference["id"] in present:
-            continue
-        row = _rebuilt(conn.shape, record, difference, rows.fetch(conn, difference["_equal"]))
-        if row is None:
-            skipped += 1
-        else:
-            rows.put_back(conn, row)
-            restored += 1
-    return restored, skipped
+    absent = [difference for difference in record.rows if difference["id"] not in present]
+    rebuilt = (
+        _rebuilt(conn.shape, record, difference, rows.fetch(conn, difference["_equal"])) for difference in absent
+    )
+    restored = [row for row in rebuilt if row is not None]
+    rows.put_back(conn, restored)
+    return len(restored), len(absent) - len(restored)
 
 
 def _rebuilt(shape: Shape, record: Record, difference: Raw, equal: Raw | None) -> Raw | None:

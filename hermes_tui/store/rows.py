@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from hermes_tui.store.link import Connection
@@ -11,6 +11,7 @@ from hermes_tui.store.shape import quoted
 Raw = dict[str, Any]  # TEXT as bytearray; see Connection.raw
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
+_ROWS_PER_INSERT = 25  # FTS5 writes a segment for each statement, and then spends our write lock on merging them
 
 
 def listed(values: Iterable[object]) -> str:
@@ -46,12 +47,18 @@ def update(conn: Connection, table: str, row_id: object, values: Mapping[str, ob
         conn.execute(f"UPDATE {quoted(table)} SET {changes} WHERE id = ?", [*values.values(), row_id])
 
 
-def put_back(conn: Connection, row: Raw) -> None:
-    """Insert a message under its own id. Hermes's triggers fill two columns when NULL; that is undone."""
-    row = {column: value for column, value in row.items() if column in conn.shape.message_columns}
-    insert(conn, "messages", row)
-    filled = [column for column in ("display_order", "message_uid") if row.get(column, 0) is None]
-    update(conn, "messages", row["id"], dict.fromkeys(filled))
+def put_back(conn: Connection, messages: Sequence[Raw]) -> None:
+    """Insert messages under their own ids. Hermes's triggers fill two columns when NULL; that is undone."""
+    ordered = sorted(messages, key=lambda row: int(row["id"]))
+    for start in range(0, len(ordered), _ROWS_PER_INSERT):
+        some = ordered[start : start + _ROWS_PER_INSERT]
+        columns = [column for column in some[0] if column in conn.shape.message_columns]
+        slots = ", ".join(f"({', '.join(_slot(row[column]) for column in columns)})" for row in some)
+        values = [row[column] for row in some for column in columns]
+        conn.execute(f"INSERT INTO messages ({', '.join(map(quoted, columns))}) VALUES {slots}", values)
+        for row in some:
+            filled = [c for c in ("display_order", "message_uid") if c in columns and row[c] is None]
+            update(conn, "messages", row["id"], dict.fromkeys(filled))
 
 
 def digest(row: Mapping[str, object], columns: Iterable[str]) -> str:

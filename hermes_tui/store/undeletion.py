@@ -60,7 +60,7 @@ class Undeleter:
                 raise InTheWayError("the session has been cleared or rewritten since")
             if not here:
                 self._insert_session(conn, record.key, session, zip(tables, rest, strict=False))
-                _put_back(conn, messages)
+                rows.put_back(conn, messages)
         self.loose |= relink(conn, family)
         return 0 if here else record.count
 
@@ -122,11 +122,6 @@ def _insert(conn: Connection, table: str, row: Raw) -> None:
 
 
 def _add_part(conn: Connection, record: Record) -> int:
-    _put_back(conn, record.rows)
+    rows.put_back(conn, record.rows)
     transcript.shift_counters(conn, record.key, *record.header["counters"])
     return record.count
-
-
-def _put_back(conn: Connection, messages: list[Raw]) -> None:
-    for row in sorted(messages, key=lambda row: int(row["id"])):
-        rows.put_back(conn, row)
