@@ -12,6 +12,7 @@ Raw = dict[str, Any]  # TEXT as bytearray; see Connection.raw
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 _ROWS_PER_INSERT = 25  # FTS5 writes a segment for each statement, and then spends our write lock on merging them
+_SMALL_BYTES = 500_000  # each shape of statement is cached with its values, so large rows go one by one
 
 
 def listed(values: Iterable[object]) -> str:
@@ -50,8 +51,9 @@ def update(conn: Connection, table: str, row_id: object, values: Mapping[str, ob
 def put_back(conn: Connection, messages: Sequence[Raw]) -> None:
     """Insert messages under their own ids. Hermes's triggers fill two columns when NULL; that is undone."""
     ordered = sorted(messages, key=lambda row: int(row["id"]))
-    for start in range(0, len(ordered), _ROWS_PER_INSERT):
-        some = ordered[start : start + _ROWS_PER_INSERT]
+    step = _ROWS_PER_INSERT if sum(map(size_of, ordered)) < _SMALL_BYTES else 1
+    for start in range(0, len(ordered), step):
+        some = ordered[start : start + step]
         columns = [column for column in some[0] if column in conn.shape.message_columns]
         slots = ", ".join(f"({', '.join(_slot(row[column]) for column in columns)})" for row in some)
         values = [row[column] for row in some for column in columns]
