@@ -37,9 +37,12 @@ def _slot(value: object) -> str:
     return "CAST(? AS TEXT)" if isinstance(value, bytearray) else "?"
 
 
-def insert(conn: Connection, table: str, row: Mapping[str, object]) -> int:
-    names, slots = ", ".join(map(quoted, row)), ", ".join(map(_slot, row.values()))
-    return conn.execute(f"INSERT INTO {quoted(table)} ({names}) VALUES ({slots})", [*row.values()]).lastrowid or 0
+def insert(conn: Connection, table: str, *rows: Mapping[str, object]) -> int:
+    """Rows with the same columns, in one statement. Returns the id of the last."""
+    columns = list(rows[0])
+    slots = ", ".join(f"({', '.join(_slot(row[column]) for column in columns)})" for row in rows)
+    statement = f"INSERT INTO {quoted(table)} ({', '.join(map(quoted, columns))}) VALUES {slots}"
+    return conn.execute(statement, [row[column] for row in rows for column in columns]).lastrowid or 0
 
 
 def update(conn: Connection, table: str, row_id: object, values: Mapping[str, object]) -> None:
@@ -50,17 +53,14 @@ def update(conn: Connection, table: str, row_id: object, values: Mapping[str, ob
 
 def put_back(conn: Connection, messages: Sequence[Raw]) -> None:
     """Insert messages under their own ids. Hermes's triggers fill two columns when NULL; that is undone."""
-    ordered = sorted(messages, key=lambda row: int(row["id"]))
+    known = ({c: value for c, value in row.items() if c in conn.shape.message_columns} for row in messages)
+    ordered = sorted(known, key=lambda row: int(row["id"]))
     step = _ROWS_PER_INSERT if sum(map(size_of, ordered)) < _SMALL_BYTES else 1
     for start in range(0, len(ordered), step):
-        some = ordered[start : start + step]
-        columns = [column for column in some[0] if column in conn.shape.message_columns]
-        slots = ", ".join(f"({', '.join(_slot(row[column]) for column in columns)})" for row in some)
-        values = [row[column] for row in some for column in columns]
-        conn.execute(f"INSERT INTO messages ({', '.join(map(quoted, columns))}) VALUES {slots}", values)
-        for row in some:
-            filled = [c for c in ("display_order", "message_uid") if c in columns and row[c] is None]
-            update(conn, "messages", row["id"], dict.fromkeys(filled))
+        insert(conn, "messages", *ordered[start : start + step])
+    for row in ordered:
+        filled = [column for column in ("display_order", "message_uid") if row.get(column, 0) is None]
+        update(conn, "messages", row["id"], dict.fromkeys(filled))
 
 
 def digest(row: Mapping[str, object], columns: Iterable[str]) -> str:
