@@ -96,7 +96,8 @@ class Undo(Job):
             if self._info.job == "delete":
                 unfinished.forget(self.home)
                 await link.run(undeletion.allow_dangling)
-            await link.run(self._seal_deletions)
+            if self._info.job != "prune":  # its undo inserts no row
+                await link.run(self._seal_deletions)
             self.progress.begin("Restoring", len(self._waiting))
             await self.repeat(link, self._restore_some)
             await link.run(self._finish)
