@@ -12,10 +12,10 @@ from typing import TextIO
 from hermes_tui.errors import InputError, os_failure
 from hermes_tui.progress import Progress
 from hermes_tui.prune.tokens import calls_of
-from hermes_tui.store import history
-from hermes_tui.store.db import Store
-from hermes_tui.store.messages import Message
-from hermes_tui.store.sessions import Session
+from hermes_tui.store.reading import conversation
+from hermes_tui.store.session_db import Store
+from hermes_tui.store.tables.messages import Message
+from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import STRUCTURED, one_line, printable, readable
 from hermes_tui.units import format_time, usable_time
 
@@ -53,13 +53,13 @@ async def export(store: Store, sessions: Sequence[Session], format: str, out: Te
         for text in (text for message in page for text in render(session, message)):
             out.writelines(text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
 
-    async with store.connect() as link:
+    async with store.connect() as db:
         for session in sessions:
-            ids = await history.conversation_ids(link, session.id)
+            ids = await conversation.conversation_ids(db, session.id)
             progress.begin("Exporting", len(ids))
             if format == "md":
                 out.write(f"# {session.label}\n\n{session.byline}\n\n")
-            async for page in history.pages(link, ids):
+            async for page in conversation.pages(db, ids):
                 await asyncio.to_thread(write, session, page)
                 written += len(page)
                 progress.done += len(page)

@@ -8,10 +8,11 @@ from hermes_tui.progress import Progress
 from hermes_tui.prune.context import Settings
 from hermes_tui.prune.entries import Describer, Entry
 from hermes_tui.prune.replay import Outcome, replay
-from hermes_tui.store import history, sessions
-from hermes_tui.store.db import Store
-from hermes_tui.store.scan import take_census
-from hermes_tui.store.sessions import Session
+from hermes_tui.store.reading import conversation
+from hermes_tui.store.session_db import Store
+from hermes_tui.store.sizes.scan import take_census
+from hermes_tui.store.tables import sessions
+from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import counted, format_bytes, format_tokens
 
 SESSIONS_REPLAYED = 8
@@ -33,17 +34,17 @@ class Sample:
         """The named sessions, or else the longest, which are the ones that a prune acts on."""
         chosen = await store.find(names)
         conversations = []
-        async with store.connect() as link:
+        async with store.connect() as db:
             if not chosen:
-                census = await take_census(link)
+                census = await take_census(db)
                 longest = heapq.nlargest(SESSIONS_REPLAYED, census, key=lambda session_id: census[session_id].rows)
-                found = await link.run(sessions.by_id, longest)
+                found = await db.run(sessions.by_id, longest)
                 chosen = [found[session_id] for session_id in longest if session_id in found]
             progress.begin("Reading sessions", len(chosen))
             for session in chosen:
                 describe, entries = Describer(), list[Entry]()
-                ids = await history.conversation_ids(link, session.id)
-                async for page in history.pages(link, ids[:MESSAGES_REPLAYED]):
+                ids = await conversation.conversation_ids(db, session.id)
+                async for page in conversation.pages(db, ids[:MESSAGES_REPLAYED]):
                     await asyncio.to_thread(entries.extend, map(describe, page))
                 conversations.append(entries)
                 progress.done += 1

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from hermes_tui.demo.build import build_demo
-from tests.driving import browsing
+from tests.support.driving import browsing
 
 # Name, terminal size, theme, and the keys that lead there.
 SHOTS = [

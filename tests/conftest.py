@@ -6,7 +6,7 @@ import pytest
 
 from hermes_tui.demo.build import build_demo
 from hermes_tui.home.locate import Home
-from tests.building import bloat, new_home
+from tests.support.building import bloat, new_home
 
 
 @pytest.fixture(autouse=True)

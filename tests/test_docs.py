@@ -8,7 +8,7 @@ import click
 import pytest
 
 from hermes_tui.cli import main
-from tests.running import ask, output
+from tests.support.running import ask, output
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

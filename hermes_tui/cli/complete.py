@@ -9,7 +9,7 @@ import click
 from hermes_tui.cli.root import workspace
 from hermes_tui.errors import HermesTuiError
 from hermes_tui.home.settings import DEFAULTS
-from hermes_tui.store import sessions
+from hermes_tui.store.tables import sessions
 
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
@@ -37,6 +37,6 @@ def config_keys(_ctx: click.Context, _typed: str) -> list[str]:
 
 @_completer
 def undo_names(ctx: click.Context, _typed: str) -> list[str]:
-    from hermes_tui.jobs.undo_files import undo_files
+    from hermes_tui.jobs.undo.undo_files import undo_files
 
     return [info.name for info in undo_files(workspace(ctx))]

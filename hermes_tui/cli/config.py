@@ -7,9 +7,9 @@ from hermes_tui.cli.output import emit_json, paragraph, say, table, wait_for, wa
 from hermes_tui.cli.root import json_option, main, workspace
 from hermes_tui.errors import InputError
 from hermes_tui.home import settings
-from hermes_tui.jobs.workspace import Workspace
 from hermes_tui.progress import Progress
 from hermes_tui.units import parse_count
+from hermes_tui.workspace import Workspace
 
 
 class Count(click.ParamType[int]):
@@ -95,7 +95,7 @@ def tune(names: tuple[str, ...], as_json: bool, **tried: int | None) -> None:
     Without ids, the eight longest sessions are replayed. Nothing is saved.
     """
     from hermes_tui import tuning
-    from hermes_tui.jobs.prune import prune_settings
+    from hermes_tui.jobs.sessions.prune import prune_settings
 
     opened, progress = workspace(), Progress()
     loaded = wait_for(opened.config())

@@ -8,7 +8,7 @@ from hermes_tui.cli.output import emit_json, paragraph, say, table, wait_for
 from hermes_tui.cli.root import json_option, main, workspace
 from hermes_tui.errors import HermesTuiError, InputError
 from hermes_tui.progress import Progress
-from hermes_tui.store.upkeep import stored_bytes
+from hermes_tui.store.sqlite.vacuum import stored_bytes
 from hermes_tui.units import format_bytes, parse_size
 
 if TYPE_CHECKING:

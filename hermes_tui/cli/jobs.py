@@ -5,22 +5,22 @@ from typing import TYPE_CHECKING
 import click
 
 from hermes_tui.cli import complete
-from hermes_tui.cli.carry_out import job_command, no_undo, no_vacuum, some_ids
 from hermes_tui.cli.config import Count
+from hermes_tui.cli.job_command import job_command, no_undo, no_vacuum, some_ids
 from hermes_tui.cli.output import emit_json, say, wait_for
 from hermes_tui.cli.root import json_option, main, sessions, workspace
-from hermes_tui.jobs.reports import Options
+from hermes_tui.jobs.engine.reports import Options
 from hermes_tui.progress import Progress
 
 if TYPE_CHECKING:
-    from hermes_tui.jobs.base import Job
+    from hermes_tui.jobs.engine.job import Job
 
 
 @sessions.command()
 @job_command
 def optimize(options: Options) -> "Job":
     """Merge the search indexes, VACUUM and empty the WAL. Deletes no row."""
-    from hermes_tui.jobs.optimize import Optimize
+    from hermes_tui.jobs.shrink.optimize import Optimize
 
     return Optimize(workspace(), options)
 
@@ -30,7 +30,7 @@ def optimize(options: Options) -> "Job":
 @no_vacuum
 def optimize_storage(options: Options) -> "Job":
     """Move an old search index to the compact layout. Deletes no row."""
-    from hermes_tui.jobs.optimize_storage import OptimizeStorage
+    from hermes_tui.jobs.shrink.optimize_storage import OptimizeStorage
 
     return OptimizeStorage(workspace(), options)
 
@@ -42,7 +42,7 @@ def optimize_storage(options: Options) -> "Job":
 @no_vacuum
 def reclaim(options: Options, names: tuple[str, ...]) -> "Job":
     """Delete redundant copies and return their space. Loses no message."""
-    from hermes_tui.jobs.reclaim import Reclaim
+    from hermes_tui.jobs.shrink.reclaim import Reclaim
 
     return Reclaim(workspace(), names, options)
 
@@ -53,7 +53,7 @@ def reclaim(options: Options, names: tuple[str, ...]) -> "Job":
 @no_undo
 def clean_up(options: Options, with_index: bool) -> "Job":
     """Run the lossless jobs that are worth running, with one VACUUM."""
-    from hermes_tui.jobs.clean_up import CleanUp
+    from hermes_tui.jobs.shrink.clean_up import CleanUp
 
     return CleanUp(workspace(), options, with_index=with_index)
 
@@ -62,7 +62,7 @@ def clean_up(options: Options, with_index: bool) -> "Job":
 @json_option
 def recover(as_json: bool) -> None:
     """Roll back a write that a killed program left half done."""
-    from hermes_tui.jobs.base import recover_journal
+    from hermes_tui.jobs.engine.job import recover_journal
 
     recovered = wait_for(recover_journal(workspace()), Progress("Rolling back"))
     if as_json:
@@ -82,6 +82,6 @@ def prune(options: Options, names: tuple[str, ...], **thresholds: int | None) ->
 
     This shrinks the model's context, not the file. It runs now, whatever the trigger and the rearm mark say.
     """
-    from hermes_tui.jobs.prune import PruneSessions
+    from hermes_tui.jobs.sessions.prune import PruneSessions
 
     return PruneSessions(workspace(), names, options, thresholds)

@@ -12,22 +12,22 @@ from hermes_tui.cli import complete
 from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, wait_for
 from hermes_tui.cli.root import json_option, sessions, workspace
 from hermes_tui.progress import Progress
-from hermes_tui.store import upkeep
-from hermes_tui.store.sessions import Session
-from hermes_tui.store.shape import State
-from hermes_tui.store.usage import Usage
+from hermes_tui.store.features import State
+from hermes_tui.store.sizes.usage import Usage
+from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import clip, one_line
 from hermes_tui.units import counted, format_age, format_bytes, iso_time
 
 if TYPE_CHECKING:
-    from hermes_tui.store.scan import Scan
+    from hermes_tui.store.sizes.scan import Scan
 
 STATES = {state.label: state for state in State}
 _PLAIN_HITS = 50
 
 
 def _measure(*, previews: bool) -> tuple[list[Session], "Scan"]:
-    from hermes_tui.store.scan import Scan, together
+    from hermes_tui.store.sizes.scan import Scan, together
 
     store = workspace().store
     scan = Scan(store.path)
@@ -62,7 +62,7 @@ def stats(as_json: bool) -> None:
     """Count sessions, rows and bytes."""
     found, scan = _measure(previews=False)
     sources = dict(Counter(session.source for session in found).most_common())
-    size, wal = (upkeep.file_bytes(scan.path, suffix) for suffix in ("", "-wal"))
+    size, wal = (vacuum.file_bytes(scan.path, suffix) for suffix in ("", "-wal"))
     if as_json:
         usage = scan.total().as_json()
         emit_json({"file_bytes": size, "wal_bytes": wal, "sessions": len(found), "sources": sources, "usage": usage})
@@ -115,7 +115,7 @@ def search(
     as_json: bool,
 ) -> None:
     """Find messages, newest first. The query is plain text; quotes keep a phrase together."""
-    from hermes_tui.store.search import Query, Search
+    from hermes_tui.store.reading.search import Query, Search
 
     store = workspace().store
     session_id = wait_for(store.find([session]))[0].id if session else None
@@ -125,7 +125,7 @@ def search(
 
     async def stream() -> int:
         count = 0
-        async with store.connect() as link, aclosing(finder.hits(link)) as pages:
+        async with store.connect() as db, aclosing(finder.hits(db)) as pages:
             async for page in pages:
                 hits = page[: most - count]
                 count += len(page)
@@ -163,7 +163,7 @@ def search(
 def export(names: tuple[str, ...], kind: str | None, output: Path | None, chain: bool, as_json: bool) -> None:
     """Write conversations out, without copies and with pruned results in full."""
     from hermes_tui.export import export, new_file
-    from hermes_tui.store.lineage import Lineage
+    from hermes_tui.store.tables.lineage import Lineage
 
     store = workspace().store
     chosen = wait_for(store.find(names))

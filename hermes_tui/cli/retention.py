@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hermes_tui.cli.carry_out import Command, job_command, no_undo, no_vacuum, show_items, show_skips, some_ids
+from hermes_tui.cli.job_command import Command, job_command, no_undo, no_vacuum, show_items, show_skips, some_ids
 from hermes_tui.cli.output import emit_json, paragraph, say, wait_for
 from hermes_tui.cli.root import json_option, sessions, workspace
 from hermes_tui.errors import InputError
-from hermes_tui.jobs.reports import Options
-from hermes_tui.jobs.selection import FILTERS, Selection
+from hermes_tui.jobs.engine.reports import Options
+from hermes_tui.jobs.sessions.selection import FILTERS, Selection
 from hermes_tui.progress import Progress
 
 if TYPE_CHECKING:
-    from hermes_tui.jobs.base import Job
+    from hermes_tui.jobs.engine.job import Job
 
 
 def selecting(make_job: Callable[[Options, Selection], "Job"]) -> Command:
@@ -42,7 +42,7 @@ include_pinned = click.option("--include-pinned", is_flag=True, help="Do not ski
 @include_pinned
 def archive(options: Options, selection: Selection) -> "Job":
     """Hide sessions from Hermes's lists. Frees nothing."""
-    from hermes_tui.jobs.archive import Archive
+    from hermes_tui.jobs.sessions.archive import Archive
 
     return Archive(workspace(), selection, options)
 
@@ -52,7 +52,7 @@ def archive(options: Options, selection: Selection) -> "Job":
 @selecting
 def unarchive(options: Options, selection: Selection) -> "Job":
     """Show archived sessions in Hermes's lists again."""
-    from hermes_tui.jobs.archive import Unarchive
+    from hermes_tui.jobs.sessions.archive import Unarchive
 
     return Unarchive(workspace(), selection, options)
 
@@ -66,7 +66,7 @@ def unarchive(options: Options, selection: Selection) -> "Job":
 @no_vacuum
 def delete(options: Options, selection: Selection) -> "Job":
     """Delete sessions by id or by filter, keeping them in an undo file."""
-    from hermes_tui.jobs.delete import Delete
+    from hermes_tui.jobs.sessions.delete import Delete
 
     return Delete(workspace(), selection, options)
 
@@ -85,8 +85,8 @@ def no_such_prune(anything: tuple[str, ...]) -> None:
 @json_option
 def retention(as_json: bool) -> None:
     """Show whether Hermes's own auto-prune is on, and what it would delete."""
-    from hermes_tui.jobs.retention import Retention
-    from hermes_tui.store.space import Space
+    from hermes_tui.jobs.sessions.retention import Retention
+    from hermes_tui.store.sizes.space import Space
 
     opened, progress = workspace(), Progress()
     found = Retention.of(

@@ -12,8 +12,8 @@ import click
 from hermes_tui import __version__
 from hermes_tui.errors import HermesTuiError, os_failure
 from hermes_tui.home.locate import Home, find_home
-from hermes_tui.jobs.workspace import Workspace
 from hermes_tui.text import printable
+from hermes_tui.workspace import Workspace
 
 EXAMPLES = """\b
 Examples:

@@ -10,9 +10,9 @@ from hermes_tui.cli.reading import STATES, session_entry, show_usage
 from hermes_tui.cli.root import json_option, sessions, workspace
 from hermes_tui.errors import InputError
 from hermes_tui.progress import Progress
-from hermes_tui.store.sessions import Session
-from hermes_tui.store.shape import State
-from hermes_tui.store.usage import Usage
+from hermes_tui.store.features import State
+from hermes_tui.store.sizes.usage import Usage
+from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import clip
 from hermes_tui.units import format_bytes, iso_time
 
@@ -35,7 +35,7 @@ def show(name: str, state: str | None, unfold: bool, generations: bool, row_id: 
 
 
 async def _show_body(session: Session, row_id: int, as_json: bool) -> None:
-    from hermes_tui.store import browse
+    from hermes_tui.store.reading import browse
 
     store = workspace().store
     if await store.read(browse.session_of, row_id) != session.id:
@@ -51,15 +51,15 @@ async def _show_body(session: Session, row_id: int, as_json: bool) -> None:
 async def _show_rows(
     session: Session, state: State | None, folded: bool, generations: bool, as_json: bool, progress: Progress
 ) -> None:
-    from hermes_tui.store import browse, history
-    from hermes_tui.store.ledger import read_ledger
-    from hermes_tui.store.scan import counts_of
+    from hermes_tui.store.copies.copy_map import map_copies
+    from hermes_tui.store.reading import browse, conversation
+    from hermes_tui.store.sizes.scan import counts_of
 
     opened = workspace()
-    async with opened.store.connect() as link:
-        ledger = await read_ledger(link, session.id)
-        commits = await link.run(history.generations, ledger) if generations else []
-    usage = Usage.of(counts_of(ledger))
+    async with opened.store.connect() as db:
+        copy_map = await map_copies(db, session.id)
+        commits = await db.run(conversation.generations, copy_map) if generations else []
+    usage = Usage.of(counts_of(copy_map))
     warning = usage.resume_warning(await opened.resume_limit())
     progress.begin("")
     entry = session_entry(session, usage.as_json()) | {"over_resume_limit": bool(warning)}
@@ -72,15 +72,15 @@ async def _show_rows(
     if generations and as_json:
         emit_json(entry | {"generations": [vars(c) | {"written_at": iso_time(c.written_at)} for c in commits]})
     elif generations:
-        table([history.GENERATION_HEADINGS, *(commit.cells() for commit in commits)], "<<>>>")
+        table([conversation.GENERATION_HEADINGS, *(commit.cells() for commit in commits)], "<<>>>")
     else:
-        lines = browse.lines(ledger, state, folded=folded)
+        lines = browse.lines(copy_map, state, folded=folded)
         array = JsonArray()
         say(json.dumps(entry)[:-1] + ', "rows":' if as_json else _line("Row", "State", "Role", "Size", "", "Text"))
         for start in range(0, len(lines.ids), 1000):
             ids = lines.ids[start : start + 1000]
-            async with opened.store.connect() as link:  # not held while a pager keeps us waiting
-                heads = await browse.heads(link, ids)
+            async with opened.store.connect() as db:  # not held while a pager keeps us waiting
+                heads = await browse.heads(db, ids)
             page = [(heads[i], lines.copies[at] if folded else 1) for at, i in enumerate(ids, start) if i in heads]
             if as_json:
                 array.extend(

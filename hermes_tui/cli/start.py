@@ -10,8 +10,8 @@ from hermes_tui.cli.output import emit_json, say, wait_for
 from hermes_tui.cli.root import json_option, main, names_a_store, workspace
 from hermes_tui.errors import RefusedError
 from hermes_tui.home.locate import Home
-from hermes_tui.jobs.workspace import Workspace
 from hermes_tui.progress import Progress
+from hermes_tui.workspace import Workspace
 
 
 def browse() -> None:
@@ -20,7 +20,7 @@ def browse() -> None:
         _open_demo(f"No Hermes store was found at {opened.home.store}, so this is a synthetic demo.")
         return
     if not opened.home.store.is_file() or not sys.stdout.isatty():
-        wait_for(opened.store.shape())  # says why
+        wait_for(opened.store.features())  # says why
     _run_app(opened)
 
 

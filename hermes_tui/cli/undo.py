@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 import click
 
 from hermes_tui.cli import complete
-from hermes_tui.cli.carry_out import job_command
+from hermes_tui.cli.job_command import job_command
 from hermes_tui.cli.output import emit_json, say, table
 from hermes_tui.cli.root import main, workspace
-from hermes_tui.jobs.reports import Options
+from hermes_tui.jobs.engine.reports import Options
 from hermes_tui.units import format_bytes, format_time, iso_time
 
 if TYPE_CHECKING:
-    from hermes_tui.jobs.base import Job
+    from hermes_tui.jobs.engine.job import Job
 
 
 @main.command()
@@ -29,10 +29,10 @@ if TYPE_CHECKING:
 )
 def undo(options: Options, name: str | None, listing: bool, discard: bool, into: Path | None) -> "Job | None":
     """Take back a reclaim, delete or prune: the newest, or NAME."""
-    from hermes_tui.jobs.discard import Discard
-    from hermes_tui.jobs.undo import Undo
-    from hermes_tui.jobs.undo_files import undo_files
-    from hermes_tui.jobs.unpack import Unpack
+    from hermes_tui.jobs.undo.discard import Discard
+    from hermes_tui.jobs.undo.undo import Undo
+    from hermes_tui.jobs.undo.undo_files import undo_files
+    from hermes_tui.jobs.undo.unpack import Unpack
 
     if listing + discard + bool(into) > 1:
         raise click.UsageError("Give only one of --list, --discard and --into.")

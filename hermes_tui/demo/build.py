@@ -10,8 +10,8 @@ from hermes_tui.demo.script import JOBS, TOPICS, Script, Topic
 from hermes_tui.errors import InputError
 from hermes_tui.home.locate import Home
 from hermes_tui.prune.context import REARM_KEY, Settings, pruned
-from hermes_tui.store import transcript
-from hermes_tui.store.db import Store
+from hermes_tui.store.session_db import Store
+from hermes_tui.store.tables import transcript
 from hermes_tui.units import DAY
 
 _PRUNE = Settings(trigger=6000, min_result_chars=2000, min_reclaim_tokens=1000)

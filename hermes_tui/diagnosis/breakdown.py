@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hermes_tui.store.lineage import job_name, job_of
-from hermes_tui.store.sessions import Session
-from hermes_tui.store.shape import TRIGRAM_INDEX, WORD_INDEX
-from hermes_tui.store.space import Space
+from hermes_tui.store.features import TRIGRAM_INDEX, WORD_INDEX
+from hermes_tui.store.sizes.space import Space
+from hermes_tui.store.tables.lineage import job_name, job_of
+from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import one_line
 
 SHOWN = 10

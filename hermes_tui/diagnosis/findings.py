@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from hermes_tui.jobs.delete import families
-from hermes_tui.jobs.optimize_storage import OUTDATED
-from hermes_tui.jobs.selection import Selection
-from hermes_tui.store.activity import Activity
-from hermes_tui.store.shape import Layout
-from hermes_tui.store.space import Space
+from hermes_tui.jobs.sessions.delete import families
+from hermes_tui.jobs.sessions.selection import Selection
+from hermes_tui.jobs.shrink.optimize_storage import OUTDATED
+from hermes_tui.store.features import Layout
+from hermes_tui.store.sizes.space import Space
+from hermes_tui.store.tables.in_use import InUse
 from hermes_tui.units import counted, format_bytes
 
 SCHEDULED = Selection(filters={"source": "cron"})
@@ -78,7 +78,7 @@ def _content(space: Space, least: float) -> Iterator[Finding]:
     survey = space.survey
     runs = {session.id: survey.size(session.id) for session in space.sessions if session.source == "cron"}
     if runs and (size := space.gain(deleted=runs)) >= least:
-        ended, _ = families(SCHEDULED, space.sessions, space, Activity({}, store_is_held=False))
+        ended, _ = families(SCHEDULED, space.sessions, space, InUse({}, store_is_held=False))
         yield Finding(
             "scheduled_sessions",
             size,

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hermes_tui.store.survey import Survey
+from hermes_tui.store.sizes.survey import Survey
 from hermes_tui.units import DAY, format_bytes, iso_time
 
 RECENT_DAYS = 14

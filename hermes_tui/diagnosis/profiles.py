@@ -6,10 +6,10 @@ from dataclasses import replace
 from hermes_tui.diagnosis.report import Diagnosis, diagnose
 from hermes_tui.errors import HermesTuiError
 from hermes_tui.home.locate import Home
-from hermes_tui.jobs.workspace import Workspace
 from hermes_tui.progress import Progress
-from hermes_tui.store.upkeep import stored_bytes
+from hermes_tui.store.sqlite.vacuum import stored_bytes
 from hermes_tui.units import format_bytes
+from hermes_tui.workspace import Workspace
 
 HEADINGS = ("Profile", "Size", "Sessions", "Open", "Redundant", "Prune", "Largest finding")
 

@@ -11,13 +11,13 @@ from hermes_tui.diagnosis.growth import Growth
 from hermes_tui.errors import ConfigError
 from hermes_tui.home import settings
 from hermes_tui.home.files import side_files
-from hermes_tui.jobs.workspace import Workspace
 from hermes_tui.progress import Progress
-from hermes_tui.store import upkeep
-from hermes_tui.store.shape import Layout
-from hermes_tui.store.space import Space
-from hermes_tui.store.usage import Usage
+from hermes_tui.store.features import Layout
+from hermes_tui.store.sizes.space import Space
+from hermes_tui.store.sizes.usage import Usage
+from hermes_tui.store.sqlite import vacuum
 from hermes_tui.units import counted
+from hermes_tui.workspace import Workspace
 
 ESTIMATED = "This SQLite has no dbstat, so the sizes of the indexes are estimates."
 
@@ -102,8 +102,8 @@ async def diagnose(workspace: Workspace, progress: Progress) -> Diagnosis:
 
 def _conclude(workspace: Workspace, space: Space, trigger: int | None, limit: int, notes: list[str]) -> Diagnosis:
     path, survey = workspace.home.store, space.survey
-    file_bytes = upkeep.file_bytes(path)
-    beside = {"wal": upkeep.file_bytes(path, "-wal"), **side_files(workspace.home)}
+    file_bytes = vacuum.file_bytes(path)
+    beside = {"wal": vacuum.file_bytes(path, "-wal"), **side_files(workspace.home)}
     unresumable = {
         session_id: ((usage := survey.usage(session_id)).visible_rows, usage.visible_after_reclaim)
         for session_id in survey.over(limit)

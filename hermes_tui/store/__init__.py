@@ -1,1 +1,1 @@
-"""All SQL. A function here takes a `Connection` and runs on that connection's thread, as one step of a `Link`."""
+"""All SQL. A function here takes a `Connection` and runs on that connection's thread, as one step of a `Database`."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from hermes_tui.store import fts
-from hermes_tui.store.link import Connection
-from hermes_tui.store.shape import PAYLOAD
+from hermes_tui.store.features import PAYLOAD
+from hermes_tui.store.indexes import fts
+from hermes_tui.store.sqlite.connection import Connection
 
 SCHEMA_VERSION = 31
 

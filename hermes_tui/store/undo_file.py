@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hermes_tui.errors import StoreError
-from hermes_tui.store import faults
-from hermes_tui.store.rows import Raw
-from hermes_tui.store.usage import Tally
+from hermes_tui.store.sizes.usage import Tally
+from hermes_tui.store.sqlite import failures
+from hermes_tui.store.sqlite.rows import Raw
 from hermes_tui.text import parse_json
 
 FORMAT = 1
@@ -84,8 +84,8 @@ def _open(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def _failure(error: sqlite3.Error, path: Path) -> StoreError:
-    explained = faults.explain(error, path)
-    return StoreError(explained.message, "" if explained.hint == faults.REPAIR else explained.hint)
+    explained = failures.explain(error, path)
+    return StoreError(explained.message, "" if explained.hint == failures.REPAIR else explained.hint)
 
 
 class UndoWriter:

@@ -14,19 +14,19 @@ from textual.worker import get_current_worker
 
 from hermes_tui.errors import HermesTuiError, HotJournalError
 from hermes_tui.home.locate import Home
-from hermes_tui.jobs.workspace import Workspace
 from hermes_tui.text import printable
 from hermes_tui.ui.catalog import Catalog
-from hermes_tui.ui.tab import TABS, Tab
+from hermes_tui.ui.screens.base import TABS, Tab
 from hermes_tui.ui.workers import in_background
+from hermes_tui.workspace import Workspace
 
 if TYPE_CHECKING:
-    from hermes_tui.jobs.base import Job
+    from hermes_tui.jobs.engine.job import Job
 
 
 def _screen(tab: str) -> Screen[None]:
     """A tab's module is imported when it is first shown."""
-    screen: Screen[None] = getattr(import_module(f"hermes_tui.ui.{tab}"), f"{tab.capitalize()}Screen")()
+    screen: Screen[None] = getattr(import_module(f"hermes_tui.ui.screens.{tab}"), f"{tab.capitalize()}Screen")()
     return screen
 
 
@@ -96,7 +96,7 @@ class HermesApp(App[None]):
         await asyncio.gather(*(worker.wait() for worker in workers), return_exceptions=True)
 
     def start_job(self, job: "Job", then: Callable[[], None] = lambda: None) -> None:
-        from hermes_tui.ui.job_dialog import JobDialog
+        from hermes_tui.ui.dialogs.job import JobDialog
 
         def closed(ran: bool | None) -> None:
             if ran:
@@ -117,7 +117,7 @@ class HermesApp(App[None]):
 
     def action_reload(self) -> None:
         async def recover() -> None:
-            from hermes_tui.jobs.base import recover_journal
+            from hermes_tui.jobs.engine.job import recover_journal
 
             await recover_journal(self.workspace)
             self.reload(afresh=True)
@@ -128,17 +128,17 @@ class HermesApp(App[None]):
             self.reload(afresh=True)
 
     def action_undo(self) -> None:
-        from hermes_tui.jobs.undo import Undo
+        from hermes_tui.jobs.undo.undo import Undo
 
         self.start_job(Undo(self.workspace))
 
     def action_profiles(self) -> None:
-        from hermes_tui.ui.profiles import ProfilesDialog
+        from hermes_tui.ui.dialogs.profiles import ProfilesDialog
 
         self.push_screen(ProfilesDialog())
 
     def action_help(self) -> None:
-        from hermes_tui.ui.help import HelpDialog
+        from hermes_tui.ui.dialogs.help import HelpDialog
 
         self.push_screen(HelpDialog())
 
@@ -153,7 +153,7 @@ class HermesApp(App[None]):
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if isinstance(screen, Tab):
-            from hermes_tui.ui.maintain import CHORES
+            from hermes_tui.ui.screens.maintain import CHORES
 
             for tab in TABS:
                 yield SystemCommand(f"Go to {tab.capitalize()}", "", partial(self.action_tab, tab))

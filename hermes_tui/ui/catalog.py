@@ -7,11 +7,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from hermes_tui.errors import ConfigError, HermesTuiError, StoreBusyError, os_failure
-from hermes_tui.jobs.workspace import Workspace
-from hermes_tui.store import sessions, upkeep
-from hermes_tui.store.holders import Holders, find_holders
-from hermes_tui.store.scan import Scan, together
-from hermes_tui.store.sessions import Session
+from hermes_tui.store.sizes.scan import Scan, together
+from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.sqlite.holders import Holders, find_holders
+from hermes_tui.store.tables import sessions
+from hermes_tui.store.tables.sessions import Session
+from hermes_tui.workspace import Workspace
 
 if TYPE_CHECKING:
     from hermes_tui.home.config import Config
@@ -38,7 +39,7 @@ class Catalog:
     async def read_first_page(self) -> None:
         """Enough for the first screen, however large the store is."""
         with suppress(HermesTuiError, OSError):  # `follow` reports it
-            self.file_bytes = upkeep.stored_bytes(self.scan.path)
+            self.file_bytes = vacuum.stored_bytes(self.scan.path)
             self.sessions, _ = await self.workspace.store.read(sessions.page, sessions.NEWEST, _FIRST_PAGE)
 
     async def follow(self, *, afresh: bool) -> None:
@@ -47,7 +48,7 @@ class Catalog:
         self._mark = self._mark[:1]  # the inode alone: read again, but as the same file
         while True:
             began = time.monotonic()
-            mark = upkeep.change_mark(self.scan.path)
+            mark = vacuum.change_mark(self.scan.path)
             changed = mark != self._mark or isinstance(self.problem, StoreBusyError)
             await together(self._look_around(), *([self._update(mark)] if changed else []))
             # A store that is slow to read is read less often.
@@ -57,7 +58,7 @@ class Catalog:
         replaced = self._mark[:1] not in ((), mark[:1])
         self._mark = mark
         try:
-            self.file_bytes = upkeep.stored_bytes(self.scan.path)
+            self.file_bytes = vacuum.stored_bytes(self.scan.path)
             if self.measured and not replaced:
                 await together(self.scan.refresh(), self._read_sessions())
             else:
@@ -86,7 +87,7 @@ class Catalog:
 
     async def _look_around(self) -> None:
         holders = await asyncio.to_thread(find_holders, self.scan.path)
-        config_mark = upkeep.change_mark(self.workspace.home.config)
+        config_mark = vacuum.change_mark(self.workspace.home.config)
         if (holders, config_mark) != (self.holders, self._config_mark):
             self.holders, self._config_mark = holders, config_mark
             await self.read_config()

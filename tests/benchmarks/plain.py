@@ -4,7 +4,7 @@ import sqlite3
 import sys
 from pathlib import Path
 
-from tests.oracle import LARGE
+from tests.support.oracle import LARGE
 
 SIZE = " + ".join(f"ifnull(length(CAST({column} AS BLOB)), 0)" for column in LARGE.split())
 

@@ -11,7 +11,7 @@ from textual import events
 
 from hermes_tui.cli.root import tune_interpreter
 from hermes_tui.home.locate import Home
-from tests.driving import browsing
+from tests.support.driving import browsing
 
 
 async def _keys_during_a_scan(driver):

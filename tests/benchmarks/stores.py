@@ -11,9 +11,9 @@ from functools import cached_property
 
 from hermes_tui.demo.build import build_demo
 from hermes_tui.demo.script import TOPICS, Script
-from hermes_tui.store import transcript
-from hermes_tui.store.db import Store
-from tests.shapes import INDEXES, reshape
+from hermes_tui.store.session_db import Store
+from hermes_tui.store.tables import transcript
+from tests.support.shapes import INDEXES, reshape
 
 LONG_SESSION = "long"
 

@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from hermes_tui.store.db import Store
-from hermes_tui.store.search import Query, Search
+from hermes_tui.store.reading.search import Query, Search
+from hermes_tui.store.session_db import Store
 from hermes_tui.units import format_bytes
 from tests.benchmarks.stores import LONG_SESSION, add_conversation
 from tests.benchmarks.timing import Run, interrupted, medians, our_command, ours, probe, run, scratch_copy, warm
-from tests.building import sql
 from tests.interop.hermes import Hermes, may_write_beside
+from tests.support.building import sql
 
 MEMORY_TARGET = 250e6
 
@@ -99,7 +99,7 @@ class Suite:
     def search(self):
         async def first_hits(store, text):
             began = time.perf_counter()
-            async with Store(store).connect() as link, aclosing(Search(Query(text)).hits(link)) as pages:
+            async with Store(store).connect() as db, aclosing(Search(Query(text)).hits(db)) as pages:
                 await anext(pages, None)
                 return Run(time.perf_counter() - began)
 

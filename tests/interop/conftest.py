@@ -3,9 +3,9 @@ import random
 import pytest
 
 from hermes_tui.home.locate import Home
-from tests.building import talk
-from tests.histories import History
 from tests.interop.hermes import Hermes
+from tests.support.building import talk
+from tests.support.histories import History
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from hermes_tui.store.holders import has_wal_reset_fix
-from tests import oracle
-from tests.building import sql
+from hermes_tui.store.sqlite.holders import has_wal_reset_fix
+from tests.support import oracle
+from tests.support.building import sql
 
 PYTHONS = [path for path in os.environ.get("HERMES_PYTHONS", "").split(os.pathsep) if path]
 

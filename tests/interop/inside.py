@@ -50,7 +50,7 @@ class Agent:
 
         return hasattr(SessionDB, method)
 
-    # What tests.building.Writer does.
+    # What tests.support.building.Writer does.
 
     def create(self, session, source="cli"):
         self.db.create_session(session, source, model="synthetic/model", system_prompt="Be brief.")

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from tests import oracle
-from tests.building import sql
-from tests.histories import History
 from tests.interop.hermes import each_release, may_write_beside, views
-from tests.running import ask, job, refusal
+from tests.support import oracle
+from tests.support.building import sql
+from tests.support.histories import History
+from tests.support.running import ask, job, refusal
 
 ROUNDS = int(os.environ.get("SOAK_ROUNDS", "8"))
 
@@ -56,7 +56,17 @@ def _start_a_job(rng, home, sessions):
         ]
     )
     mishap, step = rng.choice(["kill", "cancel"]), rng.randint(1, rng.choice([60, 300, 3000]))
-    command = [sys.executable, "-m", "tests.mishap", mishap, str(step), "--home", home.folder, *arguments, "--yes"]
+    command = [
+        sys.executable,
+        "-m",
+        "tests.support.mishap",
+        mishap,
+        str(step),
+        "--home",
+        home.folder,
+        *arguments,
+        "--yes",
+    ]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True), arguments
 
 

@@ -7,11 +7,11 @@ import pytest
 from hermes_tui.prune.context import Settings, pruned
 from hermes_tui.prune.entries import Describer
 from hermes_tui.prune.replay import replay
-from tests import oracle
-from tests.building import LONG_AGO, tool_round, user
 from tests.interop.hermes import each_release
-from tests.running import job
-from tests.transcripts import random_settings, random_transcript
+from tests.support import oracle
+from tests.support.building import LONG_AGO, tool_round, user
+from tests.support.running import job
+from tests.support.transcripts import random_settings, random_transcript
 
 
 @each_release(since=(0, 22))

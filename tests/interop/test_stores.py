@@ -7,13 +7,13 @@ import random
 import pytest
 
 from hermes_tui.home.settings import TRIGGER
-from tests import oracle
-from tests.building import talk, user
-from tests.driving import browsing
-from tests.histories import History
+from tests.cli.test_config import FORMS
 from tests.interop.hermes import Hermes, command, each_release, may_write_beside, messages_of, views
-from tests.running import ask, job, output
-from tests.test_config import FORMS
+from tests.support import oracle
+from tests.support.building import talk, user
+from tests.support.driving import browsing
+from tests.support.histories import History
+from tests.support.running import ask, job, output
 
 
 @each_release()

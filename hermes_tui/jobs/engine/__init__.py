@@ -1,0 +1,1 @@
+"""What all jobs share. docs/adding-a-job.md shows how the parts fit."""

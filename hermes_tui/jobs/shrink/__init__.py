@@ -1,0 +1,1 @@
+"""Jobs that make the file smaller and keep every conversation."""

@@ -1,0 +1,1 @@
+"""Which rows are the same message, which of them can go, and removing those."""

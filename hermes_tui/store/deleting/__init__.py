@@ -1,0 +1,1 @@
+"""Deleting whole sessions, and putting them back."""

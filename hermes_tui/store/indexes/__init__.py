@@ -1,0 +1,1 @@
+"""The two full-text indexes."""

@@ -1,0 +1,193 @@
+"""The two full-text indexes: their compact layout, their upkeep, and the states in which we leave them alone."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from hermes_tui.errors import RefusedError
+from hermes_tui.store.features import CJK_INDEX, TRIGRAM_INDEX, WORD_INDEX, Layout, quoted
+from hermes_tui.store.sqlite import failures
+from hermes_tui.store.sqlite.connection import Connection
+
+TOOL_TEXT_INDEXED = 8192
+UNINDEXED_SOURCES = ("cron", "subagent")  # by the trigram index
+EVENTS = ("insert", "delete", "update")
+_HIGH_WATER, _PROGRESS = "fts_rebuild_high_water", "fts_rebuild_progress"
+
+
+def _words(row: str) -> dict[str, str]:
+    head = f"substr(ifnull({row}.content, ''), 1, {TOOL_TEXT_INDEXED})"
+    content = f"CASE {row}.role WHEN 'tool' THEN {head} ELSE {row}.content END"
+    return {"content": content, "tool_name": f"{row}.tool_name", "tool_calls": f"{row}.tool_calls"}
+
+
+def _spoken(row: str, delegate: str) -> str:
+    """Rows that a person exchanged with the agent: no tool output, scheduled runs or delegates."""
+    return f"""{row}.role != 'tool' AND (
+        SELECT owner.source NOT IN {UNINDEXED_SOURCES} AND ({delegate}) IS NULL
+        FROM sessions owner WHERE owner.id = {row}.session_id)"""
+
+
+@dataclass(frozen=True)
+class Index:
+    """One index of the compact layout. Its view and its triggers are made from the same two definitions."""
+
+    name: str
+    values: Callable[[str], dict[str, str]]
+    covers: Callable[[str], str]
+    options: str = ""
+
+    def statements(self) -> Iterator[str]:
+        columns = ", ".join(self.values("m"))
+        projected = ", ".join(f"{value} AS {column}" for column, value in self.values("m").items())
+        source = f"SELECT m.id AS id, m.role AS role, {projected} FROM messages m WHERE {self.covers('m')}"
+        yield f"CREATE VIEW {self.name}_src AS {source}"
+        yield (
+            f"CREATE VIRTUAL TABLE {self.name} USING fts5"
+            f"({columns}, content='{self.name}_src', content_rowid='id'{self.options})"
+        )
+        add = f"INSERT INTO {self.name}(rowid, {columns}) SELECT {self._entry('new')};"
+        remove = f"INSERT INTO {self.name}({self.name}, rowid, {columns}) SELECT 'delete', {self._entry('old')};"
+        watched = [*self.values("m"), "role"]
+        changed = " OR ".join(f"new.{column} IS NOT old.{column}" for column in watched)
+        for event, when, body in (
+            ("INSERT", _settled("new"), add),
+            ("DELETE", _settled("old"), remove),
+            (f"UPDATE OF {', '.join(watched)}", f"({changed}) AND {_settled('old')}", f"{remove} {add}"),
+        ):
+            name = f"{self.name}_{event[:6].lower()}"
+            yield f"CREATE TRIGGER {name} AFTER {event} ON messages WHEN {when} BEGIN {body} END"
+
+    def _entry(self, row: str) -> str:
+        return f"{row}.id, {', '.join(self.values(row).values())} WHERE {self.covers(row)}"
+
+
+def _settled(row: str) -> str:
+    """While Hermes rebuilds in chunks, it will come to the ids between its two markers by itself."""
+    done, goal = (f"ifnull((SELECT value + 0 FROM state_meta WHERE key = '{k}'), -1)" for k in (_PROGRESS, _HIGH_WATER))
+    return f"{row}.id NOT BETWEEN {done} + 1 AND {goal}"
+
+
+def _compact(conn: Connection) -> tuple[Index, Index]:
+    marked = "CASE WHEN json_valid(owner.model_config) THEN json_extract(owner.model_config, '$._delegate_from') END"
+    # The upgrade from 0.13 marks old delegates behind the index's back, so there the mark must not count.
+    covers = partial(_spoken, delegate=marked if conn.features.has_states else "NULL")
+    return (
+        Index(WORD_INDEX, _words, lambda row: "1"),
+        Index(
+            TRIGRAM_INDEX,
+            lambda row: {c: f"{row}.{c}" for c in ("content", "tool_name")},
+            covers,
+            ", tokenize='trigram'",
+        ),
+    )
+
+
+def marker(conn: Connection, key: str) -> object:
+    return (
+        conn.one("SELECT value FROM state_meta WHERE key = ?", (key,)) if "state_meta" in conn.features.schema else None
+    )
+
+
+def unfinished_work(conn: Connection) -> RefusedError | None:
+    """Why the indexes are Hermes's to finish, if they are."""
+    schema = conn.features.schema
+    if marker(conn, _HIGH_WATER) is not None or any(name.startswith("fts_v22_trash_") for name in schema):
+        return RefusedError(
+            "Hermes began an index migration and has not finished it.",
+            "Let it finish: run `hermes sessions optimize-storage`.",
+        )
+    triggers = [f"{index}_{event}" for index in conn.features.search_indexes for event in EVENTS]
+    if marker(conn, "fts_stale") is not None or not all(name in schema for name in triggers):
+        return RefusedError("The search index is out of date, and Hermes means to rebuild it.", "Start Hermes once.")
+    return None
+
+
+def check_writable(conn: Connection) -> None:
+    if any(f"{CJK_INDEX}_{event}" in conn.features.schema for event in EVENTS):
+        raise failures.cjk_refusal()
+
+
+def can_rebuild(conn: Connection) -> bool:
+    """An inline index would rebuild from its own copy of the text, deleted rows included."""
+    external = all("content_rowid" in conn.features.schema[index] for index in conn.features.search_indexes)
+    return external and conn.features.layout is not Layout.NONE and unfinished_work(conn) is None
+
+
+def _command(conn: Connection, index: str, command: str, argument: int | None = None) -> None:
+    conn.execute(f"INSERT INTO {index}({index}, rank) VALUES (?, ?)", (command, argument))
+
+
+def drop_triggers(conn: Connection, *others: str) -> list[str]:
+    """Returns the SQL that brings them back word for word. Use it in the same transaction."""
+    names = [*(f"{index}_{event}" for index in (WORD_INDEX, TRIGRAM_INDEX) for event in EVENTS), *others]
+    dropped = {name: sql for name, sql in conn.features.schema.items() if name in names}
+    for name in dropped:
+        conn.execute(f"DROP TRIGGER {quoted(name)}")
+    conn.forget_features()
+    return list(dropped.values())
+
+
+def run_all(conn: Connection, statements: list[str]) -> None:
+    for statement in statements:
+        conn.execute(statement)
+    conn.forget_features()
+
+
+def rebuild(conn: Connection, index: str) -> None:
+    # Fewer, larger segments, merged once at the end instead of over and over.
+    with _tuned(conn, index, "hashsize", 32 << 20, default=1 << 20), _tuned(conn, index, "automerge", 0, default=4):
+        _command(conn, index, "rebuild")
+
+
+@contextmanager
+def _tuned(conn: Connection, index: str, option: str, value: int, default: int) -> Iterator[None]:
+    """FTS5 stores its options in the file, so they are put back. After an error, the rollback does that."""
+    before = conn.one(f"SELECT v FROM {index}_config WHERE k = ?", (option,))
+    _command(conn, index, option, value)
+    yield
+    _command(conn, index, option, default if before is None else before)
+    if before is None:
+        try:
+            conn.execute(f"DELETE FROM {index}_config WHERE k = ?", (option,))
+        except sqlite3.OperationalError as error:
+            if "may not be modified" not in str(error):  # a defensive SQLite build keeps the row, at its default
+                raise
+
+
+def merge_fully(conn: Connection, index: str) -> None:
+    with conn.transaction():
+        _command(conn, index, "optimize")
+
+
+def merge_a_little(conn: Connection, index: str, *, first: bool) -> bool:
+    """One short step of a full merge; False once there is nothing left to do."""
+    with conn.transaction():
+        before = conn.total_changes
+        _command(conn, index, "merge", -200 if first else 200)
+        return conn.total_changes - before >= 2
+
+
+def seal_deletions(conn: Connection) -> None:
+    """Begin a full merge, so that a row put back under its old id never meets its own delete marker in a partial one.
+
+    A newer SQLite forgets the marker in such a merge. An older one then takes the next delete of that id to cancel
+    the only insert, and the first entry comes back as a ghost. Hermes and we may run on one of each.
+    """
+    for index in conn.features.search_indexes:
+        merge_a_little(conn, index, first=True)
+
+
+def install_compact(conn: Connection) -> None:
+    """Swap in empty indexes of the compact layout. Rebuild them in the same transaction."""
+    drop_triggers(conn)
+    indexes = _compact(conn)
+    for index in indexes:
+        conn.execute(f"DROP TABLE IF EXISTS {index.name}")
+        conn.execute(f"DROP VIEW IF EXISTS {index.name}_src")
+    conn.execute("CREATE TABLE IF NOT EXISTS state_meta (key TEXT PRIMARY KEY, value TEXT)")
+    conn.execute("DELETE FROM state_meta WHERE key IN ('fts_optimize_available', 'fts_tool_full_content_high_water')")
+    conn.execute("REPLACE INTO state_meta (key, value) VALUES ('fts_storage_version', '3')")
+    run_all(conn, [statement for index in indexes for statement in index.statements()])

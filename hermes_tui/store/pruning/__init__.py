@@ -1,0 +1,1 @@
+"""Storing a prune in place."""

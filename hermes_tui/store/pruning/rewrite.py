@@ -1,0 +1,113 @@
+"""Prune in place: a changed row keeps its id and its slot, and one twin keeps its full text."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from hermes_tui.errors import PruneRowStaleError, PruneRowUnresolvedError
+from hermes_tui.store.features import DISPLAY, PLAIN_KEY, alike
+from hermes_tui.store.indexes import trigrams
+from hermes_tui.store.pruning.resolve import Held, prove_prefix, resolve
+from hermes_tui.store.sqlite import rows
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.rows import Raw
+from hermes_tui.store.tables import sessions, transcript
+from hermes_tui.store.tables.messages import as_model_only, display_identity, is_model_only
+
+DISPLAY_DELETE_TRIGGER = "messages_display_identity_delete"
+
+log = logging.getLogger("hermes_tui")
+
+
+@dataclass(frozen=True)
+class PruneCommit:
+    """How `commit_prune` stored a prune."""
+
+    path: Literal["in_place", "archive_and_compact"]
+    rows: int  # rewritten in place, or live after the fallback
+
+    @property
+    def in_place(self) -> bool:
+        return self.path == "in_place"
+
+
+def rewrite_pruned_rows(
+    conn: Connection, session_id: str, changes: Sequence[tuple[Held, Held]], patch: dict[str, Any] | None
+) -> int:
+    with conn.transaction():
+        transcript.require_states(conn)
+        sessions.model_config(conn, session_id)
+        edits = resolve(conn, session_id, changes)
+        for row_id, columns in edits.items():
+            rewrite_row(conn, rows.fetch(conn, row_id) or {}, columns)
+        sessions.patch_model_config(conn, session_id, patch)
+        return len(edits)
+
+
+def commit_prune(
+    conn: Connection, session_id: str, held: Sequence[Held], pruned: Sequence[Held], patch: dict[str, Any] | None
+) -> PruneCommit:
+    try:
+        with conn.transaction():
+            transcript.require_states(conn)
+            try:
+                if len(held) != len(pruned):
+                    raise PruneRowUnresolvedError("The prune changed the number of messages.")
+                changes = [pair for pair in zip(held, pruned, strict=True) if pair[0] != pair[1]]
+                return PruneCommit("in_place", rewrite_pruned_rows(conn, session_id, changes, patch))
+            except PruneRowStaleError:
+                raise
+            except PruneRowUnresolvedError as error:
+                log.info("Session %r: falling back to archive_and_compact. %s", session_id, error.message)
+            watermark = prove_prefix(conn, session_id, held)
+            live = transcript.archive_and_compact(conn, session_id, pruned, watermark, patch)
+            return PruneCommit("archive_and_compact", live)
+    except PruneRowStaleError as error:
+        log.warning("Session %r: the prune is stale, so nothing was written. %s", session_id, error.message)
+        raise
+
+
+def rewrite_row(conn: Connection, row: Raw, columns: Raw) -> int:
+    """Returns the id of the twin."""
+    features = conn.features
+    twin = {**row, "id": None, "active": 0, "compacted": 1}
+    if "display_metadata" in features.message_columns:
+        # Unflagged, the twin would turn up as the last message of the history.
+        twin["display_metadata"] = as_model_only(row["display_metadata"])
+        if not columns.keys().isdisjoint(PLAIN_KEY) and (is_model_only(row) or _has_shown_copy(conn, row["id"])):
+            # That copy keeps the message's place, so the stub would turn up at the end instead.
+            columns = columns | {"display_metadata": as_model_only((row | columns)["display_metadata"])}
+    twin_id = rows.insert(conn, "messages", twin)
+    indexed = row.get("display_identity") is not None
+    overwrite(conn, row, columns, display_identity(features, row | columns) if indexed else None)
+    return twin_id
+
+
+def _has_shown_copy(conn: Connection, row_id: int) -> bool:
+    features = conn.features
+    query = f"""
+        SELECT 1 FROM messages own CROSS JOIN messages m {features.by_time}
+        WHERE own.id = ? AND m.session_id = own.session_id AND m.timestamp = own.timestamp AND m.id <> own.id
+          AND {features.state()} = 1 AND {alike(PLAIN_KEY, "m", "own")} AND NOT {features.model_only()} LIMIT 1"""
+    return conn.one(query, (row_id,)) is not None
+
+
+def overwrite(conn: Connection, row: Raw, columns: Raw, identity: bytes | None) -> None:
+    """Change a row under its own id, keeping its display slot and those of its peers."""
+    if not conn.features.has_display_index:
+        rows.update(conn, "messages", row["id"], columns)
+        return
+    # Hermes's trigger clears the display columns of every row with the old identity. With none, it finds no peers.
+    rows.update(conn, "messages", row["id"], {"display_identity": None})
+    rows.update(conn, "messages", row["id"], columns)
+    rows.update(conn, "messages", row["id"], dict(zip(DISPLAY, (identity, row["display_order"]), strict=True)))
+
+
+def delete_quietly(conn: Connection, ids: Sequence[int]) -> None:
+    """Delete rows without letting Hermes's trigger move the slots of their peers."""
+    chosen = (rows.listed(ids),)
+    trigrams.prepare_removal(conn, ids)
+    if DISPLAY_DELETE_TRIGGER in conn.features.schema:
+        conn.execute(f"UPDATE messages SET display_identity = NULL WHERE id {rows.IN_LIST}", chosen)
+    conn.execute(f"DELETE FROM messages WHERE id {rows.IN_LIST}", chosen)

@@ -1,0 +1,1 @@
+"""Reading for people: rows, conversations and search."""

@@ -1,0 +1,182 @@
+"""Find messages. Whatever is typed is text: nothing in it is search syntax."""
+
+import re
+import time
+import unicodedata
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from hermes_tui.errors import InputError
+from hermes_tui.progress import Progress
+from hermes_tui.store.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, State
+from hermes_tui.store.indexes import fts
+from hermes_tui.store.sqlite.connection import Connection, Database
+from hermes_tui.text import CJK, one_line, readable
+
+MAX_QUERY = 1000
+_SNIPPET_BEFORE, _SNIPPET_LENGTH = 30, 200
+_TERM = re.compile(r'"([^"]+)"(?!\S)|(\S+)')
+_ESCAPE = re.compile(r'\\(?:(["\\])|[nrt])')
+_INDEXED = ("content", "tool_calls", "tool_name")
+# One character for one, so that offsets hold. The word index ignores accents too.
+_UNACCENT = {code: unicodedata.normalize("NFD", chr(code))[0] for code in (*range(0xC0, 0x250), *range(0x1E00, 0x1F00))}
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    session_id: str | None = None
+    role: str | None = None
+    state: State | None = None  # None for live and archived
+    scan: bool = False  # read every row instead of asking the index
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    session_id: str
+    row_id: int
+    state: State
+    role: str
+    snippet: str
+
+
+class _Way(NamedTuple):
+    note: str
+    indexes: tuple[str | None, ...]  # None reads every row
+    joiner: str = "AND"
+
+
+_SCAN = _Way("Every row was read.", (None,))
+_SOME_WORDS = "No message has all the words; these have some."
+
+
+def terms_of(text: str) -> list[str]:
+    """Words, and "quoted phrases"."""
+    if len(text) > MAX_QUERY:
+        raise InputError(f"The query has {len(text):,} characters.", f"The limit is {MAX_QUERY:,}.")
+    text = text.replace("\x00", " ").encode("utf-8", "replace").decode()
+    return list(dict.fromkeys(term for pair in _TERM.findall(text) if (term := "".join(pair).strip())))
+
+
+def fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    return text.replace("İ", "i").lower().translate(_UNACCENT)
+
+
+def spans(text: str, terms: Iterable[str]) -> Iterable[tuple[int, int]]:
+    """Where the terms, or failing that their words, stand in `text`."""
+    folded, wanted = fold(text), [fold(term) for term in terms]
+    wanted = [term for term in wanted if term in folded] or [w for term in wanted for w in re.findall(r"[^\W_]+", term)]
+    return (match.span() for match in re.finditer("|".join(map(re.escape, wanted)), folded)) if wanted else ()
+
+
+class Search:
+    def __init__(self, query: Query, progress: Progress | None = None) -> None:
+        self.query = query
+        self.terms = terms_of(query.text)
+        self.note = ""  # how the hits were found, where that is not plain
+        self.progress = progress or Progress()
+        self._seen: set[int] = set()
+
+    async def hits(self, db: Database) -> AsyncGenerator[list[Hit], None]:
+        """Newest first, one per message. Each way of looking is tried only if the stricter one before found nothing."""
+        if not self.terms:
+            return
+        indexes = await db.run(lambda conn: [] if fts.unfinished_work(conn) else conn.features.search_indexes)
+        for way in self._ways(indexes):
+            self.note = way.note
+            for index in way.indexes:
+                async for page in self._run(db, index, way.joiner):
+                    yield page
+            if self._seen:
+                return
+        self.note = ""
+
+    def _ways(self, indexes: list[str]) -> Iterator[_Way]:
+        parts = (TRIGRAM_INDEX,) if TRIGRAM_INDEX in indexes and all(len(term) >= 3 for term in self.terms) else ()
+        wordless = not all(re.search(r"[^\W_]", term) for term in self.terms)
+        cjk = re.search(CJK, self.query.text)
+        if self.query.scan or WORD_INDEX not in indexes or wordless or (cjk and not parts):
+            yield _SCAN
+            if cjk and len(self.terms) > 1:
+                yield _Way(_SOME_WORDS, (None,), "OR")
+        elif cjk:  # written without spaces, so the word index sees whole sentences
+            yield from (_Way("", (*parts, WORD_INDEX)), _SCAN)
+        else:
+            yield from (_Way("", (WORD_INDEX,)), _Way("No whole word matches; these have it inside a word.", parts))
+            if len(self.terms) > 1:
+                yield _Way(_SOME_WORDS, (WORD_INDEX,), "OR")
+
+    async def _run(self, db: Database, index: str | None, joiner: str) -> AsyncIterator[list[Hit]]:
+        top = await db.run(Connection.one, "SELECT ifnull(max(id), 0) FROM messages")
+        self.progress.begin("Searching" if index else "Reading every row", top)
+        before: int | None = top + 1
+        enough = 20  # the first hits go out at once
+        while before is not None:
+            rows, before = await db.run(self._rows, index, joiner, before, enough)
+            self.progress.done, enough = top - (before or 0), 2000
+            if page := await db.run(self._new_hits, rows, index, all if joiner == "AND" else any):
+                yield page
+
+    def _rows(
+        self, conn: Connection, index: str | None, joiner: str, before: int, enough: int
+    ) -> tuple[list[Any], int | None]:
+        """Filters are selected, not applied, so that the clock is read between any two rows."""
+        features, query = conn.features, self.query
+        state = f"{features.state()} = 2" if query.state is State.WITHDRAWN else features.visible()
+        wanted = f"m.session_id = ifnull(:session, m.session_id) AND m.role = ifnull(:role, m.role) AND {state}"
+        columns = _INDEXED if index else (*features.present(PAYLOAD), "tool_name")
+        texts = ", ".join(f"CASE WHEN {wanted} THEN CAST(m.{column} AS BLOB) END" for column in columns)
+        if index:
+            source = f"{index} CROSS JOIN messages m ON m.id = {index}.rowid WHERE {index} MATCH :match AND"
+            key = f"{index}.rowid"
+        else:
+            source, key = "messages m WHERE" + (" m.session_id = :session AND" if query.session_id else ""), "m.id"
+        match = f" {joiner} ".join('"' + term.replace('"', '""') + '"' for term in self.terms)
+        cursor = conn.execute(
+            f"""SELECT m.id, CAST(m.session_id AS TEXT), {features.state()}, CAST(m.role AS TEXT), m.timestamp,
+                       m.tool_call_id, {texts}
+                FROM {source} {key} < :before ORDER BY {key} DESC""",
+            {"session": query.session_id, "role": query.role, "match": match, "before": before},
+        )
+        rows, size, deadline = [], 0, time.monotonic() + 0.1
+        try:
+            for row in cursor:
+                if texts_found := [text for text in row[6:] if text]:
+                    rows.append((*row[:6], texts_found))
+                    size += sum(map(len, texts_found))
+                if len(rows) >= enough or size > 8_000_000 or time.monotonic() > deadline:
+                    return rows, row[0]
+        finally:
+            cursor.close()
+        return rows, None
+
+    def _new_hits(
+        self, _conn: Connection, rows: list[Any], index: str | None, combine: Callable[[Iterable[bool]], bool]
+    ) -> list[Hit]:
+        hits = []
+        wanted = [fold(term) for term in self.terms]
+        for row_id, session_id, state, role, timestamp, call_id, texts in rows:
+            message = hash((session_id, role, timestamp, call_id, *texts))
+            if message in self._seen:
+                continue
+            text = "\n".join(readable(raw.decode("utf-8", "replace")) for raw in texts)
+            if not index:
+                folded = fold(text)
+                if not combine(term in folded for term in wanted):
+                    continue
+            # The newest copy is the one that Hermes shows, so its state is the message's.
+            self._seen.add(message)
+            if self.query.state in (None, state):
+                hits.append(Hit(session_id, row_id, State(state), one_line(role or "?"), self._snippet(text)))
+        return hits
+
+    def _snippet(self, text: str) -> str:
+        start = max(next(iter(spans(text, self.terms)), (0, 0))[0] - _SNIPPET_BEFORE, 0)
+        end = start + _SNIPPET_LENGTH
+        shown = text[start:end]
+        if text.startswith(('{"', '[{"')):  # JSON, whose escapes would clutter the line
+            shown = _ESCAPE.sub(lambda escape: escape[1] or " ", shown)
+        return ("…" if start else "") + one_line(shown) + ("…" if end < len(text) else "")

@@ -1,0 +1,132 @@
+"""SessionDB, the face of the store."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from hermes_tui.errors import RefusedError, StoreError
+from hermes_tui.store import schema
+from hermes_tui.store.features import Features
+from hermes_tui.store.indexes import fts
+from hermes_tui.store.pruning import rewrite
+from hermes_tui.store.pruning.resolve import Held
+from hermes_tui.store.pruning.rewrite import PruneCommit
+from hermes_tui.store.reading import conversation
+from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.sqlite.connection import Connection, Database, open_file, open_store
+from hermes_tui.store.sqlite.holders import check_shared_write, find_holders, has_wal_reset_fix
+from hermes_tui.store.tables import sessions, transcript
+from hermes_tui.store.tables.messages import Message, live_ids
+from hermes_tui.store.tables.sessions import Session
+
+__all__ = ["PruneCommit", "SessionDB", "Store"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class SessionDB:
+    """A Hermes store. It holds no connection: each call opens the file, does its work and closes it."""
+
+    def __init__(self, path: str | os.PathLike[str], *, read_only: bool = False) -> None:
+        self.path = Path(path).expanduser()
+        self.read_only = read_only
+
+    @classmethod
+    async def create(cls, path: str | os.PathLike[str]) -> Self:
+        """Make a new, empty store that Hermes can open. An existing file is never touched."""
+        created = cls(path)
+        try:
+            created.path.parent.mkdir(parents=True, exist_ok=True)
+            created.path.touch(mode=0o600, exist_ok=False)
+        except OSError as error:
+            raise StoreError(f"Cannot create {created.path}: {error.strerror}.") from None
+        async with open_file(created.path, "rw") as db:
+            await db.run(schema.create)
+        return created
+
+    async def create_session(self, id: str, source: str, **columns: Any) -> str:
+        await self._write(transcript.create_session, id, source, columns)
+        return id
+
+    async def append_message(self, session_id: str, role: str, content: Any = None, **columns: Any) -> int:
+        """Returns the row id."""
+        return (await self._write(transcript.append, session_id, [{**columns, "role": role, "content": content}]))[0]
+
+    async def get_messages(self, session_id: str) -> list[Message]:
+        """The live rows in order, as Hermes-style dicts with `_row_id`. NULL columns are left out."""
+        async with self._open() as db:
+            await db.run(sessions.model_config, session_id)
+            pages = conversation.pages(db, await db.run(live_ids, session_id))
+            return [message async for page in pages for message in page]
+
+    async def rewrite_pruned_rows(
+        self, session_id: str, changes: Iterable[tuple[Held, Held]], model_config_patch: dict[str, Any] | None = None
+    ) -> int:
+        """Write each (original, replacement) over its own row, all or nothing. Returns the rows rewritten."""
+        return await self._write(rewrite.rewrite_pruned_rows, session_id, list(changes), model_config_patch)
+
+    async def archive_and_compact(
+        self,
+        session_id: str,
+        messages: Iterable[Held],
+        model_config_patch: dict[str, Any] | None = None,
+        watermark: int | None = None,
+    ) -> int:
+        """Archive the live rows and insert `messages`; rows above `watermark` follow them. Returns the live count."""
+        return await self._write(
+            transcript.archive_and_compact, session_id, list(messages), watermark, model_config_patch
+        )
+
+    async def commit_prune(
+        self,
+        session_id: str,
+        held: Sequence[Held],
+        pruned: Sequence[Held],
+        model_config_patch: dict[str, Any] | None = None,
+    ) -> PruneCommit:
+        """Store a prune in place, or by `archive_and_compact` if a row cannot be named. Raises on anything stale."""
+        return await self._write(rewrite.commit_prune, session_id, held, pruned, model_config_patch)
+
+    def _open(self, *, write: bool = False) -> AbstractAsyncContextManager[Database]:
+        if write and self.read_only:
+            raise RefusedError("The store was opened read-only, so nothing was changed.")
+        return open_store(self.path, write=write)
+
+    async def _write(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        def checked(conn: Connection) -> T:
+            fts.check_writable(conn)
+            if not has_wal_reset_fix() and vacuum.journal_mode(conn) == "wal":
+                holders = find_holders(self.path)
+                if holders.processes:
+                    check_shared_write(holders, "wal")
+            return step(conn, *args, **kwargs)
+
+        async with self._open(write=True) as db:
+            return await db.run(checked)
+
+
+class Store(SessionDB):
+    """SessionDB with the calls that jobs and screens need. Not exported, so it may change."""
+
+    connect = SessionDB._open
+    write = SessionDB._write
+
+    async def read(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        async with self.connect() as db:
+            return await db.run(step, *args, **kwargs)
+
+    async def features(self) -> Features:
+        return await self.read(lambda conn: conn.features)
+
+    async def sessions(self, *, previews: bool = True) -> list[Session]:
+        async with self.connect() as db:
+            pages = db.in_chunks(partial(sessions.page, previews=previews), sessions.NEWEST, most=4096)
+            return [session async for page in pages for session in page]
+
+    async def find(self, names: Iterable[str]) -> list[Session]:
+        """Sessions by id or unique prefix, each once."""
+        return await self.read(lambda conn: list(dict.fromkeys(sessions.find(conn, name) for name in names)))

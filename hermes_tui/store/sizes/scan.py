@@ -1,0 +1,165 @@
+"""Measure every session: one pass that sums sizes and one that finds copies, on two connections."""
+
+import asyncio
+import json
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from pathlib import Path
+from sys import intern
+from typing import Any
+
+from hermes_tui.progress import Progress
+from hermes_tui.store.copies.copy_map import CopyMap, Signature, map_copies, signature_columns
+from hermes_tui.store.features import State
+from hermes_tui.store.sizes.usage import Usage, counts_as_json
+from hermes_tui.store.sqlite.connection import Connection, Database, open_store
+
+LOWEST_ID = -(2**63)
+_REDUNDANT_AT = {State.ARCHIVED: 6, State.WITHDRAWN: 8}  # offsets in a list of counts; see Usage.of
+_EMPTY = [0] * 10
+
+
+async def together(*work: Awaitable[None]) -> None:
+    """Like gather, but a failure stops the others, and they have all let go of the store when it is raised."""
+    tasks = [asyncio.ensure_future(item) for item in work]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+class Scan:
+    """Its results can be read while it runs, and fill in as it goes."""
+
+    def __init__(self, path: Path, progress: Progress | None = None) -> None:
+        self.path = path
+        self.progress = progress or Progress()
+        self.counts: dict[str, list[int]] = defaultdict(_EMPTY.copy)
+        self._census: dict[str, Signature] = {}
+
+    def usage(self, session_id: str) -> Usage:
+        return Usage.of(self.counts.get(session_id, _EMPTY))
+
+    def usage_json(self, session_id: str) -> dict[str, dict[str, int]]:
+        return counts_as_json(self.counts.get(session_id, _EMPTY))
+
+    def size(self, session_id: str) -> int:
+        counts = self.counts.get(session_id, _EMPTY)
+        return counts[1] + counts[3] + counts[5]
+
+    def over(self, limit: int) -> list[str]:
+        """The sessions with more visible rows than `limit`, where 0 means no limit."""
+        return [session_id for session_id, counts in self.counts.items() if 0 < limit < counts[0] + counts[2]]
+
+    def total(self, session_ids: Iterable[str] | None = None) -> Usage:
+        if session_ids is None:
+            return Usage.summed(list(self.counts.values()))  # a copy, as the scan may be adding to it
+        return Usage.summed(self.counts.get(session_id, _EMPTY) for session_id in session_ids)
+
+    async def run(self, *, copies: bool = True) -> None:
+        self.progress.begin("Measuring")
+        waiting: list[str] = []
+        listed = asyncio.Event()
+
+        async def list_sessions(db: Database) -> None:
+            self._census = await take_census(db)
+            waiting.extend(s for s, found in self._census.items() if copies and found.live_sum != found.id_sum)
+            waiting.sort(key=lambda session_id: self._census[session_id].rows)
+            self.progress.total = sum(self._census[s].rows for s in (*self._census, *waiting))
+            listed.set()
+
+        async def work(first: Callable[[Database], Awaitable[None]]) -> None:
+            async with open_store(self.path, write=False) as db:
+                await first(db)
+                await listed.wait()
+                while waiting:
+                    copy_map = await map_copies(db, waiting.pop())
+                    self._add_copies(copy_map)
+                    self.progress.done += len(copy_map.ids)
+
+        await together(work(self._sum_sizes), work(list_sessions))
+
+    async def refresh(self) -> None:
+        """Measure again only the sessions whose rows have changed."""
+        async with open_store(self.path, write=False) as db:
+            census = await take_census(db)
+            for session_id in self._census.keys() - census.keys():
+                self.counts.pop(session_id, None)
+            for session_id in [s for s, found in census.items() if found != self._census.get(s)]:
+                copy_map = await map_copies(db, session_id)
+                self.counts[session_id] = await asyncio.to_thread(counts_of, copy_map)
+            self._census = census
+
+    async def _sum_sizes(self, db: Database) -> None:
+        async for groups in db.in_chunks(partial(id_range, read=_sizes), LOWEST_ID):
+            for session_id, state, rows, size in groups:
+                self._add_rows(intern(session_id), state, rows, size)
+
+    def _add_rows(self, session_id: str, state: int, rows: int, size: int) -> None:
+        counts = self.counts[session_id]
+        counts[2 * state] += rows
+        counts[2 * state + 1] += size
+        self.progress.done += rows
+
+    def _add_copies(self, copy_map: CopyMap) -> None:
+        _count_copies(self.counts[copy_map.session_id], copy_map)
+
+
+def counts_of(copy_map: CopyMap) -> list[int]:
+    counts = _EMPTY.copy()
+    for state, size in zip(copy_map.states, copy_map.sizes, strict=True):
+        counts[2 * state] += 1
+        counts[2 * state + 1] += size
+    _count_copies(counts, copy_map)
+    return counts
+
+
+def _count_copies(counts: list[int], copy_map: CopyMap) -> None:
+    for state, offset in _REDUNDANT_AT.items():
+        wanted = int(state)
+        rows = zip(copy_map.sizes, copy_map.states, copy_map.equals, strict=True)
+        sizes = [size for size, found, equal in rows if equal and found == wanted]
+        counts[offset : offset + 2] = len(sizes), sum(sizes)
+
+
+def id_range(
+    conn: Connection, start: int, size: int, read: Callable[[Connection, int, int], list[Any]]
+) -> tuple[list[Any], int | None]:
+    """For `Database.in_chunks`: `read(conn, first id, last id)` over the next `size` ids, skipping gaps."""
+    first = conn.one("SELECT min(id) FROM messages WHERE id >= ?", (start,))
+    return ([], None) if first is None else (read(conn, first, first + size - 1), first + size)
+
+
+def json_rows(conn: Connection, columns: str, query: str, parameters: Any) -> list[Any]:
+    """Many small rows as one value, so that SQLite works through them without the GIL."""
+    rows: list[Any] = json.loads(conn.one(f"SELECT json_group_array(json_array({columns})) FROM ({query})", parameters))
+    return rows
+
+
+def _sizes(conn: Connection, first: int, last: int) -> list[Any]:
+    # The LIMIT keeps SQLite from flattening the inner query, which would drag whole bodies through the sorter.
+    query = f"""
+        SELECT session, state, count(*) AS n, sum(size) AS size FROM (
+            SELECT CAST(m.session_id AS TEXT) AS session, {conn.features.state()} AS state, {conn.features.size()} AS size
+            FROM messages m WHERE m.id BETWEEN ? AND ? LIMIT -1)
+        GROUP BY session, state"""
+    return json_rows(conn, "session, state, n, size", query, (first, last))
+
+
+async def take_census(db: Database) -> dict[str, Signature]:
+    pages = db.in_chunks(_census_page, b"", most=4096)
+    return {intern(row[0]): Signature(*row[1:]) async for rows in pages for row in rows}
+
+
+def _census_page(conn: Connection, start: bytes, size: int) -> tuple[list[Any], bytes | None]:
+    query = f"""
+        WITH page(session_id, n, id_sum, live_sum) AS (
+            SELECT m.session_id, {signature_columns(conn)} FROM messages m
+            WHERE m.session_id >= CAST(? AS TEXT) AND m.session_id < x'' GROUP BY 1 ORDER BY 1 LIMIT ?)
+        SELECT json_group_array(json_array(session_id, n, id_sum, live_sum)), CAST(max(session_id) AS BLOB) FROM page"""
+    ((page, last),) = conn.all(query, (start, size))
+    rows = json.loads(page)
+    return rows, (last or b"") + b"\x00" if len(rows) == size else None

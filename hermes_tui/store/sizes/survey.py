@@ -1,0 +1,140 @@
+"""A scan that also notes what the bytes are: by column, tool, row and date, and how much of them is indexed."""
+
+import heapq
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from sys import intern
+from typing import Any
+
+from hermes_tui.progress import Progress
+from hermes_tui.store.copies.copy_map import CopyMap
+from hermes_tui.store.copies.rule import Kind
+from hermes_tui.store.features import PAYLOAD, bytes_of, holds_image
+from hermes_tui.store.indexes.fts import TOOL_TEXT_INDEXED
+from hermes_tui.store.sizes.scan import LOWEST_ID, Scan, id_range, json_rows
+from hermes_tui.store.sqlite.connection import Connection, Database, open_store
+from hermes_tui.units import DAY
+
+_PERIODS = 500
+_LARGEST_ROWS = 200
+_OFFSET_BITS = 20  # lets one max() carry both a size and the row that has it
+
+
+@dataclass(slots=True)
+class Text:
+    """Bytes of content and tool calls, split as the search indexes treat them."""
+
+    spoken: int = 0
+    spoken_images: int = 0
+    tool: int = 0
+    tool_heads: int = 0  # the part of `tool` within the indexed prefix
+    tool_images: int = 0
+
+    @classmethod
+    def summed(cls, texts: Iterable["Text"]) -> "Text":
+        return cls(*map(sum, zip(*map(attrgetter(*cls.__slots__), texts), strict=True)))
+
+    @property
+    def images(self) -> int:
+        return self.spoken_images + self.tool_images
+
+    @property
+    def total(self) -> int:
+        return self.spoken + self.tool + self.images
+
+    def add(self, size: int, head: int, *, tool: bool, image: bool) -> None:
+        if tool and image:
+            self.tool_images += size
+        elif image:
+            self.spoken_images += size
+        elif tool:
+            self.tool += size
+            self.tool_heads += head
+        else:
+            self.spoken += size
+
+
+@dataclass(slots=True)
+class Period:
+    """A run of ids, which is a stretch of the time in which rows were written."""
+
+    newest: float = 0
+    bytes: list[int] = field(default_factory=lambda: [0, 0, 0, 0, 0])  # by state, then redundant of states 1 and 2
+
+
+class Survey(Scan):
+    def __init__(self, path: Path, progress: Progress | None = None) -> None:
+        super().__init__(path, progress)
+        self.text: dict[str, Text] = defaultdict(Text)
+        self.copied_text: dict[str, Text] = defaultdict(Text)
+        self.by_column: dict[str, Counter[str]] = {column: Counter() for column in PAYLOAD}
+        self.by_tool: dict[str, Counter[str]] = defaultdict(Counter)
+        self.periods: dict[int, Period] = defaultdict(Period)
+        self.largest: list[tuple[int, int, str]] = []  # size, row id, session id
+        self._width = 1
+
+    async def run(self, *, copies: bool = True) -> None:
+        async with open_store(self.path, write=False) as db:
+            span = "SELECT (SELECT max(id) FROM messages) - (SELECT min(id) FROM messages)"
+            self._width = (await db.run(Connection.one, span) or 0) // _PERIODS + 1
+        await super().run(copies=copies)
+        self._census = {}  # only a refresh needs it
+
+    async def _sum_sizes(self, db: Database) -> None:
+        async for groups in db.in_chunks(partial(id_range, read=self._details), LOWEST_ID):
+            self._add_details(groups)
+
+    def _details(self, conn: Connection, first: int, last: int) -> list[Any]:
+        features = conn.features
+        names = [f"c{number}" for number in range(len(PAYLOAD))]
+        sizes = ", ".join(f"{bytes_of(features.column(column))} AS c{n}" for n, column in enumerate(PAYLOAD))
+        totals = ", ".join(f"sum({name}) AS {name}" for name in names)
+        query = f"""
+            SELECT session, state, tool, image, period, count(*) AS n, sum(min(c0, {TOOL_TEXT_INDEXED})) AS heads,
+                   max(timestamp) AS newest, max((({" + ".join(names)}) << {_OFFSET_BITS}) + id - ?1) AS top, {totals}
+            FROM (SELECT m.id, CAST(m.session_id AS TEXT) AS session, {features.state()} AS state, m.id / ?3 AS period,
+                         CASE m.role WHEN 'tool' THEN ifnull(CAST(m.tool_name AS TEXT), '?') END AS tool,
+                         CASE WHEN m.timestamp BETWEEN 0 AND ?4 THEN m.timestamp ELSE 0 END AS timestamp,
+                         {holds_image("m.content")} AS image, {sizes}
+                  FROM messages m WHERE m.id BETWEEN ?1 AND ?2 LIMIT -1)
+            GROUP BY session, state, tool, image, period"""
+        columns = f"session, state, tool, image, period, n, heads, newest, top >> {_OFFSET_BITS}, "
+        columns += f"top % {1 << _OFFSET_BITS} + ?1, {', '.join(names)}"
+        return json_rows(conn, columns, query, (first, last, self._width, time.time() + DAY))
+
+    def _add_details(self, groups: Iterable[Any]) -> None:
+        columns = list(self.by_column.values())
+        for session, state, tool, image, number, count, heads, newest, top_size, top_id, *sizes in groups:
+            session, size = intern(session), sum(sizes)
+            self._add_rows(session, state, count, size)
+            self.text[session].add(sizes[0] + sizes[2], heads, tool=tool is not None, image=image)
+            for column, part in zip(columns, sizes, strict=True):
+                if part:
+                    column[session] += part
+            if tool is not None:
+                self.by_tool[tool][session] += size
+            period = self.periods[number]
+            period.bytes[state] += size
+            if newest > period.newest:
+                period.newest = newest
+            if len(self.largest) < _LARGEST_ROWS:
+                heapq.heappush(self.largest, (top_size, top_id, session))
+            elif top_size > self.largest[0][0]:
+                heapq.heapreplace(self.largest, (top_size, top_id, session))
+
+    def _add_copies(self, copy_map: CopyMap) -> None:
+        super()._add_copies(copy_map)
+        periods, width = self.periods, self._width
+        ids, states, sizes = copy_map.ids, copy_map.states, copy_map.sizes
+        redundant = list(copy_map.redundant())
+        for at in redundant:
+            periods[ids[at] // width].bytes[states[at] + 2] += sizes[at]
+        alike = Counter((copy_map.text_sizes[at], copy_map.kinds[at], copy_map.images[at]) for at in redundant)
+        text = self.copied_text[copy_map.session_id]
+        for (size, kind, image), n in alike.items():
+            text.add(n * size, n * min(size, TOOL_TEXT_INDEXED), tool=kind != Kind.OTHER, image=bool(image))

@@ -1,0 +1,1 @@
+"""SQLite itself: connections, errors, other processes, VACUUM and raw rows."""

@@ -1,0 +1,105 @@
+"""Which other processes have the store open, and whether we may write beside them."""
+
+import os
+import sqlite3
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from hermes_tui.errors import RefusedError
+from hermes_tui.store.sqlite.failures import side_file
+from hermes_tui.text import clip, one_line
+
+
+@dataclass(frozen=True)
+class Holders:
+    processes: tuple[str, ...] = ()
+    doubt: str = ""  # why the scan cannot be sure that there are no others
+
+    def __bool__(self) -> bool:
+        return bool(self.processes or self.doubt)
+
+    def __str__(self) -> str:
+        if self.processes:
+            return f"The store is open in {', '.join(self.processes)}."
+        if self.doubt:
+            return f"Cannot tell whether the store is open: {self.doubt}."
+        return "No other process has the store open."
+
+    def refusal(self, why: str, other_way: str = "") -> RefusedError:
+        step = "Stop Hermes, then try again" if self.processes else "If Hermes is stopped, pass --assume-stopped"
+        return RefusedError(f"{self} {why}", f"{step}{other_way}.")
+
+
+def find_holders(store: Path) -> Holders:
+    import psutil
+
+    identities = set(_identities([str(side_file(store, suffix)) for suffix in ("", "-wal", "-shm", "-journal")]))
+    pids, unreadable = [], []
+    try:
+        owner = store.stat().st_uid
+        for pid in set(psutil.pids()) - {os.getpid()}:
+            try:
+                if not identities.isdisjoint(_open_files(pid)):
+                    pids.append(pid)
+            except (PermissionError, psutil.AccessDenied):
+                unreadable.append(pid)
+            except (FileNotFoundError, ProcessLookupError, psutil.NoSuchProcess):
+                continue
+    except (OSError, psutil.Error) as error:
+        return Holders(doubt=f"the scan of processes failed ({error})")
+
+    # Every system has processes that we may not look into. Only one that might be Hermes is a reason for doubt.
+    suspects = [name for name in map(_describe, unreadable) if "hermes" in name.lower().replace("hermes-tui", "")]
+    doubt = f"no permission to look into {clip(suspects[0], 90)}" if suspects else ""
+    if unreadable and hasattr(os, "geteuid") and os.geteuid() != owner:
+        doubt = "it belongs to another user, whose processes cannot be inspected"
+    return Holders(tuple(clip(_describe(pid), 70) for pid in sorted(pids)), doubt)
+
+
+def _open_files(pid: int) -> list[tuple[int, int]]:
+    """By inode, since a path may reach the file through a link."""
+    if sys.platform == "linux":
+        paths = [entry.path for entry in os.scandir(f"/proc/{pid}/fd")]
+        with suppress(FileNotFoundError):
+            Path(f"/proc/{pid}/cwd").readlink()  # raises where the list is readable but its targets are not
+    else:
+        import psutil
+
+        paths = [file.path for file in psutil.Process(pid).open_files()]
+    return _identities(paths)
+
+
+def _identities(paths: list[str]) -> list[tuple[int, int]]:
+    found = []
+    for path in paths:
+        try:
+            info = os.stat(path)  # noqa: PTH116 (thousands of calls)
+        except OSError:
+            continue  # not there, or closed meanwhile
+        found.append((info.st_dev, info.st_ino))
+    return found
+
+
+def _describe(pid: int) -> str:
+    import psutil
+
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        words = process.cmdline() or [process.name()]
+        return f"pid {pid} ({one_line(' '.join(Path(word).name for word in words[:4]))})"
+    return f"pid {pid}"
+
+
+def has_wal_reset_fix(version: tuple[int, ...] = sqlite3.sqlite_version_info) -> bool:
+    return version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51) or (3, 44, 6) <= version < (3, 45)
+
+
+def check_shared_write(holders: Holders, journal_mode: str) -> None:
+    if holders and journal_mode == "wal" and not has_wal_reset_fix():
+        raise holders.refusal(
+            f"It is in WAL mode, and this Python's SQLite {sqlite3.sqlite_version} has the WAL-reset bug, "
+            "which can corrupt a store with two writers.",
+            "; or install hermes-tui on a Python with SQLite 3.51.3 or later",
+        )

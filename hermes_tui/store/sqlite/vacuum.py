@@ -1,0 +1,84 @@
+"""The file as a whole: its size, its soundness, the exclusive lock, and VACUUM."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from hermes_tui.errors import StoreError
+from hermes_tui.store.features import quoted
+from hermes_tui.store.sqlite import failures
+from hermes_tui.store.sqlite.connection import LONGEST_READ, Connection, Database, TooSlowError
+
+
+def file_bytes(path: Path, suffix: str = "") -> int:
+    with suppress(FileNotFoundError):
+        return failures.side_file(path, suffix).stat().st_size
+    return 0
+
+
+def stored_bytes(path: Path) -> int:
+    return file_bytes(path) + file_bytes(path, "-wal")
+
+
+def change_mark(path: Path) -> tuple[int, ...]:
+    """Differs after any commit, and takes no lock. Its first number is the inode, or 0 once the file is gone."""
+    mark: list[int] = []
+    with suppress(OSError):
+        info = path.stat()
+        mark += [info.st_ino, info.st_size, info.st_mtime_ns]
+        if (wal := failures.side_file(path, "-wal").stat()).st_size:  # our own reads leave an empty one
+            mark += [wal.st_size, wal.st_mtime_ns]
+    return tuple(mark) or (0,)
+
+
+def journal_mode(conn: Connection) -> str:
+    return str(conn.one("PRAGMA journal_mode"))
+
+
+async def take_exclusively(db: Database) -> None:
+    """Only after a clean scan for holders. Keeps Hermes out between steps, until the link is closed."""
+
+    def lock(conn: Connection) -> None:
+        conn.all("PRAGMA locking_mode = EXCLUSIVE")
+        conn.all("PRAGMA journal_size_limit = 0")  # in this mode SQLite would keep each journal at its full size
+        conn.execute("PRAGMA cache_size = -32000")
+        conn.execute("BEGIN EXCLUSIVE")
+        conn.execute("COMMIT")
+
+    await db.run(lock)
+    db.exclusive = True
+
+
+def skip_zeroing(conn: Connection) -> None:
+    """Some builds overwrite every freed page, which is wasted on pages that a VACUUM is about to drop."""
+    conn.all("PRAGMA secure_delete = OFF")
+
+
+async def check_sound(db: Database) -> None:
+    """SQLite's quick check. Where that would keep Hermes waiting, a walk over every table in short reads."""
+    try:
+        verdict = await db.run_within(LONGEST_READ, lambda conn: conn.one("PRAGMA quick_check(1)"))
+    except TooSlowError:
+        tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage AND sql NOT LIKE '%WITHOUT ROWID%'"
+        for (table,) in await db.run(Connection.all, tables):
+            async for _ in db.in_chunks(partial(_touch, table=table), -(2**63)):
+                pass
+        return
+    if verdict != "ok":
+        raise failures.damaged(db.path, str(verdict).splitlines()[-1])
+
+
+def _touch(conn: Connection, after: int, size: int, table: str) -> tuple[None, int | None]:
+    page = f"SELECT rowid AS n FROM {quoted(table)} NOT INDEXED WHERE rowid > ? ORDER BY rowid LIMIT ?"
+    return None, conn.one(f"SELECT max(n) FROM ({page})", (after, size))
+
+
+def vacuum(conn: Connection) -> None:
+    truncate_wal(conn)
+    conn.execute("VACUUM")
+    truncate_wal(conn)
+
+
+def truncate_wal(conn: Connection) -> None:
+    if conn.one("PRAGMA wal_checkpoint(TRUNCATE)"):  # reports a busy reader in its result, without raising
+        raise StoreError("The WAL could not be emptied, because a reader is using it.", "Stop Hermes and try again.")

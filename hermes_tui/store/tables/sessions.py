@@ -1,0 +1,172 @@
+"""The sessions table, as frozen values."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from sys import intern
+from typing import Any
+
+from hermes_tui.errors import InputError
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.rows import IN_LIST, listed, text_of
+from hermes_tui.text import STRUCTURED, clip, json_object, one_line, parse_json, readable
+from hermes_tui.units import LATEST_TIME, format_time, usable_time
+
+NEWEST = 2**63 - 1
+_FIRST_TEXT = re.compile(r'"text": "((?:[^"\\]|\\u[0-9a-f]{4}|\\[^u])*)')
+_TEXT_COLUMNS = ("id", "title", "source", "end_reason", "parent_session_id")
+_OTHER_COLUMNS = ("started_at", "last_activity_at", "ended_at", "message_count", "archived", "pinned")
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    id: str
+    title: str | None
+    source: str
+    preview: str  # the first request, for a session with no title
+    started_at: float | None
+    last_active: float | None
+    ended: bool
+    end_reason: str | None
+    message_count: int
+    archived: bool
+    pinned: bool
+    parent_id: str | None
+    delegate_of: str | None
+    forked: bool  # a branch, reset or delegate of its parent, not a continuation
+
+    @property
+    def label(self) -> str:
+        return clip(one_line((self.title or "")[:400]) or self.preview or one_line(self.id), 200)
+
+    @property
+    def byline(self) -> str:
+        flags = ["pinned"] * self.pinned + ["archived session"] * self.archived + ["open"] * (not self.ended)
+        return one_line(" · ".join([self.id, self.source, format_time(self.last_active), *flags]))
+
+
+def _select(conn: Connection, where: str, parameters: Sequence[object], previews: bool) -> list[Any]:
+    features = conn.features
+
+    def column(name: str) -> str:
+        return f"s.{name}" if name in features.session_columns else "NULL"
+
+    own = f"FROM messages m {features.by_time} WHERE m.session_id = s.id"
+    first_request = f"""
+        CASE WHEN {column("title")} IS NULL THEN (
+            SELECT substr(CAST(m.content AS BLOB), 1, 240) {own} AND m.role = 'user' ORDER BY m.timestamp, m.id LIMIT 1
+        ) END"""
+    return conn.all(
+        f"""
+        SELECT s.rowid, {", ".join(f"CAST({column(name)} AS TEXT)" for name in _TEXT_COLUMNS)},
+               {", ".join(map(column, _OTHER_COLUMNS))},
+               CASE WHEN instr({column("model_config")}, '_from') THEN {column("model_config")} END,
+               (SELECT max(m.timestamp) {own} AND m.timestamp BETWEEN 0 AND {LATEST_TIME}),
+               {first_request if previews else "NULL"}
+        FROM sessions s WHERE {where}""",
+        parameters,
+    )
+
+
+def _session(row: Sequence[Any]) -> Session:
+    _, id_, title, source, reason, parent, started, touched, ended, count, archived, pinned, config, newest, ask = row
+    started, touched = usable_time(started), usable_time(touched)
+    if touched is not None:
+        newest = max(touched, newest or 0)
+    markers = json_object(config) if config else {}
+    delegate_of = markers.get("_delegate_from")
+    return Session(
+        id=intern(id_ or ""),  # every scan keeps it as a key
+        title=title,
+        source=intern(source or ""),
+        preview=opening_words(ask) if ask else "",
+        started_at=started,
+        last_active=started if newest is None else newest,
+        ended=ended is not None,
+        end_reason=reason and intern(reason),
+        message_count=count if isinstance(count, int) else 0,
+        archived=bool(archived),
+        pinned=bool(pinned),
+        parent_id=parent,
+        delegate_of=None if delegate_of is None else str(delegate_of),
+        forked=bool(markers) and parent in map(markers.get, ("_delegate_from", "_branched_from", "_reset_from")),
+    )
+
+
+def opening_words(head: bytes) -> str:
+    """One line from the first bytes of a body, which may end inside a character or a JSON value."""
+    text = head.decode("utf-8", "replace").rstrip("\ufffd")
+    if text.startswith(STRUCTURED):
+        part = _FIRST_TEXT.search(text)
+        words = parse_json(f'"{part[1]}"') if part else None
+        text = f"{words or ''} {'[image]' if 'image' in text else ''}"
+    return one_line(readable(text))
+
+
+def page(conn: Connection, before: int, size: int, *, previews: bool = True) -> tuple[list[Session], int | None]:
+    """Newest first, for `Database.in_chunks`."""
+    rows = _select(conn, "s.rowid < ? ORDER BY s.rowid DESC LIMIT ?", (before, size), previews)
+    return [_session(row) for row in rows], rows[-1][0] if len(rows) == size else None
+
+
+def by_id(conn: Connection, ids: Sequence[str]) -> dict[str, Session]:
+    return {row[1]: _session(row) for row in _select(conn, f"s.id {IN_LIST}", (listed(ids),), previews=True)}
+
+
+def starting_with(conn: Connection, prefix: str, limit: int) -> list[Session]:
+    prefix = prefix.encode("utf-8", "replace").decode()
+    where = "s.id >= ?1 AND s.id < ?1 || char(1114111) ORDER BY s.id LIMIT ?2"
+    return [_session(row) for row in _select(conn, where, (prefix, limit), previews=True)]
+
+
+def find(conn: Connection, name: str) -> Session:
+    """By id, else by unique prefix."""
+    found = starting_with(conn, name, 3) if name else []
+    if not found:
+        raise missing(name)
+    if len(found) > 1 and found[0].id != name:
+        examples = ", ".join(session.id for session in found)
+        raise InputError(f"Several sessions start with {name!r}, such as {examples}.", "Give more of the id.")
+    return found[0]
+
+
+def missing(name: str) -> InputError:
+    return InputError(f"There is no session {name!r}.", "`hermes-tui sessions list` shows the ids.")
+
+
+def ancestors(conn: Connection, session_id: str) -> list[str]:
+    """The sessions that this one was compressed from, nearest first."""
+    found = [session_id]
+    query = """
+        SELECT parent.id FROM sessions child JOIN sessions parent ON parent.id = child.parent_session_id
+        WHERE child.id = ? AND parent.end_reason = 'compression'"""
+    while (parent := conn.one(query, (found[-1],))) is not None and parent not in found:
+        found.append(parent)
+    return found[1:]
+
+
+def model_config(conn: Connection, session_id: str) -> str | None:
+    rows = conn.all("SELECT model_config FROM sessions WHERE id = ?", (session_id,))
+    if not rows:
+        raise missing(session_id)
+    return text_of(rows[0][0])
+
+
+def patch_model_config(conn: Connection, session_id: str, patch: dict[str, Any] | None) -> None:
+    """A shallow merge in which None removes a key."""
+    stored = model_config(conn, session_id)
+    if not patch:
+        return
+    before = json_object(stored)
+    after = {key: value for key, value in (before | patch).items() if value is not None or key not in patch}
+    if (before.get("_delegate_from") is None) != (after.get("_delegate_from") is None):
+        raise InputError("A patch cannot add or remove _delegate_from: the search index depends on it.")
+    conn.execute(
+        "UPDATE sessions SET model_config = ? WHERE id = ?", (json.dumps(after) if after else None, session_id)
+    )
+
+
+def set_archived(conn: Connection, ids: Sequence[str], archived: bool) -> None:
+    by_hand = ", auto_archived = 0" if "auto_archived" in conn.features.session_columns else ""
+    conn.execute(f"UPDATE sessions SET archived = ?{by_hand} WHERE id {IN_LIST}", (archived, listed(ids)))

@@ -1,0 +1,1 @@
+"""The full screens: one for each tab, and one for a session."""

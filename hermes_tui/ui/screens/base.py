@@ -1,0 +1,151 @@
+"""What every full screen has: the top bar, a place for a problem, the footer, and workers that fail gently."""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from textual import getters
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.screen import Screen
+from textual.widget import Widget
+from textual.widgets import Footer, Static
+
+from hermes_tui.errors import HermesTuiError, HotJournalError
+from hermes_tui.home.settings import TRIGGER
+from hermes_tui.progress import Progress
+from hermes_tui.text import one_line
+from hermes_tui.ui.catalog import Catalog
+from hermes_tui.ui.theme import Piece, content
+from hermes_tui.ui.workers import in_background
+from hermes_tui.units import format_bytes
+
+if TYPE_CHECKING:
+    from hermes_tui.ui.app import HermesApp
+
+TABS = ("sessions", "growth", "prune", "maintain", "search")
+
+
+class TopBar(Widget):
+    if TYPE_CHECKING:
+        app = getters.app(HermesApp)
+
+    def render(self) -> Content:
+        catalog, width = self.app.catalog, self.size.width
+        home = catalog.workspace.home
+        status = content(*self._status(catalog))
+        name = "demo" if self.app.is_demo else one_line(home.profile)
+        path = "synthetic data" if self.app.is_demo else one_line(_shortened(home.store))
+        size = format_bytes(catalog.file_bytes)
+        room = width - status.cell_length - len(name) - len(size) - 19
+        path = path if len(path) <= room else f"…{path[1 - room :]}" if room > 8 else ""
+        left = content(
+            (" hermes-tui", "bold"), "  ", (name, "accent"), "  ", (path, "muted"), "  " if path else "", size
+        )
+        tabs = [self._tab(number, tab) for number, tab in enumerate(TABS, 1)]
+        return Content.assemble(left.truncate(max(width - status.cell_length, 0), pad=True), status, "\n", *tabs)
+
+    def _tab(self, number: int, tab: str) -> Content:
+        style = "b reverse $text-primary" if tab == self.app.current_mode else "$foreground 70%"
+        return Content.from_markup(f"[@click=app.tab('{tab}')][{style}] {number} {tab.capitalize()} [/][/] ")
+
+    @staticmethod
+    def _status(catalog: Catalog) -> Iterable[Piece]:
+        if catalog.workspace.read_only:
+            yield "read-only  ", "accent"
+        if catalog.config_problem:
+            yield "config unreadable ", "error"
+        elif catalog.config:
+            setting = catalog.config.get(TRIGGER)
+            state = f"prune on at {setting.value:,}" if setting.value else "prune off"
+            yield (f"{state} (!) ", "warning") if setting.warning else (f"{state} ", "muted")
+        if catalog.holders.processes:
+            is_hermes = any("hermes" in process.lower() for process in catalog.holders.processes)
+            yield " Hermes running " if is_hermes else " store in use ", "good"
+
+
+def _shortened(path: Path) -> str:
+    with suppress(ValueError, RuntimeError):
+        return str("~" / path.relative_to(Path.home()))
+    return str(path)
+
+
+class Tab(Screen[None]):
+    CSS_PATH = "../screens.tcss"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide"), (150, "-vast")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-tall")]
+
+    if TYPE_CHECKING:
+        app = getters.app(HermesApp)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._epoch = -1
+        self._problem: HermesTuiError | None = None
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.app.catalog
+
+    def compose(self) -> ComposeResult:
+        yield TopBar()
+        yield Static(id="problem")
+        yield from self.compose_body()
+        yield Footer(show_command_palette=False, compact=True)
+
+    def compose_body(self) -> ComposeResult:
+        yield from ()
+
+    async def load(self) -> None:
+        """Fetch what the screen shows. Runs again after a job, a refresh or a switch of profile."""
+
+    def on_screen_resume(self) -> None:
+        self.catalog_changed()
+
+    def catalog_changed(self) -> None:
+        if self._epoch != self.app.epoch:
+            self._epoch, self._problem = self.app.epoch, None
+            self.fetch(self.load)
+        self.query_one(TopBar).refresh()
+        self._show_problem()
+
+    def fetch(self, work: Callable[[], Awaitable[None]], group: str = "load") -> None:
+        in_background(self, work, group, self.report)
+
+    def report(self, error: HermesTuiError) -> None:
+        self._problem = error
+        self._show_problem()
+
+    def _show_problem(self) -> None:
+        problem = self.catalog.problem or self._problem
+        banner = self.query_one("#problem", Static)
+        banner.display = problem is not None
+        if problem:
+            way_on = "R to roll it back now" if isinstance(problem, HotJournalError) else "R to try again"
+            banner.update(
+                content(
+                    (f"{problem.message}\n", "bold"),
+                    f"{problem.hint} Press {way_on}, or P for another profile.".strip(),
+                )
+            )
+
+    @contextmanager
+    def showing_progress(self, selector: str) -> Iterator[Progress]:
+        progress = Progress("Reading")
+        self.write(selector, (f"{progress}…", "muted"))
+        timer = self.set_interval(0.2, lambda: self.write(selector, (f"{progress}…", "muted")))
+        try:
+            yield progress
+        except HermesTuiError:
+            self.write(selector)
+            raise
+        finally:
+            timer.stop()
+
+    def write(self, selector: str, *pieces: str | Piece) -> None:
+        """Set a label; an empty one takes no room."""
+        label, text = self.query_one(selector, Static), content(*pieces)
+        if not (isinstance(label.content, Content) and text.is_same(label.content)):
+            label.update(text)
+        label.display = bool(text)

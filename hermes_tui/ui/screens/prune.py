@@ -1,0 +1,205 @@
+"""The Prune tab: the switch and the three thresholds, beside what they would do."""
+
+import asyncio
+from functools import partial
+from typing import NamedTuple
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Container, Horizontal, Vertical
+from textual.widgets import Input, Label, Static, Switch
+
+from hermes_tui import tuning
+from hermes_tui.errors import ConfigError, HermesTuiError, InputError
+from hermes_tui.home import settings
+from hermes_tui.home.config import Config
+from hermes_tui.jobs.sessions.prune import prune_settings
+from hermes_tui.text import clip
+from hermes_tui.ui.dialogs.base import Form, button
+from hermes_tui.ui.dialogs.save_config import confirm_and_save, diff_pieces, edit_for
+from hermes_tui.ui.screens.base import Tab
+from hermes_tui.ui.theme import Cell, Piece
+from hermes_tui.ui.widgets.table import Column, Table
+
+
+class _Field(NamedTuple):
+    id: str  # also its name in Settings
+    key: str
+    label: str
+    meaning: str
+
+
+_FIELDS = (
+    _Field("trigger", settings.TRIGGER, "Trigger", "tokens of context from which a prune may fire"),
+    _Field(
+        "min_result_chars", settings.MIN_RESULT_CHARS, "Minimum result", "characters; a shorter result is left alone"
+    ),
+    _Field(
+        "min_reclaim_tokens", settings.MIN_RECLAIM_TOKENS, "Minimum gain", "tokens that a prune must save, or it waits"
+    ),
+)
+PRESETS = {"Gentle": (96_000, 16_000, 8192), "Balanced": (48_000, 8000, 4096), "Eager": (24_000, 4000, 2048)}
+_SHORT_HEADINGS = ("Trigger", "Prunes", "Peak", "Re-sent", "Old path", "In place")
+
+
+class PruneScreen(Tab):
+    AUTO_FOCUS = "Switch"
+    BINDINGS = [
+        Binding("space", "switch", "On/off", key_display="space"),
+        Binding("p", "next_preset", "Preset"),
+        Binding("b", "use_best", "Use the best"),
+        Binding("s,ctrl+s", "save", "Save"),
+        Binding("j", "app.focus_next", show=False),
+        Binding("k", "app.focus_previous", show=False),
+        Binding("escape", "leave_field", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.config: Config | None = None
+        self.sample: tuning.Sample | None = None
+        self.result: tuning.WhatIf | None = None
+        self.table = Table(
+            [*(Column(title, max(len(title), 6), right=True) for title in _SHORT_HEADINGS), Column("", 4, share=1)]
+        )
+        self._preset = -1
+
+    def compose_body(self) -> ComposeResult:
+        with Form(id="page"), Container(id="sides"):
+            with Vertical(id="form"):
+                with Horizontal(classes="field"):
+                    yield Label("Prune")
+                    yield Switch(animate=False)
+                    yield Static(id="state")
+                for field in _FIELDS:
+                    with Container(classes="threshold"):
+                        with Horizontal(classes="field"):
+                            yield Label(field.label)
+                            yield Input(id=field.id, compact=True, max_length=20)
+                        yield Static(field.meaning, classes="meaning")
+                with Horizontal(classes="field"):
+                    yield Label("Presets")
+                    yield from (button(name, f"preset('{name}')") for name in PRESETS)
+                yield Static(id="change")
+            with Vertical(id="what-if"):
+                yield Static(id="sample")
+                yield self.table
+                yield Static(id="advice")
+                yield Static(id="legend")
+
+    async def load(self) -> None:
+        self.sample = self.result = None
+        self.table.show_rows([])
+        form = self.query_one("#form")
+        try:
+            self.config = config = await self.app.workspace.config()
+        except ConfigError:
+            self.config, form.disabled = None, True
+            raise
+        form.disabled = False
+        trigger, *others = (config.number(field.key) for field in _FIELDS)
+        self._fill(trigger > 0, (trigger or PRESETS["Balanced"][0], *others))
+        with self.showing_progress("#sample") as progress:
+            self.sample = sample = await tuning.Sample.load(self.app.workspace.store, progress)
+        self.write("#sample", (f"{sample}", "bold"))
+        replayed = ", ".join(f"“{clip(session.label, 28)}”" for session in sample.sessions)
+        self.write("#legend", (f"{tuning.LEGEND} Replayed: {replayed or 'none'}.", "muted"))
+        self._changed()
+
+    def _fill(self, on: bool, values: tuple[int, ...]) -> None:
+        self.query_one(Switch).value = on
+        for field, value in zip(_FIELDS, values, strict=False):
+            self.query_one(f"#{field.id}", Input).value = str(value)
+        self._changed()
+
+    def _typed(self, config: Config) -> dict[_Field, int]:
+        on, values = self.query_one(Switch).value, {}
+        for field in _FIELDS:
+            typed = self.query_one(f"#{field.id}", Input).value if on or field.key != settings.TRIGGER else "0"
+            try:
+                values[field] = int(config.parse(field.key, typed))
+            except InputError as error:
+                raise InputError(f"{field.label}: {error.message}", error.hint) from None
+        return values
+
+    def on_switch_changed(self) -> None:
+        self._changed()
+
+    def on_input_changed(self) -> None:
+        self._changed()
+
+    def _changed(self) -> None:
+        on = self.query_one(Switch).value
+        self.write("#state", ("on", "good") if on else ("off", "muted"), ("  stubs old tool results", "muted"))
+        if self.config is None:
+            return
+        try:
+            typed = self._typed(self.config)
+            edit = edit_for(self.config, {field.key: value for field, value in typed.items()})
+        except HermesTuiError as error:
+            self.write("#change", (str(error), "error"))
+            return
+        read = [settings.as_hermes_reads(field.key, value) for field, value in typed.items()]
+        warnings = [s.warning for s in (*(self.config.get(field.key) for field in _FIELDS), *read) if s.warning]
+        warnings += [settings.OLD_PATH_WARNING] * (typed[_FIELDS[0]] > 0)
+        pieces: list[Piece] = [
+            ("Not saved yet: press s.", "accent") if edit.diff() else ("As in config.yaml.", "muted")
+        ]
+        roomy = self.has_class("-wide") or self.has_class("-vast")
+        self.write(
+            "#change", *pieces, *(diff_pieces(edit) if roomy else ()), *((f"\n{w}", "warning") for w in warnings)
+        )
+        self.fetch(partial(self._replay, self.config, {field.id: value for field, value in typed.items()}), "replay")
+
+    async def _replay(self, config: Config, tried: dict[str, int]) -> None:
+        if self.sample is None:
+            return
+        await asyncio.sleep(0.1)  # a further key cancels this, so typing is never held up
+        saved = config.number(settings.TRIGGER)
+        self.result = result = await asyncio.to_thread(
+            tuning.what_if, self.sample, prune_settings(config, **tried), saved
+        )
+        rows: list[list[Cell]] = [[*tuning.cells(o), [(result.mark(o, saved), "good")]] for o in result.outcomes]
+        self.table.show(
+            len(rows), rows.__getitem__, [o.settings.trigger for o in result.outcomes].index(tried["trigger"])
+        )
+        self.write("#advice", result.reason)
+
+    def _use_trigger(self, trigger: int) -> None:
+        self._fill(trigger > 0, (trigger,) if trigger else ())
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        if self.result:
+            self._use_trigger(self.result.outcomes[event.index].settings.trigger)
+
+    def action_use_best(self) -> None:
+        if self.result:
+            self._use_trigger(self.result.recommended.settings.trigger)
+
+    def action_switch(self) -> None:
+        self.query_one(Switch).toggle()
+
+    def action_preset(self, name: str) -> None:
+        self._preset = list(PRESETS).index(name)
+        self._fill(True, PRESETS[name])
+
+    def action_next_preset(self) -> None:
+        self.action_preset(list(PRESETS)[(self._preset + 1) % len(PRESETS)])
+
+    def on_input_submitted(self) -> None:
+        self.action_leave_field()
+
+    def action_leave_field(self) -> None:
+        self.query_one(Switch).focus()
+
+    def action_save(self) -> None:
+        if self.config is None:
+            return
+        try:
+            values = {field.key: value for field, value in self._typed(self.config).items()}
+        except InputError as error:
+            self.app.complain(error)
+        else:
+            confirm_and_save(
+                self.app, self.config, values, settings.OLD_PATH_WARNING if values[settings.TRIGGER] else ""
+            )

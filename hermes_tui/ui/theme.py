@@ -1,0 +1,65 @@
+"""One colour and one glyph for each kind of bytes, everywhere."""
+
+from collections.abc import Iterable, Mapping
+
+from textual.content import Content
+
+from hermes_tui.store.features import State
+from hermes_tui.store.sizes.usage import Usage
+from hermes_tui.text import printable
+
+Piece = tuple[str, str]  # text and tone
+Cell = str | list[Piece]
+
+TONES = {
+    "live": "$text-success",
+    "history": "$text-primary",
+    "withdrawn": "$text-secondary",
+    "redundant": "$text-warning",
+    "other": "$foreground 45%",
+    "free": "$foreground 60%",
+    "muted": "$foreground 60%",
+    "accent": "$text-accent",
+    "warning": "$text-warning",
+    "error": "$text-error",
+    "good": "$text-success",
+    "match": "bold reverse $text-accent",
+}
+GLYPHS = {"live": "█", "history": "▓", "withdrawn": "╳", "redundant": "░", "other": "▒", "free": "·"}
+_STATE_TONES = {State.LIVE: "live", State.ARCHIVED: "history", State.WITHDRAWN: "withdrawn"}
+
+
+def content(*pieces: str | Piece) -> Content:
+    """Text that is never read as markup and cannot steer the terminal."""
+    toned = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
+    return Content.assemble(*((printable(text), TONES.get(tone, tone)) for text, tone in toned))
+
+
+def state_cell(state: State, *, redundant: bool = False) -> list[Piece]:
+    tone = "redundant" if redundant else _STATE_TONES[state]
+    return [(f"{GLYPHS[tone]} {'redundant' if redundant else state.label}", tone)]
+
+
+def usage_parts(usage: Usage) -> dict[str, int]:
+    return {name: tally.bytes for name, tally in usage.parts().items()}
+
+
+def apportion(parts: Mapping[str, int], full: float, cells: int) -> dict[str, int]:
+    """Whole cells for each part, where `full` bytes take `cells`. Spare cells go to the largest remainders."""
+    scale = cells / max(full, sum(parts.values()), 1)
+    exact = {tone: size * scale for tone, size in parts.items()}
+    whole = {tone: int(share) for tone, share in exact.items()}
+    spare = round(sum(exact.values())) - sum(whole.values())
+    for tone in sorted(exact, key=lambda tone: whole[tone] - exact[tone])[:spare]:
+        whole[tone] += 1
+    return whole
+
+
+def bar(parts: Mapping[str, int], full: float, width: int) -> list[Piece]:
+    """A stacked bar on which `full` bytes take `width` cells."""
+    pieces = [(GLYPHS[tone] * cells, tone) for tone, cells in apportion(parts, full, width).items() if cells]
+    return pieces or ([("▏", max(parts, key=parts.__getitem__))] if any(parts.values()) else [])
+
+
+def legend(tones: Iterable[str]) -> list[Piece]:
+    return [piece for tone in tones for piece in ((GLYPHS[tone], tone), (f" {tone}  ", "muted"))]

@@ -1,0 +1,42 @@
+"""The base of the widgets that draw only their visible lines."""
+
+from functools import cache
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.binding import Binding
+from textual.scroll_view import ScrollView
+
+from hermes_tui.ui.theme import TONES, Piece
+
+
+class LineView(ScrollView, can_focus=True):
+    COMPONENT_CLASSES = {"tone--cursor"}
+    DEFAULT_CSS = """
+    LineView {
+        overflow-x: hidden;
+        scrollbar-size-vertical: 1;
+        scrollbar-gutter: stable;
+        scrollbar-background: $background;
+        background: $background;
+    }
+    LineView > .tone--cursor { background: $foreground 7%; }
+    LineView:focus > .tone--cursor { background: $primary 30%; text-style: bold; }
+    """
+    BINDINGS = [Binding("j", "scroll_down", show=False), Binding("k", "scroll_up", show=False)]
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._tone = cache(self._resolve)
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._tone.cache_clear()
+
+    def segments(self, pieces: list[Piece], base: Style) -> list[Segment]:
+        return [Segment(text, base + self._tone(tone) if tone else base) for text, tone in pieces]
+
+    def _resolve(self, tone: str) -> Style:
+        """Without a background, so that the cursor's shows through."""
+        style = (self.visual_style + self.app.stylesheet.parse_style(TONES.get(tone, tone))).rich_style
+        return Style(color=style.color, bold=style.bold, reverse=style.reverse)

@@ -1,0 +1,150 @@
+"""The guards that all jobs share, and the jobs that change no message."""
+
+import shutil
+
+import pytest
+from filelock import FileLock
+
+from hermes_tui.cli import job_command
+from hermes_tui.jobs.engine import job as writer_module
+from hermes_tui.store.sqlite import holders
+from tests.support import oracle
+from tests.support.building import sql
+from tests.support.running import ask, holder, invoke, job, output, refusal
+from tests.support.shapes import RELEASES, reshape
+
+JOBS = [
+    ("sessions", "reclaim"),
+    ("sessions", "clean-up"),
+    ("sessions", "optimize"),
+    ("sessions", "delete", "big"),
+    ("sessions", "archive", "big"),
+    ("prune", "fresh"),
+]
+each_job = pytest.mark.parametrize("command", JOBS, ids=" ".join)
+
+
+def assert_refused(home, cause, *command):
+    before = home.store.read_bytes()
+    assert cause in refusal(home, *command, "--yes")
+    assert home.store.read_bytes() == before
+
+
+@each_job
+def test_a_plan_and_a_receipt_have_the_same_keys(home, command):
+    before = home.store.read_bytes()
+    plan = ask(home, *command, "--dry-run")
+    assert home.store.read_bytes() == before
+    receipt = job(home, *command)
+    assert {"rows", "bytes_before", "bytes_after", "undo_bytes", "skipped"} < plan.keys() & receipt.keys()
+    assert (plan["dry_run"], receipt["dry_run"], plan["rows"]) == (True, False, receipt["rows"])
+    assert (receipt["bytes_before"], receipt["bytes_after"]) == (len(before), home.store.stat().st_size)
+
+
+@each_job
+def test_nothing_runs_without_a_yes_or_when_read_only(home, command):
+    assert "--yes" in refusal(home, *command)
+    assert_refused(home, "--read-only", "--read-only", *command)
+
+
+@pytest.mark.parametrize(("answer", "left"), [("\n", 7), ("y\n", 6)])
+def test_the_question_names_the_target_and_starts_on_no(home, monkeypatch, answer, left):
+    monkeypatch.setattr(job_command, "_can_ask", lambda: True)
+    result = invoke("--home", home.folder, "sessions", "delete", "big", input=answer)
+    assert "Delete “The big one”? [y/N]" in result.stderr
+    assert len(oracle.table(home, "sessions")) == left
+
+
+@each_job
+def test_two_jobs_never_run_at_once(home, command):
+    with FileLock(home.folder / "state.db.hermes-tui.lock"):
+        assert_refused(home, "Another hermes-tui job", *command)
+
+
+@each_job
+def test_a_damaged_store_is_refused(home, command):
+    ((page,),) = sql(home, "SELECT rootpage FROM sqlite_master WHERE name = 'messages_fts_trigram_idx'")
+    with home.store.open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(b"\xff" * 64)
+    assert_refused(home, "hermes sessions repair", *command)
+
+
+@each_job
+def test_a_held_wal_store_is_not_written_by_an_unfixed_sqlite(home, command, monkeypatch):
+    monkeypatch.setattr(holders, "has_wal_reset_fix", lambda: False)
+    sql(home, "PRAGMA journal_mode = WAL")
+    before = oracle.everything(home)
+    with holder(home):
+        assert "Stop Hermes" in refusal(home, *command, "--yes")
+    assert oracle.everything(home) == before
+
+
+def test_which_sqlite_versions_are_fixed():
+    assert all(map(holders.has_wal_reset_fix, [(3, 44, 6), (3, 50, 7), (3, 51, 3), (3, 52, 0)]))
+    assert not any(map(holders.has_wal_reset_fix, [(3, 40, 1), (3, 45, 9), (3, 50, 6), (3, 51, 2)]))
+
+
+@pytest.mark.parametrize("command", [c for c in JOBS if c[1] not in ("optimize", "archive")], ids=" ".join)
+def test_the_cjk_index_is_refused_with_the_next_step(home, command):
+    sql(home, "CREATE TRIGGER messages_fts_cjk_delete AFTER DELETE ON messages BEGIN SELECT 1; END")
+    assert_refused(home, "sessions.cjk_fts", *command)
+
+
+@pytest.mark.parametrize("command", JOBS[:4], ids=" ".join)
+def test_too_little_disk_is_refused_with_the_bytes_and_the_place(home, command, monkeypatch):
+    nearly_full = shutil.disk_usage(home.folder)._replace(free=4_100_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: nearly_full)
+    assert_refused(home, f"MB in {home.folder} (4.1 MB free)", *command)
+
+
+def test_optimize_names_the_holder(home):
+    with holder(home) as process:
+        assert f"pid {process.pid}" in refusal(home, "sessions", "optimize", "--yes", "--assume-stopped")
+
+
+def test_where_the_scan_cannot_tell_the_user_may_vouch(home, monkeypatch):
+    monkeypatch.setattr(writer_module, "find_holders", lambda _: holders.Holders(doubt="the scan failed"))
+    assert_refused(home, "--assume-stopped", "sessions", "optimize")
+    assert job(home, "sessions", "optimize", "--assume-stopped")["finished"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_optimize_returns_free_pages_and_changes_no_row(home, release):
+    reshape(home.store, release)
+    sql(home, "DELETE FROM messages WHERE session_id = 'big'")
+    before = oracle.everything(home)
+    receipt = job(home, "sessions", "optimize")
+    assert receipt["bytes_after"] < 0.8 * receipt["bytes_before"]
+    assert (oracle.everything(home), sql(home, "PRAGMA freelist_count")) == (before, [(0,)])
+    oracle.assert_sound(home)
+
+
+@pytest.mark.parametrize("release", ["0.19.0", "0.13.0"])
+def test_optimize_storage_replaces_the_index_and_changes_no_message(home, release):
+    reshape(home.store, release)
+    before = oracle.everything(home)
+    assert "0.20.6 and older will no longer find" in output(home, "sessions", "optimize-storage", "--dry-run")
+    receipt = job(home, "sessions", "optimize-storage")
+    assert receipt["bytes_after"] < 0.6 * receipt["bytes_before"]
+    assert all(oracle.table(home, name) == before[name] for name in ("messages", "sessions", "schema_version"))
+    assert job(home, "sessions", "optimize-storage")["summary"] == "The index is already compact."
+    sql(home, "UPDATE messages SET content = 'walrus' WHERE session_id = 'fresh'")
+    sql(home, "DELETE FROM messages WHERE session_id = 'fresh' AND role = 'user'")
+    assert len(ask(home, "sessions", "search", "walrus")) == 6
+    oracle.assert_sound(home)
+
+
+def test_a_migration_that_hermes_began_is_left_to_it(home):
+    reshape(home.store, "0.19.0")
+    sql(home, "INSERT INTO state_meta VALUES ('fts_rebuild_high_water', '99')")
+    assert_refused(home, "hermes sessions optimize-storage", "sessions", "optimize-storage")
+
+
+def test_clean_up_replaces_the_index_only_when_asked(home):
+    reshape(home.store, "0.19.0")
+    shown = oracle.shown(home)
+    assert "optimize storage would free" in output(home, "sessions", "clean-up", "--dry-run")
+    assert job(home, "sessions", "clean-up", "--with-index")["rows"] > 400
+    assert (ask(home, "diagnose")["index_layout"], oracle.shown(home)) == ("compact", shown)
+    assert job(home, "sessions", "clean-up")["summary"] == "No lossless job is worth running now."
