@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from hermes_tui import new_files
 from hermes_tui.errors import InputError, os_failure
 from hermes_tui.progress import Progress
 from hermes_tui.prune.tokens import calls_of
@@ -31,7 +32,7 @@ def file_name(session: Session, format: str) -> str:
 def new_file(path: Path) -> Iterator[TextIO]:
     """Never over an existing file, private like the store, and removed again unless it was written whole."""
     try:
-        path.touch(mode=0o600, exist_ok=False)
+        new_files.create_file(path)
     except FileExistsError:
         raise InputError(f"{path} already exists.", "Choose another name.") from None
     except OSError as error:

@@ -23,7 +23,7 @@ def blocks(language):
 def commands(group=main, path=()):
     yield path, group
     for name in group.list_commands(click.Context(group)) if isinstance(group, click.Group) else ():
-        yield from commands(group.commands[name], (*path, name))
+        yield from commands(group.get_command(click.Context(group), name), (*path, name))
 
 
 def test_every_command_and_option_is_documented():

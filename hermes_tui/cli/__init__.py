@@ -1,4 +1,4 @@
-"""The command line. Commands parse, call and present; each imports its work when it runs, to keep start-up short."""
+"""The command line. Commands parse, call and present."""
 
 from hermes_tui.cli.root import main
 

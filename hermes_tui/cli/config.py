@@ -3,26 +3,15 @@
 import click
 
 from hermes_tui.cli import complete
+from hermes_tui.cli.context import Count, json_option, workspace
 from hermes_tui.cli.output import emit_json, paragraph, say, table, wait_for, warn
-from hermes_tui.cli.root import json_option, main, workspace
 from hermes_tui.errors import InputError
 from hermes_tui.home import settings
 from hermes_tui.progress import Progress
-from hermes_tui.units import parse_count
 from hermes_tui.workspace import Workspace
 
 
-class Count(click.ParamType[int]):
-    name = "N"
-
-    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        try:
-            return parse_count(str(value))
-        except InputError as error:
-            self.fail(str(error), param, ctx)
-
-
-@main.group()
+@click.group()
 def config() -> None:
     """Read and change Hermes's compression.* and sessions.* settings."""
 
@@ -35,7 +24,13 @@ def _existing_home() -> Workspace:
 
 
 def _as_json(setting: settings.Setting) -> dict[str, object]:
-    return {"key": setting.key, "value": setting.value, "is_set": setting.is_set, "warning": setting.warning or None}
+    return {
+        "key": setting.key,
+        "value": setting.value,
+        "is_set": setting.is_set,
+        "source": setting.source,
+        "warning": setting.warning or None,
+    }
 
 
 @config.command("get")
@@ -52,8 +47,10 @@ def get_value(key: str | None, as_json: bool) -> None:
         emit_json(_as_json(found[0]) if key else [*map(_as_json, found)])
     elif key:
         say(settings.spelled(found[0].value))
+        if found[0].source not in (settings.DEFAULT, settings.OWN_FILE):
+            say(f"From {found[0].source}.", err=True)
     else:
-        table([(s.key, settings.spelled(s.value), "" if s.is_set else "default") for s in found], "<><")
+        table([(s.key, settings.spelled(s.value), s.source) for s in found], "<><")
 
 
 @config.command("set", context_settings={"ignore_unknown_options": True})  # so that -5 is refused as a value
@@ -83,7 +80,7 @@ def set_value(key: str, value: str, dry_run: bool, as_json: bool) -> None:
         warn("Hermes will delete old sessions with no undo. `hermes-tui sessions retention` shows which.")
 
 
-@main.command()
+@click.command()
 @click.argument("names", metavar="[ID...]", nargs=-1, shell_complete=complete.session_ids)
 @click.option("--trigger", type=Count(), help="Try this trigger in place of the configured one.")
 @click.option("--min-result-chars", type=Count(), help="Try this in place of the configured value.")

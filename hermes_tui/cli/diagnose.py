@@ -1,21 +1,21 @@
 """diagnose."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from hermes_tui.cli.context import json_option, workspace
 from hermes_tui.cli.output import emit_json, paragraph, say, table, wait_for
-from hermes_tui.cli.root import json_option, main, workspace
+from hermes_tui.diagnosis import profiles, report
+from hermes_tui.diagnosis.breakdown import PART_NAMES
+from hermes_tui.diagnosis.report import Diagnosis
 from hermes_tui.errors import HermesTuiError, InputError
 from hermes_tui.progress import Progress
 from hermes_tui.store.sqlite.vacuum import stored_bytes
 from hermes_tui.units import format_bytes, parse_size
 
-if TYPE_CHECKING:
-    from hermes_tui.diagnosis.report import Diagnosis
 
-
-@main.command()
+@click.command()
 @click.option("--all-profiles", is_flag=True, help="One line for each profile.")
 @click.option("--fail-over", metavar="SIZE", help="Exit 1 if a store and its WAL are larger than this, such as 2GB.")
 @json_option
@@ -24,7 +24,6 @@ def diagnose(all_profiles: bool, fail_over: str | None, as_json: bool) -> None:
 
     The JSON holds no message text or titles, so it can go into a bug report.
     """
-    from hermes_tui.diagnosis import report
 
     try:
         limit = None if fail_over is None else parse_size(fail_over)
@@ -34,15 +33,14 @@ def diagnose(all_profiles: bool, fail_over: str | None, as_json: bool) -> None:
     if all_profiles:
         _show_profiles(progress, as_json)
     else:
-        found = wait_for(report.diagnose(opened, progress), progress)
+        found = wait_for(report.diagnose_home(opened, progress), progress)
         emit_json(found.as_json()) if as_json else _show(found)
     for home in opened.home.profiles() if all_profiles else [opened.home]:
         if limit is not None and (size := stored_bytes(home.store)) > limit:
             raise HermesTuiError(f"{home.store} takes {format_bytes(size)}, over the limit of {format_bytes(limit)}.")
 
 
-def _show(found: "Diagnosis") -> None:
-    from hermes_tui.diagnosis.breakdown import PART_NAMES
+def _show(found: Diagnosis) -> None:
 
     paragraph(f"The store takes {format_bytes(found.file_bytes)}. {found.verdict}")
     for number, finding in enumerate(found.findings, 1):
@@ -67,7 +65,6 @@ def _show(found: "Diagnosis") -> None:
 
 
 def _show_profiles(progress: Progress, as_json: bool) -> None:
-    from hermes_tui.diagnosis import profiles
 
     opened = workspace()
     entries: list[Any] = []

@@ -1,57 +1,83 @@
-"""What all job commands share: their flags, the preview, the question and the receipt."""
+"""Make a command of a job: its options, the preview, the question and the receipt."""
 
 import sys
-from collections.abc import Callable
-from functools import wraps
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 import click
 
 from hermes_tui.cli import complete
+from hermes_tui.cli.context import Count, workspace
 from hermes_tui.cli.output import emit_json, paragraph, say, table, wait_for
-from hermes_tui.cli.root import json_option
-from hermes_tui.errors import HermesTuiError, RefusedError
-from hermes_tui.jobs.engine.reports import Item, Options, Plan, Receipt, Skip, skips_by_reason
+from hermes_tui.errors import HermesTuiError, InputError, RefusedError
+from hermes_tui.jobs.engine.inspection import Inspection
+from hermes_tui.jobs.engine.job import Job, Option
+from hermes_tui.jobs.engine.reports import Item, Plan, Receipt, skips_by_reason
+from hermes_tui.jobs.engine.run import Run, make_plan
+from hermes_tui.jobs.sessions.selection import FILTERS, Selection
+from hermes_tui.progress import Progress
+from hermes_tui.store.change import Skip
 from hermes_tui.units import format_bytes
 
-if TYPE_CHECKING:
-    from hermes_tui.jobs.engine.job import Job
-
-Command = Callable[..., Any]
-
 _ITEMS_SHOWN = 15
-no_undo = click.option("--no-undo", is_flag=True, help="Write no undo file.")
-no_vacuum = click.option("--no-vacuum", is_flag=True, help="Leave the freed pages in the file, for a later optimize.")
-some_ids = click.argument("names", metavar="[ID...]", nargs=-1, shell_complete=complete.session_ids)
 
 
-def job_command(make_job: Callable[..., "Job | None"]) -> Command:
-    """Adds the flags that all jobs share, and carries out the job that the function returns."""
+def job_flags() -> list[click.Parameter]:
+    """The keyword arguments of `run_job`."""
+    return [
+        click.Option(["--dry-run"], is_flag=True, help="Only show what would change."),
+        click.Option(["-y", "--yes"], is_flag=True, help="Do not ask."),
+        click.Option(["--assume-stopped"], is_flag=True, help="Vouch that Hermes is stopped, where we cannot tell."),
+        click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
+    ]
 
-    @click.option("--dry-run", is_flag=True, help="Only show what would change.")
-    @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-    @click.option("--assume-stopped", is_flag=True, help="Vouch that Hermes is stopped, where we cannot tell.")
-    @json_option
-    @wraps(make_job)
-    def command(dry_run: bool, yes: bool, assume_stopped: bool, as_json: bool, **rest: Any) -> None:
-        undo, vacuum = (not rest.pop(flag, False) for flag in ("no_undo", "no_vacuum"))
-        options = Options(undo, vacuum, assume_stopped, previewed=dry_run or not yes)
-        if job := make_job(options, **rest):
-            _carry_out(job, dry_run=dry_run, yes=yes, as_json=as_json)
 
-    return command
+def command_for(name: str, job: type[Job]) -> click.Command:
+    def invoke(**given: Any) -> None:
+        if "selection" in job.options():
+            typed = {name: value for name in FILTERS if (value := given.pop(name.replace("-", "_"))) is not None}
+            try:
+                given["selection"] = Selection(given["selection"], typed)
+            except InputError as error:
+                raise click.UsageError(str(error)) from None
+        options = {option: given.pop(option) for option in job.options()}
+        run_job(job(**options), **given)
+
+    own = [parameter for field, option in job.options().items() for parameter in _parameters(field, option)]
+    return click.Command(name, callback=invoke, params=[*own, *job_flags()], help=job.__doc__)
+
+
+def _parameters(field: str, option: Option) -> Iterator[click.Parameter]:
+    flag = f"--{field.replace('_', '-')}"
+    if option.kind == "flag":
+        yield click.Option([flag], is_flag=True, help=option.help)
+    elif option.kind == "count":
+        yield click.Option([flag], type=Count(), help=option.help)
+    else:
+        required = option.kind == "required ids"
+        shown = "ID..." if required else "[ID...]"
+        yield click.Argument([field], metavar=shown, nargs=-1, required=required, shell_complete=complete.session_ids)
+    if option.kind == "selection":
+        yield from (click.Option([f"--{name}"], metavar=f.metavar, help=f"{f.help}.") for name, f in FILTERS.items())
 
 
 def _can_ask() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
+    # Python has None for a stream that was closed when it started.
+    return all(stream and not stream.closed and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
-def _carry_out(job: "Job", *, dry_run: bool, yes: bool, as_json: bool) -> None:
+def run_job(job: Job, *, dry_run: bool, yes: bool, assume_stopped: bool, as_json: bool) -> None:
+    opened, progress = workspace(), Progress()
     if not dry_run:
-        job.workspace.check_writable()
+        opened.check_writable()
         if not yes and not _can_ask():
             raise RefusedError("There is no terminal to ask on.", "Pass --yes to go ahead, or --dry-run to preview.")
-    plan = wait_for(job.plan(recover=not dry_run), job.progress)
+
+    async def planning() -> Plan:
+        found = await Inspection.begin(opened, progress, assume_stopped=assume_stopped, previewed=dry_run or not yes)
+        return await make_plan(job, found, recover=not dry_run)
+
+    plan = wait_for(planning(), progress)
     if dry_run:
         emit_json(plan.as_json()) if as_json else _show_plan(plan, every_item=True)
         return
@@ -64,13 +90,14 @@ def _carry_out(job: "Job", *, dry_run: bool, yes: bool, as_json: bool) -> None:
     else:
         for warning in plan.warnings:
             paragraph(f"Warning: {warning}", err=True)
+    run = Run(opened, plan, progress)
     try:
-        wait_for(job.run(), job.progress)
+        wait_for(run.run(), progress)
     except HermesTuiError:
-        if (receipt := job.receipt()).rows or receipt.undo_name:
+        if (receipt := run.receipt()).rows or receipt.undo_name:
             _show_receipt(receipt, as_json)
         raise
-    _show_receipt(job.receipt(), as_json)
+    _show_receipt(run.receipt(), as_json)
 
 
 def show_items(items: tuple[Item, ...] | list[Item], most: int | None, *, err: bool = False) -> None:

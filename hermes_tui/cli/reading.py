@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hermes_tui.cli import complete
+from hermes_tui.cli.context import json_option, workspace
 from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, wait_for
-from hermes_tui.cli.root import json_option, sessions, workspace
 from hermes_tui.progress import Progress
 from hermes_tui.store.features import State
 from hermes_tui.store.sizes.usage import Usage
@@ -56,7 +56,7 @@ def show_usage(usage: Usage) -> None:
     say("  Redundant rows are part of the archived and withdrawn ones.")
 
 
-@sessions.command()
+@click.command()
 @json_option
 def stats(as_json: bool) -> None:
     """Count sessions, rows and bytes."""
@@ -74,7 +74,7 @@ def stats(as_json: bool) -> None:
     show_usage(scan.total())
 
 
-@sessions.command("list")
+@click.command("list")
 @click.option("--source", metavar="NAME", help="Only sessions from this source.")
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the N largest.")
 @json_option
@@ -84,7 +84,7 @@ def list_sessions(source: str | None, limit: int | None, as_json: bool) -> None:
     found = sorted((s for s in found if source in (None, s.source)), key=lambda s: (-scan.size(s.id), s.id))[:limit]
     if as_json:
         array = JsonArray()
-        array.extend(session_entry(session, scan.usage_json(session.id)) for session in found)
+        array.extend(session_entry(session, scan.usage(session.id).as_json()) for session in found)
         array.close()
         return
 
@@ -92,12 +92,12 @@ def list_sessions(source: str | None, limit: int | None, as_json: bool) -> None:
         usage = scan.usage(session.id)
         sizes = (format_bytes(usage.total.bytes), format_bytes(usage.redundant.bytes))
         when = format_age(session.last_active)
-        return clip(session.id, 60), *sizes, f"{usage.live.rows:,}", f"{usage.archived.rows:,}", when, session.label
+        return clip(session.id, 60), *sizes, f"{usage.live_rows:,}", f"{usage.archived_rows:,}", when, session.label
 
     table([("ID", "Size", "Redundant", "Live", "Archived", "Active", "Title"), *map(cells, found)], "<>>>><<")
 
 
-@sessions.command(context_settings={"ignore_unknown_options": True})
+@click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
 @click.option("--session", metavar="ID", shell_complete=complete.session_ids, help="Only in this session.")
 @click.option("--role", type=click.Choice(["user", "assistant", "tool", "system"]), help="Only this role.")
@@ -154,7 +154,7 @@ def search(
         say("Nothing found." + ("" if scan else " --scan also reads what the index omits."), err=True)
 
 
-@sessions.command()
+@click.command()
 @click.argument("names", metavar="ID...", nargs=-1, required=True, shell_complete=complete.session_ids)
 @click.option("--format", "kind", type=click.Choice(["md", "jsonl"]), help="Default: md, or as --output is named.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="A new file, instead of stdout.")

@@ -3,17 +3,16 @@
 import gc
 import io
 import sys
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
 from hermes_tui import __version__
 from hermes_tui.errors import HermesTuiError, os_failure
-from hermes_tui.home.locate import Home, find_home
+from hermes_tui.jobs import registry
 from hermes_tui.text import printable
-from hermes_tui.workspace import Workspace
 
 EXAMPLES = """\b
 Examples:
@@ -26,20 +25,52 @@ Examples:
 """
 
 
-_COMMAND_MODULES = ("config", "diagnose", "jobs", "reading", "retention", "show", "start", "undo")
+# Besides the jobs of the registry.
+_COMMANDS = {
+    "completion": "start:completion",
+    "config": "config:config",
+    "demo": "start:demo",
+    "diagnose": "diagnose:diagnose",
+    "tune": "config:tune",
+    "undo": "undo:undo",
+    "sessions export": "reading:export",
+    "sessions list": "reading:list_sessions",
+    "sessions prune": "retention:no_such_prune",
+    "sessions recover": "undo:recover",
+    "sessions retention": "retention:retention",
+    "sessions search": "reading:search",
+    "sessions show": "show:show",
+    "sessions stats": "reading:stats",
+}
+_GROUPS = {"sessions": "Read, search, export and maintain sessions."}
 
 
-class _Root(click.Group):
-    """The commands register themselves when one is first asked for, so that the browser starts without them."""
+class _LazyGroup(click.Group):
+    """Imports a command only when it is asked for, to keep start-up short."""
+
+    prefix = ""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        for name in _COMMAND_MODULES:
-            import_module(f"hermes_tui.cli.{name}")
-        return super().list_commands(ctx)
+        paths = (path for path in (*_GROUPS, *_COMMANDS, *registry.COMMANDS) if path.startswith(self.prefix))
+        return sorted(name for path in paths if " " not in (name := path.removeprefix(self.prefix)))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return self.commands[cmd_name] if cmd_name in self.list_commands(ctx) else None
+        path = self.prefix + cmd_name
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        if path in _GROUPS:
+            group = _LazyGroup(cmd_name, help=_GROUPS[path])
+            group.prefix = f"{path} "
+            return group
+        if path in _COMMANDS:
+            command: click.Command = resolve_name(f"hermes_tui.cli.{_COMMANDS[path]}")
+            return command
+        from hermes_tui.cli.job_command import command_for
 
+        return command_for(cmd_name, registry.job_for(path))
+
+
+class _Root(_LazyGroup):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -85,27 +116,3 @@ def main(ctx: click.Context, /, **options: Any) -> None:
 def tune_interpreter() -> None:
     gc.set_threshold(50_000)  # a scan makes millions of short-lived objects, and no cycles
     sys.setswitchinterval(0.001)  # a key press, or a connection between two statements, waits this long for the GIL
-
-
-@main.group()
-def sessions() -> None:
-    """Read, search, export and maintain sessions."""
-
-
-def names_a_store() -> bool:
-    options = click.get_current_context().find_root().params
-    return any(options.get(name) is not None for name in ("home", "profile", "db"))
-
-
-def workspace(ctx: click.Context | None = None) -> Workspace:
-    options = (ctx or click.get_current_context()).find_root().params
-    if options.get("db") is not None:
-        home = Home.around(options["db"])
-    elif options.get("home") is not None:
-        home = Home.at(options["home"])
-    else:
-        home = find_home(options.get("profile"))
-    return Workspace(home, bool(options.get("read_only")))
-
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

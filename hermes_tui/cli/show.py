@@ -5,19 +5,22 @@ import json
 import click
 
 from hermes_tui.cli import complete
+from hermes_tui.cli.context import json_option, workspace
 from hermes_tui.cli.output import JsonArray, emit_json, say, table, wait_for, warn
 from hermes_tui.cli.reading import STATES, session_entry, show_usage
-from hermes_tui.cli.root import json_option, sessions, workspace
 from hermes_tui.errors import InputError
 from hermes_tui.progress import Progress
+from hermes_tui.store.copies.copy_map import map_copies
 from hermes_tui.store.features import State
-from hermes_tui.store.sizes.usage import Usage
+from hermes_tui.store.reading import browse
+from hermes_tui.store.reading.generations import GENERATION_HEADINGS, generations_of
+from hermes_tui.store.sizes.scan import usage_of
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import clip
 from hermes_tui.units import format_bytes, iso_time
 
 
-@sessions.command()
+@click.command()
 @click.argument("name", metavar="ID", shell_complete=complete.session_ids)
 @click.option("--state", type=click.Choice(list(STATES)), help="Only rows in this state.")
 @click.option("--unfold", is_flag=True, help="Give each copy a line of its own.")
@@ -35,7 +38,6 @@ def show(name: str, state: str | None, unfold: bool, generations: bool, row_id: 
 
 
 async def _show_body(session: Session, row_id: int, as_json: bool) -> None:
-    from hermes_tui.store.reading import browse
 
     store = workspace().store
     if await store.read(browse.session_of, row_id) != session.id:
@@ -51,15 +53,12 @@ async def _show_body(session: Session, row_id: int, as_json: bool) -> None:
 async def _show_rows(
     session: Session, state: State | None, folded: bool, generations: bool, as_json: bool, progress: Progress
 ) -> None:
-    from hermes_tui.store.copies.copy_map import map_copies
-    from hermes_tui.store.reading import browse, conversation
-    from hermes_tui.store.sizes.scan import counts_of
 
     opened = workspace()
     async with opened.store.connect() as db:
         copy_map = await map_copies(db, session.id)
-        commits = await db.run(conversation.generations, copy_map) if generations else []
-    usage = Usage.of(counts_of(copy_map))
+        commits = await db.run(generations_of, copy_map) if generations else []
+    usage = usage_of(copy_map)
     warning = usage.resume_warning(await opened.resume_limit())
     progress.begin("")
     entry = session_entry(session, usage.as_json()) | {"over_resume_limit": bool(warning)}
@@ -72,7 +71,7 @@ async def _show_rows(
     if generations and as_json:
         emit_json(entry | {"generations": [vars(c) | {"written_at": iso_time(c.written_at)} for c in commits]})
     elif generations:
-        table([conversation.GENERATION_HEADINGS, *(commit.cells() for commit in commits)], "<<>>>")
+        table([GENERATION_HEADINGS, *(commit.cells() for commit in commits)], "<<>>>")
     else:
         lines = browse.lines(copy_map, state, folded=folded)
         array = JsonArray()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
+from hermes_tui.cli.context import json_option, names_a_store, workspace
 from hermes_tui.cli.output import emit_json, say, wait_for
-from hermes_tui.cli.root import json_option, main, names_a_store, workspace
 from hermes_tui.errors import RefusedError
 from hermes_tui.home.locate import Home
 from hermes_tui.progress import Progress
@@ -25,7 +25,7 @@ def browse() -> None:
 
 
 def _require_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise RefusedError("The browser needs a terminal.", "Try `hermes-tui sessions list` or `hermes-tui --help`.")
 
 
@@ -51,7 +51,7 @@ def _open_demo(notice: str) -> None:
         _run_app(Workspace(_build(Path(folder)), read_only), notice)
 
 
-@main.command()
+@click.command()
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path, file_okay=False))
 @json_option
 def demo(folder: Path | None, as_json: bool) -> None:
@@ -66,7 +66,7 @@ def demo(folder: Path | None, as_json: bool) -> None:
         say(f"Wrote a synthetic home. Open it with: hermes-tui --home {home.folder}")
 
 
-@main.command(epilog='\b\nExample, for ~/.bashrc:\n  eval "$(hermes-tui completion bash)"')
+@click.command(epilog='\b\nExample, for ~/.bashrc:\n  eval "$(hermes-tui completion bash)"')
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @json_option
 def completion(shell: str, as_json: bool) -> None:
@@ -75,7 +75,9 @@ def completion(shell: str, as_json: bool) -> None:
 
     completer = get_completion_class(shell)
     assert completer is not None
-    script = completer(main, {}, "hermes-tui", "_HERMES_TUI_COMPLETE").source()
+    script = completer(
+        click.get_current_context().find_root().command, {}, "hermes-tui", "_HERMES_TUI_COMPLETE"
+    ).source()
     if as_json:
         emit_json({"shell": shell, "script": script})
     else:

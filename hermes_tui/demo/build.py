@@ -2,10 +2,12 @@
 
 import random
 import time
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hermes_tui import new_files
 from hermes_tui.demo.script import JOBS, TOPICS, Script, Topic
 from hermes_tui.errors import InputError
 from hermes_tui.home.locate import Home
@@ -41,7 +43,7 @@ async def build_demo(folder: Path) -> Home:
         if path.exists() or path.is_symlink():
             raise InputError(f"{path} already exists.", "Name a new or empty folder for the demo.")
     store = await Store.create(home.store)
-    home.config.write_text(_CONFIG)
+    new_files.write_atomically(home.config, [_CONFIG.encode()])
     rng = random.Random(7)
     for planned in sorted(_schedule(rng), key=lambda planned: planned.started):
         await _write_session(store, planned, rng)
@@ -71,22 +73,42 @@ async def _write_session(store: Store, planned: _Planned, rng: random.Random) ->
     topic, session_id = planned.topic, planned.id
     script = Script(topic, rng)
     ended = planned.started + topic.turns * 240
-    columns = {"title": topic.title, "started_at": planned.started, "ended_at": ended, "end_reason": "user_exit"}
+    columns: dict[str, Any] = {
+        "title": topic.title,
+        "started_at": planned.started,
+        "ended_at": ended,
+        "end_reason": "user_exit",
+    }
+    if topic is TOPICS[1]:  # a chat through the gateway, which never ends
+        columns |= {"ended_at": None, "end_reason": None}
     await store.create_session(session_id, topic.source, model="demo/model", **columns)
     held: list[Any] = []
     stored = rearm = 0
     for turn in range(topic.turns):
         request = f"Run the {topic.package} and report what changed." if topic.source == "cron" else None
-        held += script.turn(
+        said = script.turn(
             planned.started + turn * 240, script.screenshot() if (topic, turn) == (TOPICS[3], 17) else request
         )
+        held += [message | {"message_uid": uuid.uuid4().hex} for message in said]  # copies keep it
         # The last turns are left unpruned, so that there is something to try the prune on.
         shorter, prune = pruned(held, _PRUNE, rearm=rearm) if turn < topic.turns - 8 else (held, None)
         if prune:
             await store.write(transcript.append, session_id, held[stored:])
             held, stored, rearm = shorter, len(shorter), prune.after + 1500
+            if topic is TOPICS[1]:
+                held = _restamped(held, planned.started + turn * 240)
             await store.archive_and_compact(session_id, held, {REARM_KEY: rearm})
     ids = await store.write(transcript.append, session_id, held[stored:])
     if topic in (TOPICS[2], TOPICS[4]):
         last_request = max(at for at, message in enumerate(held[stored:]) if message["role"] == "user")
         await store.write(transcript.rewind, session_id, ids[last_request])
+
+
+def _restamped(messages: list[Any], turn_began: float) -> list[Any]:
+    """The gateway drops the timestamps of earlier turns' replies, so a commit gives them the time of the commit."""
+    return [
+        message | {"timestamp": turn_began + 100 + at / 1e6}
+        if message["role"] != "user" and message["timestamp"] < turn_began
+        else message
+        for at, message in enumerate(messages)
+    ]

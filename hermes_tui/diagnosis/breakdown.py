@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from hermes_tui.store.features import TRIGRAM_INDEX, WORD_INDEX
 from hermes_tui.store.sizes.space import Space
-from hermes_tui.store.tables.lineage import job_name, job_of
+from hermes_tui.store.tables.lineage import job_name
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import one_line
 
@@ -43,7 +43,7 @@ def parts(space: Space, file_bytes: int) -> dict[str, int]:
     """They sum to `file_bytes`. "other" is the rest: small columns, slack in pages, other tables, row indexes."""
     found = {name: tally.bytes for name, tally in space.survey.total().parts().items()}
     found |= {"word_index": space.index_bytes(WORD_INDEX), "trigram_index": space.index_bytes(TRIGRAM_INDEX)}
-    free = space.profile.pages.free
+    free = space.calibration.pages.free
     known = sum(found.values()) + free
     if known > file_bytes:  # some of it is still in the WAL, or the estimate overshoots
         found = {name: size * file_bytes // known for name, size in found.items()}
@@ -58,7 +58,7 @@ def largest(space: Space) -> dict[str, list[Share]]:
     newest_run: dict[str, Session] = {}
     for session in space.sessions:
         by_source[session.source][session.id] = size = survey.size(session.id)
-        if (job := job_of(session)) is not None:
+        if (job := session.job) is not None:
             by_job[job][session.id] = size
             newest_run.setdefault(job, session)
     jobs = [

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hermes_tui.store.sizes.survey import Survey
+from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.units import DAY, format_bytes, iso_time
 
 RECENT_DAYS = 14
@@ -21,7 +22,7 @@ class Point(NamedTuple):
 
     @property
     def total(self) -> int:
-        return sum(self[1:])
+        return self.live + self.history + self.withdrawn + self.redundant
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,11 @@ class Growth:
     @classmethod
     def of(cls, survey: Survey) -> "Growth":
         points: dict[float, Point] = {}
-        clock, sums = 0.0, [0] * 5
+        clock, so_far = 0.0, Usage()
         for _, period in sorted(survey.periods.items()):
-            clock = max(clock, period.newest)
-            sums = [before + added for before, added in zip(sums, period.bytes, strict=True)]
-            live, archived, withdrawn, copies, withdrawn_copies = sums
+            clock, so_far = max(clock, period.newest), so_far.plus(period.usage)
             if clock:
-                points[clock] = Point(
-                    clock, live, archived - copies, withdrawn - withdrawn_copies, copies + withdrawn_copies
-                )
+                points[clock] = Point(clock, **{name: tally.bytes for name, tally in so_far.parts().items()})
         return cls(list(points.values()))
 
     def at(self, moment: float) -> Point:

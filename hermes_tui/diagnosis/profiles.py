@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from hermes_tui.diagnosis.report import Diagnosis, diagnose
+from hermes_tui.diagnosis.report import Diagnosis, diagnose_home
 from hermes_tui.errors import HermesTuiError
 from hermes_tui.home.locate import Home
 from hermes_tui.progress import Progress
@@ -20,7 +20,7 @@ async def each_profile(
     """A store that cannot be read yields its error, and the others go on."""
     for home in workspace.home.profiles():
         try:
-            yield home, await diagnose(replace(workspace, home=home), progress)
+            yield home, await diagnose_home(replace(workspace, home=home), progress)
         except HermesTuiError as error:
             yield home, error
 

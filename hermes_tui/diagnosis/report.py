@@ -6,14 +6,14 @@ from typing import Any
 
 from hermes_tui.diagnosis import breakdown
 from hermes_tui.diagnosis.breakdown import Share
-from hermes_tui.diagnosis.findings import Finding, find
+from hermes_tui.diagnosis.findings import Evidence, Finding, find
 from hermes_tui.diagnosis.growth import Growth
 from hermes_tui.errors import ConfigError
 from hermes_tui.home import settings
 from hermes_tui.home.files import side_files
+from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.progress import Progress
 from hermes_tui.store.features import Layout
-from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.units import counted
@@ -87,9 +87,13 @@ class Diagnosis:
         }
 
 
-async def diagnose(workspace: Workspace, progress: Progress) -> Diagnosis:
-    space = await Space.measure(workspace.store, progress)
-    notes = [] if space.profile.pages.exact else [ESTIMATED]
+async def diagnose_home(workspace: Workspace, progress: Progress) -> Diagnosis:
+    return await diagnose(await Inspection.begin(workspace, progress))
+
+
+async def diagnose(found: Inspection) -> Diagnosis:
+    workspace, space = found.workspace, await found.space(copies=True)
+    notes = [] if space.calibration.pages.exact else [ESTIMATED]
     try:
         config = await workspace.config()
         trigger, limit = config.number(settings.TRIGGER), config.number(settings.MAX_RESUME)
@@ -97,13 +101,9 @@ async def diagnose(workspace: Workspace, progress: Progress) -> Diagnosis:
     except ConfigError as error:
         trigger, limit = None, 0
         notes.append(error.message)
-    return await asyncio.to_thread(_conclude, workspace, space, trigger, limit, notes)
-
-
-def _conclude(workspace: Workspace, space: Space, trigger: int | None, limit: int, notes: list[str]) -> Diagnosis:
     path, survey = workspace.home.store, space.survey
     file_bytes = vacuum.file_bytes(path)
-    beside = {"wal": vacuum.file_bytes(path, "-wal"), **side_files(workspace.home)}
+    beside = {"wal": vacuum.file_bytes(path, "-wal"), **await asyncio.to_thread(side_files, workspace.home)}
     unresumable = {
         session_id: ((usage := survey.usage(session_id)).visible_rows, usage.visible_after_reclaim)
         for session_id in survey.over(limit)
@@ -115,18 +115,18 @@ def _conclude(workspace: Workspace, space: Space, trigger: int | None, limit: in
             f"which Hermes will not resume; {still:,} after a reclaim."
         )
     return Diagnosis(
-        not space.profile.pages.exact,
-        space.profile.layout,
-        len(space.sessions),
-        sum(not session.ended for session in space.sessions),
-        survey.total(),
-        file_bytes,
-        breakdown.parts(space, file_bytes),
-        beside,
-        find(space, file_bytes, beside),
-        breakdown.largest(space),
-        Growth.of(survey),
-        trigger,
-        unresumable,
-        notes,
+        estimated=not space.calibration.pages.exact,
+        layout=space.calibration.layout,
+        sessions=len(space.sessions),
+        open_sessions=sum(not session.ended for session in space.sessions),
+        usage=survey.total(),
+        file_bytes=file_bytes,
+        parts=breakdown.parts(space, file_bytes),
+        beside=beside,
+        findings=await find(Evidence(found, space, beside)),
+        largest=await asyncio.to_thread(breakdown.largest, space),
+        growth=Growth.of(survey),
+        trigger=trigger,
+        unresumable=unresumable,
+        notes=notes,
     )

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hermes_tui.errors import ConfigError
-from hermes_tui.home import settings, yaml_text
+from hermes_tui import new_files
+from hermes_tui.errors import ConfigError, RefusedError
+from hermes_tui.home import settings, variables, yaml_text
 from hermes_tui.home.settings import Setting
 from hermes_tui.units import format_bytes
 
@@ -24,6 +25,8 @@ class Config:
     text: str
     data: dict[Any, Any]
     defaults: Mapping[str, settings.Value]
+    managed_path: Path
+    managed: dict[Any, Any]  # an administrator's values, which override the user's
 
     @classmethod
     def load(cls, path: Path, *, auto_prunes: bool = True) -> "Config":
@@ -36,19 +39,34 @@ class Config:
                     raise ConfigError(f"{section} holds a value or a list where keys belong")
         except ConfigError as error:
             raise ConfigError(f"Cannot read {path}: {error}.", "Fix it in an editor, then try again.") from None
-        return cls(path, text, data, {**settings.DEFAULTS, settings.AUTO_PRUNE: auto_prunes})
+        managed_path = Path(os.environ.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes") / "config.yaml"
+        try:
+            managed = yaml_text.load(_read(managed_path))
+        except ConfigError:  # Hermes ignores it too
+            managed = {}
+        return cls(path, text, data, {**settings.DEFAULTS, settings.AUTO_PRUNE: auto_prunes}, managed_path, managed)
 
     def get(self, key: str) -> Setting:
         section, _, name = key.partition(".")
-        block = (self.data.get(section) or {}) if section in _SECTIONS else {}
-        if name in block:
-            return settings.as_hermes_reads(key, block[name])
+        managed_source = f"the managed config {self.managed_path}"
+        for data, source in ((self.managed, managed_source), (self.data, settings.OWN_FILE)):
+            if name in (block := _section(data, section)):
+                return self._setting(key, block[name], source)
         if key not in self.defaults:
             raise settings.unknown_key(key)
         # A lost indent or a dotted name leaves the key where Hermes does not look.
         astray = name in self.data or key in self.data
         warning = f"Hermes ignores {name} at the top level: it belongs under `{section}:`." if astray else ""
         return Setting(key, self.defaults[key], warning=warning)
+
+    def _setting(self, key: str, written: object, source: str) -> Setting:
+        if not isinstance(written, str):
+            return settings.as_hermes_reads(key, written, source)
+        expanded, origins = variables.expand(
+            written, [self.managed_path.with_name(".env"), self.path.with_name(".env")]
+        )
+        source += f", through {' and '.join(origins)}" if origins else ""
+        return settings.as_hermes_reads(key, written, source, expanded)
 
     def number(self, key: str) -> int:
         value = self.get(key).value
@@ -63,8 +81,12 @@ class Config:
         try:
             for key, value in values.items():
                 current = self.get(key)
+                section, _, name = key.partition(".")
+                if name in _section(self.managed, section):
+                    raise RefusedError(
+                        f"{key} is set in {self.managed_path}, which overrides yours.", "Change it there."
+                    )
                 if not (type(current.written) is type(value) and current.written == value):
-                    section, _, name = key.partition(".")
                     text = yaml_text.with_value(text, section, name, settings.spelled(value))
         except ConfigError as error:
             raise ConfigError(f"Cannot edit {self.path}: {error}.", "Change it in an editor.") from None
@@ -100,15 +122,19 @@ class Edit:
                 file.write(self.after.encode())
                 file.flush()
                 os.fsync(handle)
+            new_files.hand_over(draft, like=target if target.exists() else None)
             if target.exists():
-                if hasattr(os, "chown") and os.geteuid() == 0:
-                    os.chown(draft, target.stat().st_uid, target.stat().st_gid)
                 shutil.copymode(target, draft)
             if _read(target) != self.before:
                 raise ConfigError(f"{self.path} was edited meanwhile, so nothing was saved.", "Try again.")
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _section(data: dict[Any, Any], section: str) -> dict[Any, Any]:
+    block = data.get(section)
+    return block if section in _SECTIONS and isinstance(block, dict) else {}
 
 
 def _read(path: Path) -> str:

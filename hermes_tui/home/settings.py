@@ -1,6 +1,5 @@
 """The config keys that we know: their defaults, how Hermes reads them, and what a user may type for them."""
 
-import os
 import re
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -18,6 +17,8 @@ PROTECT_FIRST = "compression.protect_first_n"
 AUTO_PRUNE = "sessions.auto_prune"
 RETENTION_DAYS = "sessions.retention_days"
 MAX_RESUME = "sessions.max_resume_messages"
+
+DEFAULT, OWN_FILE = "default", "config.yaml"  # where a value can come from
 
 OLD_PATH_WARNING = (
     "Hermes up to 0.22.2 takes the old path: it stores a copy of the whole transcript at every prune. "
@@ -56,14 +57,17 @@ class Setting:
     key: str
     value: object  # what Hermes will use
     written: object = None  # what the file says, if it is set there
-    is_set: bool = False
+    source: str = DEFAULT
     warning: str = ""
 
+    @property
+    def is_set(self) -> bool:
+        return self.source != DEFAULT
 
-def as_hermes_reads(key: str, written: object) -> Setting:
-    value = written
-    if isinstance(value, str):
-        value = re.sub(r"\$\{([^}]+)\}", lambda name: os.environ.get(name[1], name[0]), value)
+
+def as_hermes_reads(key: str, written: object, source: str = OWN_FILE, expanded: str | None = None) -> Setting:
+    """`expanded` is the written text with its variables filled in, if it has any."""
+    value = written if expanded is None else expanded
     default, warning = DEFAULTS.get(key), ""
     if key in (TRIGGER, MIN_RESULT_CHARS, MIN_RECLAIM_TOKENS):
         number = _whole(value)
@@ -82,7 +86,7 @@ def as_hermes_reads(key: str, written: object) -> Setting:
     elif key == AUTO_PRUNE and not isinstance(value, bool):
         value = bool(value)
         warning = f"Hermes reads {key}: {written!r} as {spelled(value)}."
-    return Setting(key, value, written, is_set=True, warning=warning)
+    return Setting(key, value, written, source, warning)
 
 
 def _whole(value: object) -> int | None:

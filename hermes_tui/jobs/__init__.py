@@ -1,1 +1,1 @@
-"""Every change to the store is a job: plan it, run it, and take a receipt. See `base.Job`."""
+"""Every change is a job: `engine` plans and runs it, and `registry` lists them all."""

@@ -56,12 +56,14 @@ def holds_image(content: str) -> str:
 class Features:
     message_columns: tuple[str, ...]
     session_columns: tuple[str, ...]
+    admission_columns: tuple[str, ...]  # of session_admissions, which only Hermes's main branch has
     schema: dict[str, str]  # every table, index, view and trigger, with its SQL
 
     @classmethod
     def read(cls, conn: sqlite3.Connection) -> "Features":
         schema = dict(conn.execute("SELECT name, ifnull(sql, '') FROM sqlite_master").fetchall())
-        return cls(columns_of(conn, "messages"), columns_of(conn, "sessions"), schema)
+        admissions = columns_of(conn, "session_admissions") if "session_admissions" in schema else ()
+        return cls(columns_of(conn, "messages"), columns_of(conn, "sessions"), admissions, schema)
 
     @property
     def is_hermes(self) -> bool:
@@ -78,9 +80,19 @@ class Features:
         return "display_order" in self.message_columns
 
     @property
+    def shows_archived(self) -> bool:
+        """From 0.20.6, history includes archived rows."""
+        return "display_metadata" in self.message_columns
+
+    @property
     def keys_calls_by_id(self) -> bool:
         """From 0.22.2, history knows an assistant turn by its call ids."""
         return "message_uid" in self.message_columns
+
+    @property
+    def admitted_session(self) -> str | None:
+        """The column of session_admissions that names the session."""
+        return next((name for name in ("target_session_id", "session_id") if name in self.admission_columns), None)
 
     @property
     def search_indexes(self) -> list[str]:
@@ -127,6 +139,10 @@ class Features:
         metadata = self.column("display_metadata", row)
         flag = f"ifnull(json_extract({metadata}, '$.model_only'), 0) <> 0"
         return f"(CASE WHEN json_valid({metadata}) THEN {flag} ELSE 0 END)"
+
+    def is_summary(self, row: str = "m") -> str:
+        openings = "('[CONTEXT COMPA', '[CONTEXT SUMMA', '[PRIOR CONTEXT')"
+        return f"({self.column('_compressed_summary', row)} IS 1 OR substr({row}.content, 1, 14) IN {openings})"
 
     @property
     def by_time(self) -> str:

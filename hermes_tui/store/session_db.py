@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from hermes_tui import new_files
 from hermes_tui.errors import RefusedError, StoreError
 from hermes_tui.store import schema
 from hermes_tui.store.features import Features
@@ -16,7 +17,8 @@ from hermes_tui.store.pruning.resolve import Held
 from hermes_tui.store.pruning.rewrite import PruneCommit
 from hermes_tui.store.reading import conversation
 from hermes_tui.store.sqlite import vacuum
-from hermes_tui.store.sqlite.connection import Connection, Database, open_file, open_store
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import Database, open_file, open_store
 from hermes_tui.store.sqlite.holders import check_shared_write, find_holders, has_wal_reset_fix
 from hermes_tui.store.tables import sessions, transcript
 from hermes_tui.store.tables.messages import Message, live_ids
@@ -40,11 +42,11 @@ class SessionDB:
         """Make a new, empty store that Hermes can open. An existing file is never touched."""
         created = cls(path)
         try:
-            created.path.parent.mkdir(parents=True, exist_ok=True)
-            created.path.touch(mode=0o600, exist_ok=False)
+            new_files.make_folder(created.path.parent)
+            new_files.create_file(created.path)
         except OSError as error:
             raise StoreError(f"Cannot create {created.path}: {error.strerror}.") from None
-        async with open_file(created.path, "rw") as db:
+        async with open_file(created.path, write=True) as db:
             await db.run(schema.create)
         return created
 

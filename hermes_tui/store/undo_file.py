@@ -5,21 +5,22 @@ import json
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hermes_tui import new_files
 from hermes_tui.errors import StoreError
-from hermes_tui.store.sizes.usage import Tally
 from hermes_tui.store.sqlite import failures
-from hermes_tui.store.sqlite.rows import Raw
+from hermes_tui.store.sqlite.rows import Raw, Tally
 from hermes_tui.text import parse_json
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".undo"
 PROMPT = "prompt"  # the one kind of record that is looked up by its key
+FILE = "file"  # the one kind that is not put back into the store
 _APPLICATION_ID = 0x48545549  # "HTUI"
 
 # A record is small enough to be restored beside a running Hermes in one short transaction.
@@ -44,6 +45,7 @@ class Record:
     count: int  # the message rows that it can restore
     header: dict[str, Any]
     rows: list[Raw]
+    prompt: Callable[[str], list[Raw]]  # looks up a system prompt in the same file
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class UndoWriter:
 
     def __init__(self, folder: Path | None, job: str, store: Path) -> None:
         self.path: Path | None = None
+        self.prompts: set[str] = set()  # the hashes of those that it holds
         self._folder, self._job, self._store = folder, job, store
         self._pending: list[tuple[str, str, int, int, bytes]] = []
         self._pending_bytes = 0
@@ -102,16 +105,22 @@ class UndoWriter:
         return self._folder is not None
 
     def add(self, kind: str, key: str, held: Tally, header: dict[str, Any], rows: Iterable[Raw]) -> None:
+        if kind == PROMPT:
+            self.prompts.add(key)
         if self.enabled:
-            self.add_bytes(kind, key, held, (frame for row in (header, *rows) for frame in _frames(row)))
+            self._add_payload(kind, key, held, (frame for row in (header, *rows) for frame in _frames(row)))
 
-    def add_bytes(self, kind: str, key: str, held: Tally, pieces: Iterable[bytes | bytearray]) -> None:
+    def _add_payload(self, kind: str, key: str, held: Tally, pieces: Iterable[bytes | bytearray]) -> None:
         packer = zlib.compressobj(3)
         payload = b"".join([*map(packer.compress, pieces), packer.flush()])
         self._pending.append((kind, key, *held, payload))
         self._pending_bytes += len(payload)
         if self._pending_bytes > 8_000_000:
             self.commit()
+
+    def add_file(self, key: str, path: Path) -> None:
+        with path.open("rb") as file:
+            self._add_payload(FILE, key, Tally(), iter(lambda: file.read(1 << 20), b""))
 
     def commit(self) -> None:
         if self._pending:
@@ -124,11 +133,11 @@ class UndoWriter:
 
     def _create(self) -> Path:
         assert self._folder is not None
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        new_files.make_folder(self._folder)
         stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{self._job}"
         names = (self._folder / f"{stem}{f'-{n}' if n > 1 else ''}{SUFFIX}" for n in range(1, 10_000))
         self.path = next(path for path in names if not path.exists())
-        self.path.touch(mode=0o600, exist_ok=False)
+        new_files.create_file(self.path)
         about = {"job": self._job, "store": self._store.name, "created": time.time(), "undone": 0}
         with _open(self.path) as conn:
             conn.executescript(f"""
@@ -164,6 +173,10 @@ class UndoReader:
         self.path = path
         with _open(path) as conn:
             self.index = [Entry(*row) for row in conn.execute("SELECT id, kind, key, rows, bytes FROM records")]
+        self.by_session: dict[str, list[Entry]] = {}
+        for entry in self.index:
+            if entry.kind not in (PROMPT, FILE):
+                self.by_session.setdefault(entry.key, []).append(entry)
         self._prompts = {entry.key: entry for entry in self.index if entry.kind == PROMPT}
 
     def verify(self, entry: Entry) -> None:
@@ -185,7 +198,7 @@ class UndoReader:
 
     def record(self, entry: Entry) -> Record:
         header, *rows = _unframe(b"".join(self.pieces(entry)))
-        return Record(entry.key, entry.rows, header, rows)
+        return Record(entry.key, entry.rows, header, rows, self.prompt)
 
     def prompt(self, digest: str) -> list[Raw]:
         return self.record(self._prompts[digest]).rows if digest in self._prompts else []

@@ -2,21 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
-from textual.worker import get_current_worker
 
-from hermes_tui.errors import HermesTuiError, HotJournalError
-from hermes_tui.home.locate import Home
-from hermes_tui.text import printable
-from hermes_tui.ui.catalog import Catalog
-from hermes_tui.ui.screens.base import TABS, Tab
+from hermes_tui.errors import HotJournalError
+from hermes_tui.ui.base_app import TABS, BaseApp
+from hermes_tui.ui.screens.base import Tab
 from hermes_tui.ui.workers import in_background
 from hermes_tui.workspace import Workspace
 
@@ -30,7 +26,7 @@ def _screen(tab: str) -> Screen[None]:
     return screen
 
 
-class HermesApp(App[None]):
+class HermesApp(BaseApp):
     TITLE = "hermes-tui"
     CSS_PATH = "app.tcss"
     MODES = {tab: partial(_screen, tab) for tab in TABS}
@@ -45,16 +41,9 @@ class HermesApp(App[None]):
     ]
 
     def __init__(self, workspace: Workspace, demo_notice: str = "") -> None:
-        super().__init__()
-        self.catalog = Catalog(workspace, self._catalog_changed)
-        self.epoch = 0  # goes up whenever screens should load again
-        self.is_demo = bool(demo_notice)
+        super().__init__(workspace, is_demo=bool(demo_notice))
         self._demo_notice = demo_notice
         self._had_problem = False
-
-    @property
-    def workspace(self) -> Workspace:
-        return self.catalog.workspace
 
     async def on_load(self) -> None:
         # A locked store must not keep the screen blank.
@@ -63,37 +52,16 @@ class HermesApp(App[None]):
         await asyncio.wait([first_page])
 
     def on_ready(self) -> None:
-        self._follow(afresh=True)
+        self.follow_store(afresh=True)
         if self._demo_notice:
             self.say(self._demo_notice)
 
-    def _follow(self, *, afresh: bool) -> None:
-        in_background(self, partial(self.catalog.follow, afresh=afresh), "catalog")
-
-    def _catalog_changed(self) -> None:
+    def catalog_changed(self) -> None:
         self.epoch += self._had_problem and not self.catalog.problem
         self._had_problem = self.catalog.problem is not None
         for screen in self.screen_stack[-1:]:
             if isinstance(screen, Tab) and screen.is_mounted:
                 screen.catalog_changed()
-
-    def say(self, text: str) -> None:
-        self.notify(printable(text), markup=False)
-
-    def complain(self, error: HermesTuiError) -> None:
-        self.notify(printable(str(error)), severity="error", timeout=10, markup=False)
-
-    def reload(self, *, afresh: bool) -> None:
-        self.epoch += 1
-        self._follow(afresh=afresh)
-        self._catalog_changed()
-
-    async def stop_other_workers(self) -> None:
-        """From a worker: cancel the others, and wait until they have let go of the store."""
-        workers = [worker for worker in self.workers if worker is not get_current_worker()]
-        for worker in workers:
-            worker.cancel()
-        await asyncio.gather(*(worker.wait() for worker in workers), return_exceptions=True)
 
     def start_job(self, job: "Job", then: Callable[[], None] = lambda: None) -> None:
         from hermes_tui.ui.dialogs.job import JobDialog
@@ -105,19 +73,9 @@ class HermesApp(App[None]):
 
         self.push_screen(JobDialog(job), closed)
 
-    def open_profile(self, home: Home) -> None:
-        self.catalog = Catalog(replace(self.workspace, home=home), self._catalog_changed)
-        self.reload(afresh=True)
-
-    async def action_tab(self, tab: str) -> None:
-        if tab != self.current_mode:
-            await self.switch_mode(tab)
-        elif len(self.screen_stack) > 1:
-            await self.pop_screen()
-
     def action_reload(self) -> None:
         async def recover() -> None:
-            from hermes_tui.jobs.engine.job import recover_journal
+            from hermes_tui.jobs.engine.run import recover_journal
 
             await recover_journal(self.workspace)
             self.reload(afresh=True)
@@ -130,7 +88,7 @@ class HermesApp(App[None]):
     def action_undo(self) -> None:
         from hermes_tui.jobs.undo.undo import Undo
 
-        self.start_job(Undo(self.workspace))
+        self.start_job(Undo())
 
     def action_profiles(self) -> None:
         from hermes_tui.ui.dialogs.profiles import ProfilesDialog
@@ -153,12 +111,12 @@ class HermesApp(App[None]):
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if isinstance(screen, Tab):
-            from hermes_tui.ui.screens.maintain import CHORES
+            from hermes_tui.ui.screens.job_menu import MENU
 
             for tab in TABS:
                 yield SystemCommand(f"Go to {tab.capitalize()}", "", partial(self.action_tab, tab))
-            for chore in CHORES:
-                yield SystemCommand(chore.title, chore.brief, partial(chore.start, self))
+            for entry in MENU:
+                yield SystemCommand(entry.title, entry.brief, partial(entry.start, self))
             for node, keys in ((screen, type(screen).BINDINGS), (self, self.BINDINGS)):
                 for key in keys:
                     if isinstance(key, Binding) and key.description and key.action != "quit":

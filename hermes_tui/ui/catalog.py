@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from hermes_tui.errors import ConfigError, HermesTuiError, StoreBusyError, os_failure
+from hermes_tui.progress import Progress
 from hermes_tui.store.sizes.scan import Scan, together
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.holders import Holders, find_holders
@@ -16,6 +17,8 @@ from hermes_tui.workspace import Workspace
 
 if TYPE_CHECKING:
     from hermes_tui.home.config import Config
+    from hermes_tui.jobs.engine.inspection import Inspection
+    from hermes_tui.store.sizes.space import Space
 
 POLL_SECONDS = 1.5
 _FIRST_PAGE = 100
@@ -32,7 +35,11 @@ class Catalog:
         self.config_problem: ConfigError | None = None
         self.holders = Holders()
         self.file_bytes = 0
+        self.reclaim_gain: int | None = None  # from the plan of a reclaim, once there is one
         self._on_change = on_change
+        self._space: Space | None = None
+        self._space_mark: tuple[int, ...] = ()
+        self._measuring = asyncio.Lock()
         self._mark: tuple[int, ...] = ()
         self._config_mark: tuple[int, ...] = ()
 
@@ -64,6 +71,8 @@ class Catalog:
             else:
                 await self._measure()
             self.problem = None
+            self._on_change()
+            await self._estimate_reclaim()
         except (HermesTuiError, OSError) as error:
             self.problem = error if isinstance(error, HermesTuiError) else os_failure(error)
             if replaced or not mark[0]:
@@ -71,16 +80,59 @@ class Catalog:
         self._on_change()
 
     async def _measure(self) -> None:
-        self.scan, self.measured = Scan(self.scan.path), False
-        work = asyncio.ensure_future(together(self.scan.run(), self._read_sessions()))
-        try:
-            while not (await asyncio.wait([work], timeout=0.4))[0]:
-                self._on_change()
-        finally:
-            work.cancel()
-            await asyncio.wait([work])
-        work.result()
-        self.measured = True
+        from hermes_tui.store.sizes.space import Space
+        from hermes_tui.store.sizes.survey import Survey
+
+        async with self._measuring:
+            self.forget_measurement()
+            survey, mark = Survey(self.scan.path), self._mark
+            self.scan, self.measured = survey, False
+
+            def show_sessions(found: list[Session]) -> None:
+                self.sessions = found
+
+            work = asyncio.ensure_future(Space.of(self.workspace.store, survey, on_sessions=show_sessions))
+            try:
+                while not (await asyncio.wait([work], timeout=0.4))[0]:
+                    self._on_change()
+            finally:
+                work.cancel()
+                await asyncio.wait([work])
+            self._space, self._space_mark = work.result(), mark
+            self.scan, self.measured = survey.sizes_only(), True
+
+    def forget_measurement(self) -> None:
+        self._space = self.reclaim_gain = None
+
+    def current_measurement(self) -> "Space | None":
+        return self._space if vacuum.change_mark(self.scan.path) == self._space_mark else None
+
+    async def inspect(self, progress: Progress) -> "Inspection":
+        """With the store measured. Screens share one measurement until the store changes, so their figures agree."""
+        from hermes_tui.jobs.engine.inspection import Inspection
+
+        while self._measuring.locked():
+            vars(progress).update(vars(self.scan.progress))
+            await asyncio.sleep(0.05)
+        async with self._measuring:
+            found = await Inspection.begin(self.workspace, progress)
+            mark = vacuum.change_mark(self.scan.path)
+            found.measured = self._space = self.current_measurement()
+            self._space, self._space_mark = await found.space(copies=True), mark
+        return found
+
+    async def _estimate_reclaim(self) -> None:
+        from hermes_tui.jobs.engine.inspection import Inspection
+        from hermes_tui.jobs.shrink.reclaim import Reclaim
+
+        copies = self.scan.total().redundant
+        if not copies.rows:
+            self.reclaim_gain = None
+        elif self._space and self._space.survey.total().redundant == copies:  # new messages do not change the gain
+            found = Inspection(self.workspace, Progress(), self.holders, measured=self._space)
+            self.reclaim_gain = (await Reclaim().plan(found)).gain
+        else:
+            self.reclaim_gain = (await Reclaim().plan(await self.inspect(Progress()))).gain
 
     async def _read_sessions(self) -> None:
         self.sessions = await self.workspace.store.sessions()

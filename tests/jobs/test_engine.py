@@ -6,7 +6,7 @@ import pytest
 from filelock import FileLock
 
 from hermes_tui.cli import job_command
-from hermes_tui.jobs.engine import job as writer_module
+from hermes_tui.jobs.engine import inspection
 from hermes_tui.store.sqlite import holders
 from tests.support import oracle
 from tests.support.building import sql
@@ -104,7 +104,7 @@ def test_optimize_names_the_holder(home):
 
 
 def test_where_the_scan_cannot_tell_the_user_may_vouch(home, monkeypatch):
-    monkeypatch.setattr(writer_module, "find_holders", lambda _: holders.Holders(doubt="the scan failed"))
+    monkeypatch.setattr(inspection, "find_holders", lambda _: holders.Holders(doubt="the scan failed"))
     assert_refused(home, "--assume-stopped", "sessions", "optimize")
     assert job(home, "sessions", "optimize", "--assume-stopped")["finished"]
 

@@ -6,10 +6,11 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from hermes_tui.jobs.engine import job as writer_module
+from hermes_tui.jobs.engine import writer as writer_module
+from hermes_tui.jobs.engine.steps import ReturnSpace
 from hermes_tui.jobs.shrink import reclaim
+from hermes_tui.store import row_edits
 from hermes_tui.store.copies import copy_map
-from hermes_tui.store.sqlite import rows
 from tests.support import oracle
 from tests.support.building import add_session, assistant, sql, talk, tool_round, user, writing
 from tests.support.histories import History
@@ -92,6 +93,7 @@ def test_only_the_named_sessions_are_reclaimed(home):
 def test_beside_a_holder_sessions_in_use_are_skipped_and_the_file_keeps_its_size(home, monkeypatch):
     monkeypatch.setattr(writer_module, "PAUSE", 0)
     sql(home, "INSERT INTO compression_locks VALUES ('middle', 'pid=1', 0, 9e9)")
+    sql(home, "UPDATE sessions SET source = 'cli' WHERE id = 'open'")
     shown = oracle.shown(home)
     with holder(home):
         receipt = job(home, "sessions", "reclaim")
@@ -154,13 +156,13 @@ def test_undo_first_merges_away_the_delete_markers_of_a_stopped_job(home, monkey
     """Left there, they become ghost entries when two SQLite releases share the store."""
     segments = []
 
-    def put_back(conn, messages, plain=rows.put_back):
+    def put_back(conn, *rest, plain=row_edits.put_back):
         segments.append([conn.one(f"SELECT count(DISTINCT segid) FROM {index}_idx") for index in INDEXES])
-        plain(conn, messages)
+        plain(conn, *rest)
 
     monkeypatch.setattr(reclaim, "_REBUILD_FROM", 2)
-    monkeypatch.setattr(reclaim, "return_space", AsyncMock())
-    monkeypatch.setattr(rows, "put_back", put_back)
+    monkeypatch.setattr(ReturnSpace, "run", AsyncMock())
+    monkeypatch.setattr(row_edits, "put_back", put_back)
     job(home, "sessions", "reclaim")
     job(home, "undo")
     assert segments[0] == [1, 1]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hermes_tui.jobs.engine import job as writer_module
+from hermes_tui.jobs.engine import writer as writer_module
 from tests.support import oracle
 from tests.support.building import add_session, sql, talk, user
 from tests.support.running import ask, holder, job, output, refusal
@@ -164,15 +164,6 @@ def test_undo_leaves_a_new_session_of_the_same_id_alone_and_gives_way_on_a_title
     assert [skip["session_id"] for skip in job(home, "undo")["skipped"]] == ["big"]
     titles = {row["id"]: row["title"] for row in oracle.table(home, "sessions")}
     assert (titles["middle"], oracle.usage(home)["big"]["live"]["rows"]) == ("The middle one (restored 2)", 1)
-
-
-def test_the_delete_guard_is_refused_before_any_write(home):
-    sql(home, "CREATE TABLE session_admissions (target_session_id)")
-    sql(home, "INSERT INTO session_admissions VALUES ('big')")
-    sql(home, "CREATE TRIGGER sessions_runtime_ledger_delete_guard BEFORE DELETE ON sessions BEGIN SELECT 1; END")
-    before = home.store.read_bytes()
-    assert "hermes sessions delete" in refusal(home, "sessions", "delete", "--source", "cli", "--yes")
-    assert home.store.read_bytes() == before
 
 
 @pytest.mark.parametrize(("release", "default"), [("0.22.2", True), ("0.20.6", False)])

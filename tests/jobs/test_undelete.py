@@ -8,8 +8,7 @@ import pytest
 
 from hermes_tui.errors import StoreError
 from hermes_tui.home.locate import Home
-from hermes_tui.jobs.engine import job as writer_module
-from hermes_tui.jobs.sessions.delete import Delete
+from hermes_tui.jobs.engine import writer as writer_module
 from tests.support import oracle
 from tests.support.building import add_session, new_home, sql, talk, user
 from tests.support.running import ask, holder, invoke, job, output, refusal
@@ -23,20 +22,16 @@ def work(empty):
 
 def delete_paced(home, monkeypatch, between, *arguments):
     """Deletes one part, and then calls `between` with the connection."""
-    step = Delete._delete_some
+    transaction = writer_module.Writer._transaction
 
-    def one_part(delete, conn):
-        ticks = iter([0, 0])
-        with monkeypatch.context() as clock:  # time runs out after the first part
-            for module in ("engine.job", "sessions.delete"):
-                clock.setattr(f"hermes_tui.jobs.{module}.time", type("", (), {"monotonic": lambda: next(ticks, 9)}))
-            more = step(delete, conn)
+    def one_part(writer, conn, waiting):
+        transaction(writer, conn, waiting)
         between(conn)
-        return more
 
     with monkeypatch.context() as patch, holder(home):
         patch.setattr(writer_module, "PAUSE", 0)
-        patch.setattr(Delete, "_delete_some", one_part)
+        patch.setattr(writer_module, "PACED_WORK", 0)
+        patch.setattr(writer_module.Writer, "_transaction", one_part)
         return invoke("--home", home.folder, "sessions", "delete", *arguments, "--yes")
 
 

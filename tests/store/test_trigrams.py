@@ -16,13 +16,13 @@ from tests.support.running import job
 def restate(home, whole):
     def change(conn):
         with conn.transaction():
-            trigrams.restate(conn, dict.fromkeys(trigrams.entries(conn), whole))
+            trigrams.restate(conn, dict.fromkeys(trigrams.forms(conn), whole))
 
     asyncio.run(Store(home.store).write(change))
 
 
 def entries(home):
-    return set(asyncio.run(Store(home.store).read(trigrams.entries)).values())
+    return set(asyncio.run(Store(home.store).read(trigrams.forms)).values())
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from hermes_tui.cli import main
-from hermes_tui.jobs.engine import disk_space, job
+from hermes_tui.jobs.engine import disk_space, writer
+from hermes_tui.jobs.engine.run import Run
 from hermes_tui.store import undo_file
 from hermes_tui.store.sqlite import connection
 
@@ -52,13 +53,13 @@ def run(mishap, at, arguments):
         plain(undo)
         step()
 
-    def start(job, plain=job.Job.run):
+    def start(job, plain=Run.run):
         nonlocal started
         started = True
         return plain(job)
 
-    connection.Connection.execute, undo_file.UndoWriter.commit, job.Job.run = execute, commit, start
-    job.LONE_WORK = 0.005  # many transactions, even in a small store
+    connection.Connection.execute, undo_file.UndoWriter.commit, Run.run = execute, commit, start
+    writer.LONE_WORK = 0.005  # many transactions, even in a small store
     if mishap == "fill":  # as if the disk filled between the check and the write
         disk_space.blockers = lambda *_: ()
     try:

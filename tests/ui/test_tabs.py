@@ -74,7 +74,7 @@ async def test_trouble_in_the_config_is_shown_and_the_rest_works(home, config, m
 async def test_clean_up_and_discarding_its_undo_file(home):
     async with browsing(home) as driver:
         await driver.press("4", "enter")
-        await driver.sees("VACUUM once")
+        await driver.sees("one VACUUM")
         await driver.press("y", "escape")
         await driver.sees("-clean-up")
         await driver.press("tab", "d", "y", "escape")

@@ -31,8 +31,9 @@ def sqlite_temp_folder() -> Path:
     return next((folder for folder in usable if folder.is_dir()), Path(tempfile.gettempdir()))
 
 
-def needs(wanted: Iterable[tuple[Path, int]], margin: int = MARGIN) -> tuple[Need, ...]:
+def needs(wanted: Iterable[tuple[Path, int]], *, alone: bool) -> tuple[Need, ...]:
     """One entry per volume."""
+    margin = MARGIN if alone else MARGIN_FOR_HERMES
     volumes: dict[int, tuple[Path, int]] = {}
     for folder, size in wanted:
         device = folder.stat().st_dev

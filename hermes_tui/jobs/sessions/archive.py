@@ -1,95 +1,94 @@
 """Archive and unarchive: hide sessions from Hermes's lists, or show them again."""
 
-import time
-from collections import deque
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
 
 from hermes_tui.errors import RefusedError
-from hermes_tui.jobs.engine.job import Job
-from hermes_tui.jobs.engine.reports import Item, Options, Plan, Skip
+from hermes_tui.jobs.engine.guard import Guard
+from hermes_tui.jobs.engine.inspection import Inspection
+from hermes_tui.jobs.engine.job import Job, flag, ids_and_filters
+from hermes_tui.jobs.engine.reports import Item, Plan, largest_first, name_or_count
+from hermes_tui.jobs.engine.steps import EditSessions
+from hermes_tui.jobs.engine.writer import Edit
 from hermes_tui.jobs.sessions.selection import Selection
+from hermes_tui.store import session_flags
+from hermes_tui.store.change import Skip
 from hermes_tui.store.sizes.scan import Scan
-from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import counted
-from hermes_tui.workspace import Workspace
 
 
-class Archive(Job):
-    name = "archive"
-    title = "Archive sessions"
-    changes_messages = False
-    hides = True
+@dataclass(frozen=True)
+class _SetArchived(Job):
+    archives: ClassVar[bool]
 
-    def __init__(self, workspace: Workspace, selection: Selection, options: Options | None = None) -> None:
-        super().__init__(workspace, options)
-        self._selection = selection
-        self._chains: deque[list[Session]] = deque()
-        self._changed = 0
+    selection: Selection = ids_and_filters()
 
-    async def _plan(self) -> Plan:
-        if "archived" not in (await self.store.features()).session_columns:
+    def _objection(self, session: Session, chain: list[Session], lineage: Lineage) -> str | None:
+        """Being pinned or open is no reason to stay hidden."""
+        return None
+
+    async def plan(self, found: Inspection) -> Plan:
+        if "archived" not in (await found.store.features()).session_columns:
             raise RefusedError("This store is from a Hermes that cannot archive sessions.", "Run `hermes update`.")
-        named = await self.store.find(self._selection.names)
-        scan = Scan(self.store.path, self.progress)
+        named = await found.store.find(self.selection.names)
+        scan = Scan(found.home.store, found.progress)
         await scan.run(copies=False)
-        lineage = Lineage(await self.store.sessions())
-        in_use = await self.store.read(self.in_use)
-        tips = (s for s in lineage.sessions.values() if s.end_reason != "compression" and s.archived != self.hides)
+        lineage, in_use = Lineage(await found.store.sessions()), await found.in_use()
+        tips = [s for s in lineage.sessions.values() if s.end_reason != "compression" and s.archived != self.archives]
+        choice = self.selection.choose(named or tips, scan.size)
+        skipped = list(choice.skips(scan.size))
         items: dict[str, Item] = {}
-        skipped = []
-        self._chains.clear()
-        for session, reason in self._selection.choose(named or tips, lineage, scan.size, in_use).items():
-            chain = [part for part in lineage.chain(session) if part.archived != self.hides and part.id not in items]
-            if not self.hides and reason != "no usable date":
-                reason = None  # being pinned or open is no reason to stay hidden
-            elif self.hides and not self._selection.include_pinned and any(part.pinned for part in chain):
-                reason = "pinned"
-            if reason := reason or next(filter(None, map(in_use.reason, chain)), None):
+        edits = []
+        for session in choice.chosen:
+            chain = [part for part in lineage.chain(session) if part.archived != self.archives and part.id not in items]
+            reasons = [self._objection(session, chain, lineage), *map(in_use.reason, chain)]
+            if reason := next(filter(None, reasons), None):
                 skipped.append(Skip(session.id, reason, scan.size(session.id)))
             elif chain:
-                self._chains.append(chain)
                 items |= {part.id: Item(part.id, part.label, *scan.usage(part.id).total) for part in chain}
+                changes = partial(session_flags.set_archived, ids=[part.id for part in chain], archived=self.archives)
+                edits.append(Edit(changes, Guard.as_previewed(chain[::-1])))
         if not items:
             return Plan(f"No session to {self.name}.", skipped=tuple(skipped), details={"sessions": 0})
-        target = f"“{next(iter(items.values())).label}”" if len(items) == 1 else counted(len(items), "session")
-        effect = "hidden from" if self.hides else "shown again in"
+        verb, effect = self.name.capitalize(), "hidden from" if self.archives else "shown again in"
         return Plan(
             f"{counted(len(items), 'session')} will be {effect} Hermes's lists. This frees 0 bytes.",
-            f"{self.name.capitalize()} {target}?",
-            items=tuple(sorted(items.values(), key=lambda item: -item.bytes)),
+            f"{verb} {name_or_count([item.label for item in items.values()])}?",
+            steps=(EditSessions(self.title, tuple(edits), len(edits)),),
+            report=lambda outcome: f"{verb}d {counted(outcome.counts['sessions'], 'session')}.",
+            items=largest_first(items.values()),
             skipped=tuple(skipped),
             notes=("Nothing is deleted. The flag applies to whole compression chains.",),
             details={"sessions": len(items)},
+            counts={"sessions": 0},
         )
 
-    async def _run(self) -> None:
-        async with self.writing() as db:
-            self.progress.begin(self.title, len(self._chains))
-            await self.repeat(db, self._flag_some)
 
-    def _flag_some(self, conn: Connection) -> bool:
-        changed = 0
-        with self.chunk(conn) as deadline:
-            in_use = self.in_use(conn)
-            while self._chains and time.monotonic() < deadline:
-                ids = [part.id for part in self._chains.popleft()]
-                if reason := next(filter(None, map(in_use.reason, sessions.by_id(conn, ids).values())), None):
-                    self.skipped.append(Skip(ids[-1], reason))
-                else:
-                    sessions.set_archived(conn, ids, self.hides)
-                    changed += len(ids)
-                self.progress.done += 1
-        self._changed += changed
-        self.details["sessions"] = self._changed
-        return bool(self._chains)
+@dataclass(frozen=True)
+class Archive(_SetArchived):
+    """Hide sessions from Hermes's lists. Frees nothing."""
 
-    def _done(self) -> str:
-        return f"{self.name.capitalize()}d {counted(self._changed, 'session')}."
+    name = "archive"
+    title = "Archive sessions"
+    brief = "Hide them from Hermes's lists; frees nothing"
+    archives = True
+
+    include_pinned: bool = flag("Do not skip pinned sessions.")
+
+    def _objection(self, session: Session, chain: list[Session], lineage: Lineage) -> str | None:
+        if not self.include_pinned and (lineage.is_pinned(session) or any(part.pinned for part in chain)):
+            return "pinned"
+        return self.selection.never_ended(session)
 
 
-class Unarchive(Archive):
+@dataclass(frozen=True)
+class Unarchive(_SetArchived):
+    """Show archived sessions in Hermes's lists again."""
+
     name = "unarchive"
     title = "Unarchive sessions"
-    hides = False
+    brief = "Show them in Hermes's lists again"
+    archives = False

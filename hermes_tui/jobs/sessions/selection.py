@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from hermes_tui.errors import InputError
-from hermes_tui.store.tables.in_use import InUse
+from hermes_tui.store.change import Skip
 from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import parse_count, parse_size, parse_time
@@ -61,12 +61,36 @@ FILTERS = {
 }
 
 
+@dataclass
+class Choice:
+    """The sessions that a job will act on, and those that matched but must be left alone."""
+
+    chosen: list[Session] = field(default_factory=list)
+    skipped: dict[Session, str] = field(default_factory=dict)
+
+    def add(self, more: Iterable[Session]) -> None:
+        self.chosen = list(dict.fromkeys([*self.chosen, *more]))
+
+    def skip(self, objection: Callable[[Session], str | None]) -> None:
+        self.skipped |= {session: reason for session in self.chosen if (reason := objection(session))}
+        self.chosen = [session for session in self.chosen if session not in self.skipped]
+
+    def spare_earlier_parts(self, lineage: Lineage) -> None:
+        """A filter must not take the start of a conversation that goes on."""
+        going = {session.id for session in self.chosen}
+        staying = (session for session in lineage.sessions.values() if session.parent_id and session.id not in going)
+        needed = {part.id for session in staying for part in lineage.earlier_parts(session)}
+        self.skip(lambda session: "a later part of its conversation stays" if session.id in needed else None)
+
+    def skips(self, size: Callable[[str], int], but: Iterable[Session] = ()) -> tuple[Skip, ...]:
+        taken = {session.id for session in but}
+        return tuple(Skip(s.id, reason, size(s.id)) for s, reason in self.skipped.items() if s.id not in taken)
+
+
 @dataclass(frozen=True)
 class Selection:
     names: tuple[str, ...] = ()
     filters: Mapping[str, str] = field(default_factory=dict)  # as typed
-    include_pinned: bool = False
-    include_archived: bool = False
 
     def __post_init__(self) -> None:
         if not self.names and not self.filters:
@@ -84,26 +108,21 @@ class Selection:
                 raise InputError(f"--{name}: {error.message}", error.hint) from None
         return tests
 
-    def choose(
-        self, among: Iterable[Session], lineage: Lineage, size: Callable[[str], int], in_use: InUse
-    ) -> dict[Session, str | None]:
-        """The sessions that match, each with the reason to skip it, if there is one."""
-        tests = list(zip((FILTERS[name].dated for name in self.filters), self._tests(), strict=True))
-        chosen: dict[Session, str | None] = {}
-        for session in among:
-            undated = session.started_at is None or session.last_active is None
-            if all(test(session, size(session.id)) for dated, test in tests if not (dated and undated)):
-                unusable = undated and any(dated for dated, _ in tests)
-                chosen[session] = "no usable date" if unusable else self.objection(session, lineage, in_use)
-        return chosen
+    def choose(self, among: Iterable[Session], size: Callable[[str], int]) -> Choice:
+        tests = dict(zip(self.filters, self._tests(), strict=True))
+        dated = [tests.pop(name) for name in self.filters if FILTERS[name].dated]
+        choice = Choice()
+        for session in (s for s in among if all(test(s, size(s.id)) for test in tests.values())):
+            if dated and None in (session.started_at, session.last_active):
+                choice.skipped[session] = "no usable date"
+            elif all(test(session, size(session.id)) for test in dated):
+                choice.chosen.append(session)
+        return choice
 
     def matches_title(self, session: Session) -> bool:
         """Of what the filters read, the one thing that a user can change without writing to the session."""
         return "title" not in self.filters or FILTERS["title"].build(self.filters["title"])(session, 0)
 
-    def objection(self, session: Session, lineage: Lineage, in_use: InUse) -> str | None:
-        if not self.include_pinned and lineage.is_pinned(session):
-            return "pinned"
-        if not self.names and not session.ended:
-            return "open: it never ended"
-        return in_use.reason(session)
+    def never_ended(self, session: Session) -> str | None:
+        """Only an id, never a filter, chooses an open session."""
+        return None if self.names or session.ended else "open: it never ended"

@@ -8,13 +8,13 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from hermes_tui import new_files
 from hermes_tui.home.locate import Home
-from hermes_tui.jobs.sessions.selection import Selection
 from hermes_tui.text import json_object
 
 
 @dataclass(frozen=True)
-class UnfinishedDelete:
+class Note:
     began: float = 0
     ids: frozenset[str] = frozenset()
 
@@ -23,24 +23,17 @@ def _path(home: Home) -> Path:
     return home.undo_folder.parent / f"{home.store.name}.deleting.json"
 
 
-def _key(selection: Selection) -> list[object]:
-    return [list(selection.names), dict(selection.filters), selection.include_pinned, selection.include_archived]
-
-
-def recall(home: Home, selection: Selection) -> UnfinishedDelete:
+def recall(home: Home, key: list[object]) -> Note:
     note = json_object(_path(home).read_bytes()) if _path(home).exists() else {}
     match note:
-        case {"selection": key, "began": float(began), "ids": list(ids)} if key == _key(selection):
-            return UnfinishedDelete(began, frozenset(map(str, ids)))
-    return UnfinishedDelete()
+        case {"selection": noted, "began": float(began), "ids": list(ids)} if noted == key:
+            return Note(began, frozenset(map(str, ids)))
+    return Note()
 
 
-def remember(home: Home, selection: Selection, ids: list[str]) -> None:
-    path = _path(home)
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    draft = path.with_suffix(".new")
-    draft.write_text(json.dumps({"selection": _key(selection), "began": time.time(), "ids": ids}))
-    draft.replace(path)
+def remember(home: Home, key: list[object], ids: list[str]) -> None:
+    note = {"selection": key, "began": time.time(), "ids": ids}
+    new_files.write_atomically(_path(home), [json.dumps(note).encode()])
 
 
 def forget(home: Home) -> None:

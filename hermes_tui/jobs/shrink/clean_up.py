@@ -1,74 +1,64 @@
-"""Clean up: the lossless jobs that are worth running, with one preview and one VACUUM."""
+"""Clean up: the steps of the lossless jobs that are worth running, with one preview and one VACUUM."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from hermes_tui.jobs.engine import disk_space
-from hermes_tui.jobs.engine.reports import Options, Plan
-from hermes_tui.jobs.shrink.optimize import KEEP_HERMES_STOPPED, return_space
-from hermes_tui.jobs.shrink.optimize_storage import NARROWER_SEARCH, OUTDATED, migrate, migration_blockers
-from hermes_tui.jobs.shrink.reclaim import Reclaim
-from hermes_tui.units import counted, format_bytes
-from hermes_tui.workspace import Workspace
+from hermes_tui.jobs.engine.inspection import Inspection
+from hermes_tui.jobs.engine.job import Job, flag, no_undo_flag
+from hermes_tui.jobs.engine.reports import Offer, Plan
+from hermes_tui.jobs.engine.steps import KEEP_HERMES_STOPPED, ReturnSpace, Step
+from hermes_tui.jobs.shrink.optimize_storage import NARROWER_SEARCH, OUTDATED, ReplaceIndexes
+from hermes_tui.jobs.shrink.reclaim import Reclaim, RemoveCopies
+from hermes_tui.store.indexes import fts
+from hermes_tui.units import format_bytes
 
 _WORTH_A_VACUUM = 0.03  # of the file
 _SMALLEST_GAIN = 1_000_000
 
 
-class CleanUp(Reclaim):
+@dataclass(frozen=True)
+class CleanUp(Job):
+    """Run the lossless jobs that are worth running, with one VACUUM."""
+
     name = "clean-up"
     title = "Clean up"
+    brief = "Reclaim and optimize in one step; loses nothing"
+    undo_while_open = Reclaim.undo_while_open
 
-    def __init__(self, workspace: Workspace, options: Options | None = None, *, with_index: bool = False) -> None:
-        """Replacing the index narrows Hermes's search, so it is done only `with_index`."""
-        super().__init__(workspace, (), options)
-        self.with_index = with_index
-        self.index_gain = 0
-        self._migrates = False
+    with_index: bool = flag("Include optimize-storage, which narrows Hermes's search.")
+    no_undo: bool = no_undo_flag()
 
-    async def _plan(self) -> Plan:
-        reclaim = await super()._plan()
-        outdated = self._space.profile.layout in OUTDATED and not await migration_blockers(self)
-        if not self.alone:
-            left = ("Optimize and optimize storage are left out: they need Hermes stopped.",)
-            return replace(reclaim, notes=reclaim.notes + left)
-        migrated = self._space.packed(thinned=self._chosen, migrated=True) if outdated else self._packed
-        self.index_gain = max(self._packed - migrated, 0)
-        self._migrates = outdated and self.with_index
-        self._packed = migrated if self._migrates else self._packed
-        frees = max(self._bytes_before - self._packed, 0)
-        notes = []
-        if outdated and not self._migrates:
-            gain = format_bytes(self.index_gain)
-            notes.append(f"Left out: optimize storage would free {gain} more, but it narrows Hermes's search.")
-        if not (reclaim.rows or self._migrates or frees > max(_WORTH_A_VACUUM * self._bytes_before, _SMALLEST_GAIN)):
-            return Plan("No lossless job is worth running now.", skipped=reclaim.skipped, notes=tuple(notes))
+    async def plan(self, found: Inspection) -> Plan:
+        plan = await Reclaim(no_undo=self.no_undo).plan(found)
+        if not found.alone:
+            left_out = "Optimize and optimize storage are left out: they need Hermes stopped."
+            return replace(plan, notes=(*plan.notes, left_out))
 
-        steps = [f"delete {counted(reclaim.rows, 'redundant row')}"] if reclaim.rows else []
-        steps += ["move the index to the compact layout" if self._migrates else "merge the indexes"]
-        needs = self.needs(
-            [*disk_space.for_vacuum(self.store.path, self._packed), (self.home.folder, reclaim.undo_bytes)]
-        )
+        space, reclaimed = await found.space(copies=True), [item.id for item in plan.items]
+        steps: list[Step] = [step for step in plan.steps if isinstance(step, RemoveCopies)]
+        sentences, index_report = [plan.summary] if steps else [], "Merged the search indexes."
+        report_copies = plan.report if steps else lambda _: ""
+        size_after, gain = await space.estimate(reclaimed=reclaimed)
+        if space.calibration.layout in OUTDATED and not await found.store.read(fts.unfinished_work):
+            migrated = await space.estimate(reclaimed=reclaimed, migrated=True)
+            if self.with_index:
+                size_after, gain = migrated
+                steps.insert(0, ReplaceIndexes(size_after))  # first, because deleting through an inline index is slow
+                sentences.append("The search index moves to the compact layout.")
+                plan, index_report = replace(plan, warnings=(NARROWER_SEARCH,)), "Replaced the search index."
+            else:
+                more = format_bytes(max(migrated.gain - gain, 0))
+                note = f"Left out: optimize storage would free {more} more, but it narrows Hermes's search."
+                plan = replace(plan, notes=(*plan.notes, note), offer=Offer("i", "Index too", {"with_index": True}))
+        if not (steps or plan.steps or gain > max(_WORTH_A_VACUUM * space.file_bytes, _SMALLEST_GAIN)):
+            return replace(plan, summary="No lossless job is worth running now.")
         return replace(
-            reclaim,
-            summary=f"This will {', '.join(steps)} and VACUUM once, which frees about {format_bytes(frees)}.",
+            plan,
+            summary=" ".join(
+                [*sentences, f"With one VACUUM at the end, this frees about {format_bytes(gain)} in all."]
+            ),
             question="Clean up the store?",
-            frees=frees,
-            notes=("No message is lost.", *notes, KEEP_HERMES_STOPPED),
-            warnings=(NARROWER_SEARCH,) if self._migrates else (),
-            needs=needs,
-            blockers=disk_space.blockers(needs),
+            steps=(*steps, ReturnSpace(size_after)),
+            report=lambda outcome: f"{report_copies(outcome)} {index_report}".strip(),
+            gain=gain,
+            notes=tuple(dict.fromkeys(["No message is lost.", *plan.notes, KEEP_HERMES_STOPPED])),
         )
-
-    async def _run(self) -> None:
-        async with self.writing() as db:
-            if self._migrates:
-                if self.holders:
-                    raise self.holders.refusal("Replacing the index needs it to itself.")
-                await migrate(self, db)  # first, because deleting through an inline index is slow
-            await self._delete_copies(db)
-            await return_space(self, db, self._packed)
-            self._report_failures()
-
-    def _done(self) -> str:
-        index = "replaced the search index" if self._migrates else "merged the search indexes"
-        return f"Deleted {counted(self.rows, 'redundant row')} and {index}." if self.rows else f"{index.capitalize()}."

@@ -1,153 +1,172 @@
 """Reclaim: delete the redundant rows, and return their space."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 from hermes_tui.errors import CheckFailedError
 from hermes_tui.jobs.engine import disk_space
-from hermes_tui.jobs.engine.job import SHRINKS_LATER, Job
-from hermes_tui.jobs.engine.reports import Item, Options, Plan, Skip
-from hermes_tui.jobs.shrink.optimize import KEEP_HERMES_STOPPED, return_space
-from hermes_tui.jobs.shrink.optimize_storage import rebuild_indexes
-from hermes_tui.store.copies.copy_map import map_copies
-from hermes_tui.store.copies.removal import Thinning
+from hermes_tui.jobs.engine.guard import Guard
+from hermes_tui.jobs.engine.inspection import Inspection
+from hermes_tui.jobs.engine.job import Job, flag, no_undo_flag, no_vacuum_flag, session_ids
+from hermes_tui.jobs.engine.reports import Item, Plan, largest_first
+from hermes_tui.jobs.engine.steps import KEEP_HERMES_STOPPED, SHRINKS_LATER, ReturnSpace, Step
+from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
+from hermes_tui.jobs.shrink.optimize import finishing
+from hermes_tui.store import row_edits
+from hermes_tui.store.change import Skip
+from hermes_tui.store.copies import mending, removal
+from hermes_tui.store.copies.copy_map import Restamps
 from hermes_tui.store.indexes import fts, trigrams
-from hermes_tui.store.pruning.rewrite import DISPLAY_DELETE_TRIGGER
-from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.sqlite import vacuum
-from hermes_tui.store.sqlite.connection import Connection, Database
-from hermes_tui.store.tables import sessions
+from hermes_tui.store.tables.in_use import WhileOpen
 from hermes_tui.units import counted, format_bytes
-from hermes_tui.workspace import Workspace
 
 _REBUILD_FROM = 0.1  # the share of bytes deleted from which rebuilding the indexes beats updating them
-_UNDO_BYTES_PER_ROW = 14
+_UNDO_BYTES_PER_COPY, _UNDO_BYTES_PER_RESTAMP = 14, 45
 
 
+@dataclass(frozen=True)
+class RemoveCopies(Step):
+    session_ids: tuple[str, ...]
+    exact: bool
+    work: int
+    share_of_bytes: float
+
+    async def run(self, writer: Writer) -> None:
+        if await self._rebuild_pays(writer):
+            with suppress(CheckFailedError):  # the careful way below finds the session, and spares only that one
+                return await self._remove_and_rebuild(writer)
+        writer.progress.begin("Deleting copies", self.work)
+        for session_id in self.session_ids:
+            try:
+                await self._remove(writer, session_id)
+            except CheckFailedError as error:
+                writer.outcome.failed_checks.append(f"{session_id}: {error}")
+                writer.outcome.skipped.append(Skip(session_id, f"rolled back: {error}"))
+        return None
+
+    async def _rebuild_pays(self, writer: Writer) -> bool:
+        if not writer.alone or self.share_of_bytes <= _REBUILD_FROM:
+            return False
+        store = writer.home.store.resolve()
+        whole_file_journaled = disk_space.needs([(store.parent, vacuum.stored_bytes(store))], alone=True)
+        return not disk_space.blockers(whole_file_journaled) and await writer.read(fts.can_rebuild)
+
+    async def _remove_and_rebuild(self, writer: Writer) -> None:
+        """Without the triggers, and all in one transaction, so that they are never missing."""
+        writer.progress.begin("Deleting copies", self.work)
+        await writer.run_alone(vacuum.skip_zeroing)
+        async with writer.one_transaction():
+            triggers = await writer.run_alone(fts.drop_triggers, *row_edits.DISPLAY_TRIGGERS)
+            for session_id in self.session_ids:
+                await self._remove(writer, session_id)
+            await writer.run_alone(fts.rebuild_all, await writer.read(trigrams.forms), writer.progress)
+            await writer.run_alone(fts.run_all, triggers)
+
+    async def _remove(self, writer: Writer, session_id: str) -> None:
+        copy_map = await writer.copy_map(session_id, exact=self.exact)
+        guard = Guard((session_id,), WhileOpen.BETWEEN_TURNS, rows=copy_map.signature())
+        changes = partial(removal.remove_copies, copy_map=copy_map)
+        await writer.apply([Edit(changes, guard, if_cut_short="gave way ({}); run it again for the rest")])
+
+
+@dataclass(frozen=True)
 class Reclaim(Job):
+    """Delete redundant copies and return their space. Loses no message."""
+
     name = "reclaim"
     title = "Reclaim"
+    brief = "Delete the copies that prune left"
+    undo_handlers = {removal.KIND: removal.restore, mending.KIND: mending.restore}
+    undo_while_open = WhileOpen.BETWEEN_TURNS
 
-    def __init__(self, workspace: Workspace, names: Sequence[str] = (), options: Options | None = None) -> None:
-        super().__init__(workspace, options)
-        self._names = names
-        self._chosen: list[str] = []
-        self._failures: list[str] = []
-        self._uncommitted = 0
+    names: tuple[str, ...] = session_ids()
+    exact: bool = flag("Leave the copies that the gateway stored under new timestamps.")
+    no_undo: bool = no_undo_flag()
+    no_vacuum: bool = no_vacuum_flag()
 
-    async def _plan(self) -> Plan:
-        named = await self.store.find(self._names)
-        self._space = space = await Space.measure(self.store, self.progress)
-        in_use = await self.store.read(self.in_use)
-        items, skipped = [], []
+    async def plan(self, found: Inspection) -> Plan:
+        named = await found.store.find(self.names)
+        space = await found.space(copies=True, exact=self.exact)
+        survey, in_use = space.survey, await found.in_use()
+        items, skipped, restamps = [], [], []
         for session in named or space.sessions:
-            copies = space.survey.usage(session.id).redundant
-            if copies.rows and (reason := in_use.reason(session)):
-                skipped.append(Skip(session.id, reason, copies.bytes))
-            elif copies.rows:
+            copies, restamped = survey.usage(session.id).redundant, survey.restamps.get(session.id)
+            if restamped and restamped.doubtful and not (copies.rows or restamped.rows):
+                restamps.append(restamped)
+            elif copies.rows or restamped:
+                if reason := in_use.reason(session, WhileOpen.BETWEEN_TURNS):
+                    skipped.append(Skip(session.id, reason, copies.bytes))
+                    continue
                 items.append(Item(session.id, session.label, *copies))
-        items.sort(key=lambda item: -item.bytes)
-        self._chosen = [item.id for item in items]
-        self._copies = copies = space.survey.total(self._chosen).redundant
-        self._packed = space.packed(thinned=self._chosen)
-        if not items:
-            return Plan(f"No redundant rows{' can be deleted now' if skipped else ''}.", skipped=tuple(skipped))
-
-        shrinks = self.alone and self.options.vacuum
-        undo_bytes = 4096 + copies.rows * _UNDO_BYTES_PER_ROW if self.options.undo else 0
-        vacuum = disk_space.for_vacuum(self.store.path, self._packed) if shrinks else []
-        needs = self.needs([*vacuum, (self.home.folder, undo_bytes)])
-        frees = max(self._bytes_before - self._packed, 0)
-        return Plan(
-            f"{counted(copies.rows, 'row')} in {counted(len(items), 'session')} ({format_bytes(copies.bytes)}) are "
-            "copies of rows that stay. With their share of the indexes and the file's unused space, "
-            f"that is about {format_bytes(frees)}.",
-            f"Delete {counted(copies.rows, 'redundant row')}?",
-            rows=copies.rows,
-            frees=frees if shrinks else 0,
-            undo_bytes=undo_bytes,
-            items=tuple(items),
+                restamps += [restamped] if restamped else []
+        restamped = Restamps(*map(sum, zip(*restamps, strict=True)))
+        plan = Plan(
+            f"No redundant rows{' can be deleted now' if skipped else ''}.",
             skipped=tuple(skipped),
+            notes=tuple(_doubts(restamped)),
+            details={"mended": restamped.mended, "undecided": restamped.doubtful},
+            counts={"mended": 0},
+        )
+        if not items:
+            return await finishing(plan, found, no_vacuum=self.no_vacuum)
+
+        chosen = tuple(item.id for item in largest_first(items))
+        copies = survey.total(chosen).redundant
+        size_after, gain = await space.estimate(reclaimed=chosen)
+        last_step = ReturnSpace(size_after, self.no_vacuum)
+        share = copies.bytes / max(survey.total().bytes, 1)
+        undo_bytes = 4096 + copies.rows * _UNDO_BYTES_PER_COPY + restamped.rows * _UNDO_BYTES_PER_RESTAMP
+        history = await self._history_change(found, restamped, sum(bool(one.rows) for one in restamps))
+        return replace(
+            plan,
+            summary=f"{counted(copies.rows, 'row')} in {counted(len(items), 'session')} are copies of rows that stay. "
+            f"Deleting them frees about {format_bytes(gain)}, index entries and unused pages included.{history}",
+            question=f"Delete {counted(copies.rows, 'redundant row')}?" if copies.rows else "Mend the timestamps?",
+            steps=(RemoveCopies(chosen, self.exact, copies.rows + restamped.rows, share), last_step),
+            report=_report,
+            rows=copies.rows,
+            gain=gain,
+            undo_bytes=0 if self.no_undo else undo_bytes,
+            items=largest_first(items),
             notes=(
-                "No live row is touched, and Hermes shows the same history afterwards.",
-                KEEP_HERMES_STOPPED if shrinks else SHRINKS_LATER,
+                _what_changes(restamped),
+                *plan.notes,
+                KEEP_HERMES_STOPPED if last_step.vacuums(alone=found.alone) else SHRINKS_LATER,
             ),
-            needs=needs,
-            blockers=disk_space.blockers(needs, "; or pass --no-vacuum, which needs almost none" if shrinks else ""),
         )
 
-    async def _run(self) -> None:
-        async with self.writing() as db:
-            await self._delete_copies(db)
-            if self.rows:
-                await return_space(self, db, self._packed)
-            self._report_failures()
+    @staticmethod
+    async def _history_change(found: Inspection, restamped: Restamps, sessions: int) -> str:
+        if restamped.history_before == restamped.history_after or not (await found.store.features()).shows_archived:
+            return ""
+        whose = "this session" if sessions == 1 else f"{sessions:,} sessions"
+        return (
+            f" Hermes's history of {whose} goes from {restamped.history_before:,} messages "
+            f"to {restamped.history_after:,}, each shown once."
+        )
 
-    async def _delete_copies(self, db: Database) -> None:
-        if await self._rebuild_pays(db):
-            try:
-                await self._delete_and_rebuild(db)
-            except CheckFailedError:  # the careful way below finds the session, and spares only that one
-                await db.run(Connection.rollback)
-                await db.run(Connection.forget_features)
-                self._uncommitted = 0
-            else:
-                return
-        self.progress.begin("Deleting copies", self._copies.rows)
-        for session_id in self._chosen:
-            try:
-                await self._thin(db, session_id)
-            except CheckFailedError as error:
-                self._failures.append(f"{session_id}: {error}")
-                self.skipped.append(Skip(session_id, f"rolled back: {error}"))
 
-    async def _rebuild_pays(self, db: Database) -> bool:
-        # One transaction may journal the whole file.
-        has_room = not disk_space.blockers(self.needs([(self.store.path.resolve().parent, self._bytes_before)]))
-        much = self._copies.bytes > _REBUILD_FROM * self._space.survey.total().total.bytes
-        return self.alone and much and has_room and await db.run(fts.can_rebuild)
+def _what_changes(restamped: Restamps) -> str:
+    if not restamped.rows:
+        return "No live row is touched, and Hermes shows the same history afterwards."
+    return (
+        f"The gateway stored copies under new timestamps. Of those, {restamped.mended:,} stay and get their first "
+        "timestamp back. What the model is sent does not change."
+    )
 
-    async def _delete_and_rebuild(self, db: Database) -> None:
-        """Without the triggers, and all in one transaction, so that they are never missing."""
-        self.progress.begin("Deleting copies", self._copies.rows)
-        await db.run(vacuum.skip_zeroing)
-        async with db.long_transaction(on_commit=self._count_committed):
-            triggers = await db.run(fts.drop_triggers, DISPLAY_DELETE_TRIGGER)
-            for session_id in self._chosen:
-                await self._thin(db, session_id)
-            await rebuild_indexes(self, db, await db.run(trigrams.entries))
-            await db.run(fts.run_all, triggers)
-            self.progress.begin("Committing")
 
-    async def _thin(self, db: Database, session_id: str) -> None:
-        thinning = await db.run(Thinning, await map_copies(db, session_id))
-        await self.repeat(db, partial(self._delete_some, thinning=thinning))
+def _doubts(restamped: Restamps) -> Iterator[str]:
+    if restamped.doubtful:
+        yield (
+            f"Staying: {counted(restamped.doubtful, 'row')} with the words of an earlier message, in a place that does "
+            "not prove a copy. The agent may really have said them again."
+        )
 
-    def _count_committed(self) -> None:
-        self.rows, self._uncommitted = self.rows + self._uncommitted, 0
 
-    def _delete_some(self, conn: Connection, thinning: Thinning) -> bool:
-        if thinning.finished:
-            return False
-        with self.chunk(conn) as deadline:
-            session = sessions.by_id(conn, [thinning.session_id]).get(thinning.session_id)
-            reason = self.in_use(conn).reason(session) if session else None
-            if reason or not thinning.is_current(conn):
-                self.skipped.append(Skip(thinning.session_id, reason or "Hermes wrote to it meanwhile"))
-                return False
-            removed = thinning.advance(conn, self.undo, deadline)
-        self._uncommitted += removed
-        self.progress.done += removed
-        if not conn.in_transaction:
-            self._count_committed()
-        return not thinning.finished
-
-    def _report_failures(self) -> None:
-        if self._failures:
-            raise CheckFailedError(
-                f"The check before a commit failed, so that step was rolled back ({'; '.join(self._failures[:3])}).",
-                "Nothing is lost. The store may have a trigger that hermes-tui does not know.",
-            )
-
-    def _done(self) -> str:
-        return f"Deleted {counted(self.rows, 'redundant row')}."
+def _report(outcome: Outcome) -> str:
+    mended = outcome.counts["mended"]
+    also = f", and gave {counted(mended, 'row')} back the first timestamp of their message" if mended else ""
+    return f"Deleted {counted(outcome.rows, 'redundant row')}{also}."

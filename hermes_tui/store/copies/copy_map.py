@@ -1,60 +1,62 @@
-"""Find the copies in one session.
+"""Which rows of a session are the same message. Sizes, views, search, export, tune and reclaim all ask here.
 
-Rows are walked by timestamp, which puts copies side by side, and SQLite compares each with the one before it.
-So bodies stay out of Python, except for the rare rows of one size that must be told apart by digest.
+Rows are walked by timestamp, which puts exact copies side by side, and SQLite compares each with the one before it.
+So bodies stay out of Python, except for the rare rows of one size that must be told apart by digest. A session that
+shows signs of re-stamped copies is walked a second time, by id, and its rows are filed under their first timestamp.
 """
 
+import asyncio
 import json
 from array import array
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
+from hermes_tui.store.copies.restamps import Said, StoredRow, link_copies
 from hermes_tui.store.copies.rule import Kind, Row, Variant, judge
-from hermes_tui.store.features import PAYLOAD, PLAIN_KEY, State, alike, bytes_of, holds_image
+from hermes_tui.store.features import PAYLOAD, PLAIN_KEY, State, alike, bytes_of, holds_image, quoted
 from hermes_tui.store.sqlite import rows as stored
-from hermes_tui.store.sqlite.connection import Connection, Database
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import Database
+from hermes_tui.store.tables.messages import call_ids, flushed_form
+from hermes_tui.store.tables.signature import Signature
+
+_KEY_WITHOUT_TIME = tuple(column for column in PLAIN_KEY if column != "timestamp")
 
 
-class Signature(NamedTuple):
-    """Changes whenever a session gains or loses a row, or a row stops being live. Read from an index alone."""
+class Restamps(NamedTuple):
+    """What the re-stamped copies of a session come to."""
 
     rows: int = 0
-    id_sum: int = 0
-    live_sum: int = 0
-
-    def without(self, ids: list[int]) -> "Signature":
-        """After rows that were not live are gone."""
-        return Signature(self.rows - len(ids), self.id_sum - sum(ids), self.live_sum)
-
-
-def signature_columns(conn: Connection) -> str:
-    return f"count(*), ifnull(sum(m.id), 0), ifnull(sum(m.id * {conn.features.live()}), 0)"
-
-
-def signature(conn: Connection, session_id: str, up_to: int = 2**63 - 1) -> Signature:
-    query = f"SELECT {signature_columns(conn)} FROM messages m WHERE m.session_id = ? AND +m.id <= ?"
-    return Signature(*conn.all(query, (session_id, up_to))[0])
+    mended: int = 0  # those that stay, and get their first timestamp back
+    doubtful: int = 0
+    history_before: int = 0  # messages, as Hermes counts them
+    history_after: int = 0
 
 
 class CopyMap:
-    """Every row of a session in (timestamp, id) order, in flat arrays of about 35 bytes a row."""
+    """Every row of a session in (first timestamp, id) order, in flat arrays of about 35 bytes a row.
+
+    The rows that share a first timestamp are a moment. All versions of a message are in one moment.
+    """
 
     def __init__(self, session_id: str) -> None:
         self.session_id = session_id
         self.ids = array("q")
-        self.leaders = array("q")
-        self.equals = array("q")  # 0 for a row that must stay
+        self.leaders = array("q")  # the lowest id among the copies of the same message
+        self.equals = array("q")  # the kept row that covers a redundant one; 0 for a row that must stay
         self.sizes = array("I")
         self.text_sizes = array("I")
         self.states = bytearray()
         self.kinds = bytearray()
         self.images = bytearray()
-        self.opens = bytearray()  # 1 on the first row of each timestamp
+        self.hidden = bytearray()  # model_only
+        self.opens = bytearray()  # 1 on the first row of each moment
         self.todos: list[int] = []  # the todo results that stay
-        self._moment: list[Row] = []
+        self.originals: dict[int, int] = {}  # for each re-stamped row, the first row of its message
+        self.restamps = Restamps()
 
     def redundant(self) -> Iterator[int]:
         """Positions in the arrays."""
@@ -68,30 +70,28 @@ class CopyMap:
         return Signature(len(self.ids), sum(self.ids), sum(live))
 
     def moment_around(self, first: int, last: int) -> range:
-        """The positions of all rows that share a timestamp with those from `first` to `last`."""
+        """The positions of all moments from that of `first` to that of `last`."""
         end = self.opens.find(1, last + 1)
         return range(self.opens.rfind(1, 0, first + 1), len(self.ids) if end < 0 else end)
 
-    def _absorb(self, conn: Connection, walked: list[Any]) -> None:
-        moment, judged = self._moment, []
-        for row_id, state, slot, opens, facts in walked:
-            if opens and moment:
-                judged += self._close(conn, moment)
-                moment = []
-            variant = moment[-1].variant if facts is None and moment else Variant(row_id, *(facts or ()))
-            moment.append(Row(row_id, state, slot, variant, row_id))
-        self._moment = moment
-        self._record(judged)
+    def moments(self) -> Iterator[range]:
+        return (self.moment_around(at, at) for at in compress(range(len(self.ids)), self.opens))
 
-    def _close(self, conn: Connection, moment: list[Row]) -> list[Row]:
-        if len(moment) > 1 and any(row.state for row in moment):
-            if moment[0].variant is not moment[-1].variant:
-                _tell_apart(conn, [row for row in moment if row.variant.key == row.id])
-            judge(moment, one_copy=conn.features.has_display_index)
-        self.opens += b"\x01".ljust(len(moment), b"\x00")
-        return moment
+    def shown(self, positions: Iterable[int]) -> dict[int, int]:
+        """By leader, the copy that stands for the message: one with its picture, the live one, the newest."""
+        best: dict[int, int] = {}
+        for at in positions:
+            rival = best.setdefault(self.leaders[at], at)
+            if (self.images[at], -self.states[at]) >= (self.images[rival], -self.states[rival]):
+                best[self.leaders[at]] = at
+        return best
 
-    def _record(self, rows: list[Row]) -> None:
+    def _add(self, conn: Connection, moments: list[list[Row]]) -> None:
+        for moment in moments:
+            if len(moment) > 1 and any(row.state for row in moment):
+                _judge(conn, moment)
+            self.opens += b"\x01".ljust(len(moment), b"\x00")
+        rows = [row for moment in moments for row in moment]
         variants = [row.variant for row in rows]
         self.ids.extend([row.id for row in rows])
         self.leaders.extend([row.leader for row in rows])
@@ -101,37 +101,61 @@ class CopyMap:
         self.text_sizes.extend([variant.text_size for variant in variants])
         self.kinds.extend([variant.kind for variant in variants])
         self.images.extend([variant.image for variant in variants])
+        self.hidden.extend([variant.model_only for variant in variants])
 
-    def _finish(self, conn: Connection) -> None:
-        if self._moment:
-            self._record(self._close(conn, self._moment))
-            self._moment = []
+    def _of_kind(self, kind: Kind) -> Iterator[int]:
         at = -1
-        while (at := self.kinds.find(Kind.TODO, at + 1)) >= 0:
-            if not self.equals[at] and self.states[at] != State.WITHDRAWN:
-                self.todos.append(self.ids[at])
+        while (at := self.kinds.find(kind, at + 1)) >= 0:
+            yield at
+
+    def _spare_todo_anchors(self, conn: Connection) -> None:
+        stay = (at for at in self._of_kind(Kind.TODO) if not self.equals[at] and self.states[at] != State.WITHDRAWN)
+        self.todos = [self.ids[at] for at in stay]
         if anchors := set(todo_anchors(conn, self.session_id, self.todos)):
             for at in compress(range(len(self.ids)), map(anchors.__contains__, self.ids)):
                 self.equals[at] = 0
 
+    def _may_hold_restamps(self) -> bool:
+        """Whether a reply with a timestamp of its own comes right after a copied request, or after a summary."""
+        landmarks = [at for at in self._of_kind(Kind.USER) if not self.opens[at]] + list(self._of_kind(Kind.SUMMARY))
+        next_ids = {self.ids[at] + 1 for at in landmarks}
+        openers = compress(zip(self.ids, self.kinds, strict=True), self.opens)
+        return any(row_id in next_ids and kind != Kind.USER for row_id, kind in openers)
 
-async def map_copies(db: Database, session_id: str) -> CopyMap:
+
+async def map_copies(db: Database, session_id: str, *, exact: bool = False) -> CopyMap:
+    """With `exact`, only rows with the same timestamp can be the same message, which is how Hermes sees it."""
     copy_map = CopyMap(session_id)
-    async for walked in db.in_chunks(partial(_walk, session_id=session_id), list[int](), most=4096):
-        await db.run(copy_map._absorb, walked)
-    await db.run(copy_map._finish)
+    unfinished: list[list[Row]] = []
+
+    def absorb(conn: Connection, walked: list[Any]) -> None:
+        for row_id, state, slot, opens, facts in walked:
+            if opens or not unfinished:
+                unfinished.append([])
+            moment = unfinished[-1]
+            variant = moment[-1].variant if facts is None and moment else Variant(row_id, row_id, *(facts or ()))
+            moment.append(Row(row_id, state, slot, variant, row_id))
+        copy_map._add(conn, unfinished[:-1])
+        del unfinished[:-1]
+
+    async for walked in db.in_chunks(partial(_walk_by_time, session_id=session_id), list[int](), most=4096):
+        await db.run(absorb, walked)
+    await db.run(copy_map._add, unfinished)
+    if not exact and copy_map._may_hold_restamps():
+        copy_map = await _with_restamps(db, copy_map)
+    await db.run(copy_map._spare_todo_anchors)
     return copy_map
 
 
-def _walk(conn: Connection, after: list[int], size: int, session_id: str) -> tuple[list[Any], list[int] | None]:
+def _walk_by_time(conn: Connection, after: list[int], size: int, session_id: str) -> tuple[list[Any], list[int] | None]:
     features = conn.features
-    same = alike((*(column for column in PLAIN_KEY if column != "timestamp"), *features.compared), "m", "previous")
-    kind = "CASE WHEN m.role <> 'tool' THEN 0 WHEN m.tool_name IN ('todo', 'todo_list') THEN 2 ELSE 1 END"
+    same = alike((*_KEY_WITHOUT_TIME, *features.compared), "m", "previous")
+    kind = f"""CASE WHEN m.role = 'tool' THEN iif(m.tool_name IN ('todo', 'todo_list'), {Kind.TODO}, {Kind.TOOL})
+                    WHEN {features.is_summary()} THEN {Kind.SUMMARY}
+                    WHEN m.role = 'user' THEN {Kind.USER} ELSE {Kind.OTHER} END"""
     text_size = f"{bytes_of('m.content')} + {bytes_of('m.tool_calls')}"
     # Summed apart, since SQLite loads a body anew wherever it is named.
-    rest = " + ".join(
-        bytes_of(features.column(column)) for column in PAYLOAD if column not in ("content", "tool_calls")
-    )
+    rest = " + ".join(bytes_of(features.column(c)) for c in PAYLOAD if c not in ("content", "tool_calls"))
     facts = f"{text_size}, {rest}, {kind}, {features.model_only()}, {holds_image('m.content')}"
     resume = "AND (m.timestamp, m.id) > (SELECT timestamp, id FROM messages WHERE id = ?)" if after else ""
     # One JSON value for the whole chunk: SQLite builds it without the GIL, which a row at a time would fight for.
@@ -150,14 +174,104 @@ def _walk(conn: Connection, after: list[int], size: int, session_id: str) -> tup
     return walked, [walked[-1][0]] if len(walked) == size else None
 
 
-def _tell_apart(conn: Connection, starts: list[Row]) -> None:
-    """Give real keys to the runs that might hold one message; a run with a size of its own cannot."""
-    alike_in_size = Counter((row.variant.text_size, row.variant.kind) for row in starts)
-    for row in starts:
-        variant = row.variant
-        if alike_in_size[variant.text_size, variant.kind] > 1 and (raw := stored.fetch(conn, row.id)):
-            variant.key = stored.digest(raw, PLAIN_KEY)
+def _judge(conn: Connection, moment: list[Row]) -> None:
+    if all(row.variant is moment[0].variant for row in reversed(moment)):
+        judge(moment, one_copy=conn.features.has_display_index)
+        return
+    variants = list({row.variant.row_id: row.variant for row in moment}.values())
+    # Only variants of one size can hold the same message, so only those need their real keys.
+    alike_in_size = Counter((variant.text_size, variant.kind) for variant in variants)
+    for variant in variants:
+        if alike_in_size[variant.text_size, variant.kind] > 1 and (raw := stored.fetch(conn, variant.row_id)):
+            variant.key = stored.digest(raw, _KEY_WITHOUT_TIME)
             variant.columns = {c: stored.digest(raw, [c]) for c in conn.features.compared if raw[c] is not None}
+    judge(moment, one_copy=conn.features.has_display_index)
+    if any(variant.image and variant.kind == Kind.USER for variant in variants):
+        _join_picture_forms(conn, [row for row in moment if row.variant.kind == Kind.USER])
+
+
+def _join_picture_forms(conn: Connection, requests: list[Row]) -> None:
+    """Hermes first stores a pasted picture as a placeholder, and a commit stores it in full. Both forms stay."""
+    query = "SELECT CAST(content AS BLOB) FROM messages WHERE id = ?"
+    forms = {leader: flushed_form(conn.one(query, (leader,)) or b"") for leader in {row.leader for row in requests}}
+    with_picture = {row.leader for row in requests if row.variant.image}
+    for leader in with_picture:
+        placeholders = {other for other in forms.keys() - with_picture if forms[other] == forms[leader]}
+        for row in (row for row in requests if row.leader == leader or row.leader in placeholders):
+            row.leader = min({leader, *placeholders})
+
+
+async def _with_restamps(db: Database, by_time: CopyMap) -> CopyMap:
+    positions = {row_id: at for at, row_id in enumerate(by_time.ids)}
+    read = partial(_read_by_id, ids=sorted(positions), positions=positions, by_time=by_time, known={})
+    pairs = [pair async for page in db.in_chunks(read, 0, most=4096) for pair in page]
+    await asyncio.to_thread(link_copies, [found for found, _ in pairs])
+    doubtful = sum(found.doubtful and not found.copy_of for found, _ in pairs)
+    originals = {found.id: found.first.id for found, _ in pairs if found.timestamp != found.first.timestamp}
+    if not originals:
+        by_time.restamps = Restamps(doubtful=doubtful)
+        return by_time
+
+    moments: dict[int, list[Row]] = defaultdict(list)  # by where the first row's moment began in the first walk
+    for found, row in pairs:
+        moments[by_time.opens.rfind(1, 0, positions[originals.get(found.id, found.id)] + 1)].append(row)
+    ordered = [moments[start] for start in sorted(moments)]
+    copy_map = CopyMap(by_time.session_id)
+    for start in range(0, len(ordered), 200):
+        await db.run(copy_map._add, ordered[start : start + 200])
+    keys_calls_by_id = await db.run(lambda conn: conn.features.keys_calls_by_id)
+
+    def display_key(found: StoredRow, row: Row) -> object:
+        by_ids = keys_calls_by_id and found.said.role == "assistant" and found.said.call_ids
+        return by_ids or row.variant.key
+
+    history = [(found, row) for found, row in pairs if row.state != State.WITHDRAWN and not row.variant.model_only]
+    copy_map.originals = originals
+    copy_map.restamps = Restamps(
+        rows=len(originals),
+        mended=sum(row.id in originals and not row.equal for _, row in pairs),
+        doubtful=doubtful,
+        history_before=len({(found.timestamp, display_key(found, row)) for found, row in history}),
+        history_after=len({(found.first.timestamp, display_key(found, row)) for found, row in history}),
+    )
+    return copy_map
+
+
+def _read_by_id(
+    conn: Connection,
+    start: int,
+    size: int,
+    ids: list[int],
+    positions: dict[int, int],
+    by_time: CopyMap,
+    known: dict[int, tuple[Said, Variant]],
+) -> tuple[list[tuple[StoredRow, Row]], int | None]:
+    """Each row as the rule for re-stamps sees it, and as the safe rule does. Equal rows share what is `known`."""
+    features = conn.features
+    columns = ("role", "content", "tool_calls", "tool_call_id", "tool_name", *features.compared)
+    query = f"""
+        SELECT m.id, m.timestamp, {features.column("message_uid")}, CAST({features.column("display_order")} AS INTEGER),
+               {", ".join(f"CAST(m.{quoted(column)} AS BLOB)" for column in columns)}
+        FROM json_each(?) wanted CROSS JOIN messages m ON m.id = wanted.value"""
+    page = []
+    for row_id, timestamp, uid, slot, *values in conn.execute(query, (stored.listed(ids[start : start + size]),)):
+        at, fingerprint = positions[row_id], hash(tuple(values))
+        if fingerprint not in known:
+            text_size, kind = by_time.text_sizes[at], by_time.kinds[at]
+            facts = text_size, by_time.sizes[at] - text_size, kind, bool(by_time.hidden[at]), bool(by_time.images[at])
+            known[fingerprint] = _said(kind, *values[:4]), Variant(row_id, row_id, *facts)
+        said, variant = known[fingerprint]
+        state = by_time.states[at]
+        found = StoredRow(row_id, state, timestamp, said, None if uid is None else hash(uid))
+        page.append((found, Row(row_id, state, slot, variant, row_id)))
+    return page, start + size if start + size < len(ids) else None
+
+
+def _said(kind: int, role: bytes | None, content: bytes | None, calls: bytes | None, call_id: bytes | None) -> Said:
+    name = stored.text_of(role) or ""
+    if name == "tool":
+        return Said(name, (call_id,), 0, False)
+    return Said(name, call_ids(calls), hash(flushed_form(content or b"")), kind == Kind.SUMMARY)
 
 
 def todo_anchors(conn: Connection, session_id: str, todos: list[int]) -> list[int]:

@@ -1,18 +1,19 @@
 """Delete redundant rows, check that nothing changed for it, and put them back."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from hermes_tui.errors import CheckFailedError
-from hermes_tui.store.copies.copy_map import CopyMap, signature, todo_anchors
+from hermes_tui.store import row_edits
+from hermes_tui.store.change import Change, Restored
+from hermes_tui.store.copies import mending
+from hermes_tui.store.copies.copy_map import CopyMap, todo_anchors
 from hermes_tui.store.features import DISPLAY, FLAGS, PLAIN_KEY, UIDS, Features, State, alike, quoted
-from hermes_tui.store.pruning.rewrite import delete_quietly
-from hermes_tui.store.sizes.usage import Tally
+from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.sqlite.rows import Raw
+from hermes_tui.store.sqlite.rows import Raw, Tally
 from hermes_tui.store.undo_file import RECORD_BYTES, RECORD_ROWS, Record, UndoWriter
 
 KIND = "copies"
@@ -49,12 +50,20 @@ def _batch(copy_map: CopyMap, chosen: list[int]) -> Batch:
     )
 
 
+class _Message(NamedTuple):
+    """What history shows as one."""
+
+    plain_key: str
+    model_only: int
+    display_kind: str
+
+
 class _Seen(NamedTuple):
     """A row as the check sees it."""
 
     id: int
     state: int
-    message: tuple[str, int, str]  # plain key, model_only and display_kind: what history shows as one
+    message: _Message
     shows: object  # equal for rows that look the same when shown
     small: Raw
 
@@ -69,7 +78,7 @@ def _observe(conn: Connection, ids: list[int]) -> dict[int, _Seen]:
     for row_id in ids:
         for raw in conn.raw(query, (row_id,)):
             key = rows.digest(raw, ("session_id", *PLAIN_KEY))
-            message = (key, raw["_hidden"], repr(raw.get("display_kind")))
+            message = _Message(key, raw["_hidden"], repr(raw.get("display_kind")))
             small = {column: raw[column] for column in own}
             seen[row_id] = _Seen(row_id, raw["_state"], message, key + rows.digest(raw, features.compared), small)
     return seen
@@ -92,7 +101,10 @@ def _claims(conn: Connection, batch: Batch) -> list[Raw]:
     features = conn.features
     compared = [quoted(column) for column in features.compared]
     covered = " AND ".join(f"(m.{column} IS NULL OR m.{column} IS kept.{column})" for column in compared)
-    gaps = " || ".join(f"(m.{column} IS NULL AND kept.{column} IS NOT NULL)" for column in compared)
+    gaps = " || ".join(
+        f"iif(m.{column} IS NULL AND kept.{column} IS NOT NULL, '{number} ', '')"
+        for number, column in enumerate(compared)
+    )
     query = f"""
         SELECT m.id, {", ".join(f"m.{column}" for column in features.present(_OWN))},
                {features.state()} AS _state, {features.model_only()} AS _hidden, '' || {gaps or "''"} AS _gaps,
@@ -102,36 +114,15 @@ def _claims(conn: Connection, batch: Batch) -> list[Raw]:
     return conn.raw(query, ("{" + ",".join(f'"{copy}":{equal}' for copy, equal in batch.equals.items()) + "}",))
 
 
-class Thinning:
-    """Takes the redundant rows out of one session, over as many transactions as it needs."""
-
-    def __init__(self, conn: Connection, copy_map: CopyMap) -> None:
-        self.session_id = copy_map.session_id
-        self._batches = _batches(copy_map)
-        self._next = next(self._batches, None)
-        self._expected = copy_map.signature()
-        self._todo_anchors = set(todo_anchors(conn, copy_map.session_id, copy_map.todos))
-
-    @property
-    def finished(self) -> bool:
-        return self._next is None
-
-    def is_current(self, conn: Connection) -> bool:
-        return signature(conn, self.session_id) == self._expected
-
-    def advance(self, conn: Connection, undo: UndoWriter, deadline: float) -> int:
-        """Returns the rows deleted. Call it in a transaction, and roll that back if it raises."""
-        removed = 0
-        while (batch := self._next) and (not removed or time.monotonic() < deadline):
-            if not self._todo_anchors.isdisjoint(batch.equals):
-                raise CheckFailedError("the todo list would have changed")
-            _remove(conn, self.session_id, batch, undo)
-            removed += len(batch.equals)
-            self._expected = self._expected.without(list(batch.equals))
-            self._next = next(self._batches, None)
-        if not self.is_current(conn):
-            raise CheckFailedError("other rows of the session had changed")
-        return removed
+def remove_copies(conn: Connection, undo: UndoWriter, copy_map: CopyMap) -> Iterator[Change]:
+    """Mend the re-stamped copies of a session, and then delete its redundant rows."""
+    yield from mending.mend(conn, undo, copy_map)
+    anchors = set(todo_anchors(conn, copy_map.session_id, copy_map.todos))
+    for batch in _batches(copy_map):
+        if not anchors.isdisjoint(batch.equals):
+            raise CheckFailedError("the todo list would have changed")
+        _remove(conn, copy_map.session_id, batch, undo)
+        yield Change(rows=len(batch.equals), removed_ids=list(batch.equals))
 
 
 def _remove(conn: Connection, session_id: str, batch: Batch, undo: UndoWriter) -> None:
@@ -145,8 +136,10 @@ def _remove(conn: Connection, session_id: str, batch: Batch, undo: UndoWriter) -
         equal = kept.get(batch.equals[claim["id"]])
         if not equal or not claim["_covered"] or claim["_state"] == State.LIVE or equal.state == State.WITHDRAWN:
             raise CheckFailedError(f"row {claim['id']} had no equal left")
-        gaps = [column for column, gap in zip(features.compared, claim["_gaps"], strict=True) if gap == ord("1")]
-        if claim["_state"] == State.ARCHIVED and ("display_kind" in gaps or claim["_hidden"] != equal.message[1]):
+        gaps = [features.compared[int(number)] for number in claim["_gaps"].split()]
+        if claim["_state"] == State.ARCHIVED and (
+            "display_kind" in gaps or claim["_hidden"] != equal.message.model_only
+        ):
             raise CheckFailedError(f"row {claim['id']} is shown differently from its equal")
         doomed.append(equal._replace(id=claim["id"], state=claim["_state"], shows=(gaps or equal.shows)))
         own = {column: claim[column] for column, value in equal.small.items() if claim[column] != value}
@@ -158,7 +151,7 @@ def _remove(conn: Connection, session_id: str, batch: Batch, undo: UndoWriter) -
         undo.add(KIND, session_id, Tally(len(claims), batch.bytes), header, differences)
 
     changes = conn.total_changes
-    delete_quietly(conn, list(batch.equals))
+    row_edits.delete(conn, list(batch.equals))
 
     # SQLite counts what triggers change too, so with an exact count there is no need to read the kept rows again.
     nothing_else = conn.total_changes - changes == len(batch.equals) and kept.keys().isdisjoint(batch.equals)
@@ -175,16 +168,14 @@ def _marks(shows: str, small: Raw) -> list[str]:
     return [rows.digest({"shows": shows}, ["shows"])[:16], rows.digest(small, DISPLAY)[:6]]
 
 
-def restore(conn: Connection, record: Record) -> tuple[int, int]:
-    """Returns the rows restored, and those passed over because their equal is gone or has changed."""
+def restore(conn: Connection, record: Record) -> Restored:
     present = rows.existing(conn, [row["id"] for row in record.rows])
     absent = [difference for difference in record.rows if difference["id"] not in present]
-    rebuilt = (
-        _rebuilt(conn.features, record, difference, rows.fetch(conn, difference["_equal"])) for difference in absent
-    )
+    rebuilt = (_rebuilt(conn.features, record, row, rows.fetch(conn, row["_equal"])) for row in absent)
     restored = [row for row in rebuilt if row is not None]
-    rows.put_back(conn, restored)
-    return len(restored), len(absent) - len(restored)
+    forms = trigrams.forms(conn, [row["_equal"] for row in restored])
+    row_edits.put_back(conn, restored, {row["id"]: forms[row["_equal"]] for row in restored if row["_equal"] in forms})
+    return Restored(len(restored), len(absent) - len(restored), "the row that they copied has changed or is gone")
 
 
 def _rebuilt(features: Features, record: Record, difference: Raw, equal: Raw | None) -> Raw | None:

@@ -1,7 +1,7 @@
 """The safe rule: which rows of one moment can go without changing anything that Hermes shows.
 
-Copies keep their timestamp, so the rows of a session that share one can be judged on their own.
-The one condition that reaches further, the call before a todo result, is applied in ledger.py.
+The rows of a moment share their first timestamp, so they can be judged on their own.
+The one condition that reaches further, the call before a todo result, is applied in copy_map.py.
 """
 
 from collections.abc import Sequence
@@ -15,12 +15,15 @@ class Kind(IntEnum):
     OTHER = 0
     TOOL = 1
     TODO = 2
+    USER = 3
+    SUMMARY = 4
 
 
 @dataclass(slots=True)
 class Variant:
     """What the rows of a run of exact copies hold."""
 
+    row_id: int  # of one of them
     key: object  # equal for the same plain key
     text_size: int = 0  # of content and tool_calls
     other_size: int = 0

@@ -3,122 +3,131 @@
 History goes first and the session's own row last, so undo, which runs backwards, starts with a usable session.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
-from hermes_tui.errors import RefusedError
-from hermes_tui.store.copies.copy_map import signature
+from hermes_tui.store import row_edits
+from hermes_tui.store.change import Change, Skip
 from hermes_tui.store.features import columns_of, quoted
-from hermes_tui.store.pruning.rewrite import delete_quietly
-from hermes_tui.store.sizes.usage import Tally
+from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.sqlite.rows import IN_LIST, Raw, listed
+from hermes_tui.store.sqlite.rows import IN_LIST, Raw, Tally, listed
 from hermes_tui.store.tables import transcript
+from hermes_tui.store.tables.signature import signature
 from hermes_tui.store.undo_file import PROMPT, RECORD_BYTES, RECORD_ROWS, UndoWriter
 
 PART, SESSION = "part", "session"
+PROTECTED = "only Hermes can delete it"
 _GUARD = "sessions_runtime_ledger_delete_guard"
 _LEDGERS = ("session_admissions", "worker_executions")
 _PROMPT_REFERENCES = ("system_prompt_hash", "tool_names")
 
 
-def check_deletable(conn: Connection, ids: Sequence[str]) -> None:
-    """Refuse what a trigger or a foreign key would abort, before the first message has gone."""
-    holds = [(table, column) for table, column, action in _references(conn) if action != "CASCADE"]
+def left_to_hermes(conn: Connection, ids: Sequence[str]) -> set[str]:
+    return _protected(conn, ids) | (_named_elsewhere(conn, ids) if _GUARD in conn.features.schema else set())
+
+
+def _protected(conn: Connection, ids: Sequence[str]) -> set[str]:
+    """The sessions whose delete a trigger or a foreign key would abort."""
+    holds = [(table, column) for table, column, action in conn.session_references if action != "CASCADE"]
+    held: set[str] = set()
     if _GUARD in conn.features.schema:
         ledgers = [(t, column) for t in _LEDGERS for column in columns_of(conn, t) if column.endswith("session_id")]
         if not ledgers:
-            raise _guarded("its sessions")
+            return set(ids)
         holds += ledgers
     for table, column in holds:
-        query = f"SELECT {quoted(column)} FROM {quoted(table)} WHERE {quoted(column)} {IN_LIST} LIMIT 1"
-        if (held := conn.one(query, (listed(ids),))) is not None:
-            raise _guarded(f"session {held!r}, which has rows in {table}")
+        query = f"SELECT DISTINCT {quoted(column)} FROM {quoted(table)} WHERE {quoted(column)} {IN_LIST}"
+        held.update(conn.column(query, (listed(ids),)))
+    return held
 
 
-def _guarded(what: str) -> RefusedError:
-    return RefusedError(
-        f"This store has a delete guard that protects {what}.", "Only Hermes can lift it: use `hermes sessions delete`."
-    )
+def _named_elsewhere(conn: Connection, ids: Sequence[str]) -> set[str]:
+    """Main's own delete also removes a session's routing row, its keys in state_meta and its spillover files."""
+    texts = conn.column("SELECT key FROM state_meta") if "state_meta" in conn.features.schema else []
+    if "gateway_routing" in conn.features.schema:
+        texts += [value for row in conn.all("SELECT * FROM gateway_routing") for value in row]
+    words = {word for text in texts for word in re.findall(r"[\w-]+", str(text))}
+    spills = "SELECT 1 FROM messages WHERE session_id = ? AND role = 'tool' AND instr(content, 'spillover') LIMIT 1"
+    return {session_id for session_id in ids if session_id in words or conn.one(spills, (session_id,))}
 
 
-def _references(conn: Connection) -> list[tuple[str, str, str]]:
-    """Other tables with a foreign key to sessions, such as session_model_usage."""
-    return conn.all("""
-        SELECT t.name, link."from", link.on_delete FROM sqlite_master t, pragma_foreign_key_list(t.name) link
-        WHERE t.type = 'table' AND t.rootpage AND link."table" = 'sessions'
-          AND t.name NOT IN ('sessions', 'messages')""")
+def delete_sessions(conn: Connection, undo: UndoWriter, ids: Sequence[str]) -> Iterator[Change]:
+    """The first of `ids` goes first. Nothing goes if one of them has come under Hermes's protection."""
+    if _protected(conn, ids):
+        yield Change(skipped=[Skip(ids[-1], PROTECTED)], is_last=True)
+        return
+    for session_id in ids:
+        while found := conn.raw("SELECT * FROM sessions WHERE id = ?", (session_id,)):
+            part, is_last = _next_part(conn, session_id)
+            row_ids = [row["id"] for row in part]
+            counters = transcript.counters_of(conn, row_ids)
+            if undo.enabled and is_last:
+                _save_session(conn, undo, session_id, found[0], part)
+            elif undo.enabled:
+                _save_part(conn, undo, session_id, part, counters)
+            del part  # a row of 50 MB need not be here while SQLite has it too
+            row_edits.delete(conn, row_ids)
+            if is_last:
+                _delete_session(conn, session_id, found[0])
+            else:
+                transcript.shift_counters(conn, session_id, *(-count for count in counters))
+            counts = {"sessions": 1, "deleted": [session_id]} if is_last else {}
+            yield Change(len(row_ids), counts, work=len(row_ids) + is_last)
 
 
-class Deleter:
-    def __init__(self, conn: Connection, undo: UndoWriter) -> None:
-        self._undo = undo
-        self._dependents = [(table, column) for table, column, action in _references(conn) if action == "CASCADE"]
-        self._saved_prompts: set[str] = set()
+def _next_part(conn: Connection, session_id: str) -> tuple[list[Raw], bool]:
+    ids: list[int] = []
+    for wanted in (f"{conn.features.column('active')} = 0", conn.features.live()):
+        query = f"SELECT m.id FROM messages m WHERE m.session_id = ? AND {wanted} LIMIT ?"
+        ids += conn.column(query, (session_id, RECORD_ROWS + 1 - len(ids)))
+    part: list[Raw] = []
+    size = 0
+    for row_id in ids[:RECORD_ROWS]:
+        part.append(rows.fetch(conn, row_id) or {})
+        if (size := size + rows.size_of(part[-1])) >= RECORD_BYTES:
+            break
+    return part, len(part) == len(ids)
 
-    def delete_part(self, conn: Connection, session_id: str) -> tuple[int, bool]:
-        """Inside a transaction. Returns the rows deleted, and whether the session itself is gone."""
-        part, last = self._next_part(conn, session_id)
-        ids = [row["id"] for row in part]
-        if last:
-            self._save_session(conn, session_id, part)
-            delete_quietly(conn, ids)
-            self._delete_session(conn, session_id)
-            return len(ids), True
-        counters = transcript.counters_of(conn, ids)
-        top = conn.one("SELECT max(id) FROM messages WHERE session_id = ?", (session_id,))
-        left = signature(conn, session_id).without(ids)
-        left = left._replace(live_sum=left.live_sum - sum(row["id"] for row in part if row.get("active") != 0))
-        self._undo.add(PART, session_id, _tally(part), {"top": top, "left": left, "counters": counters}, part)
-        del part  # a row of 50 MB need not be here while SQLite has it too
-        delete_quietly(conn, ids)
-        transcript.shift_counters(conn, session_id, -counters[0], -counters[1])
-        return len(ids), False
 
-    def _next_part(self, conn: Connection, session_id: str) -> tuple[list[Raw], bool]:
-        ids: list[int] = []
-        for wanted in (f"{conn.features.column('active')} = 0", conn.features.live()):
-            query = f"SELECT m.id FROM messages m WHERE m.session_id = ? AND {wanted} LIMIT ?"
-            ids += [row_id for (row_id,) in conn.all(query, (session_id, RECORD_ROWS + 1 - len(ids)))]
-        part: list[Raw] = []
-        size = 0
-        for row_id in ids[:RECORD_ROWS]:
-            part.append(rows.fetch(conn, row_id) or {})
-            if (size := size + rows.size_of(part[-1])) >= RECORD_BYTES:
-                break
-        return part, len(part) == len(ids)
+def _save_part(conn: Connection, undo: UndoWriter, session_id: str, part: list[Raw], counters: tuple[int, int]) -> None:
+    ids = [row["id"] for row in part]
+    left = signature(conn, session_id).without(ids)
+    header = {
+        "top": conn.one("SELECT max(id) FROM messages WHERE session_id = ?", (session_id,)),
+        "left": left._replace(live_sum=left.live_sum - sum(row["id"] for row in part if row.get("active") != 0)),
+        "counters": counters,
+        "trigrams": trigrams.forms(conn, ids),
+    }
+    undo.add(PART, session_id, _tally(part), header, part)
 
-    def _save_session(self, conn: Connection, session_id: str, messages: list[Raw]) -> None:
-        if not self._undo.enabled:
-            return
-        (session,) = conn.raw("SELECT * FROM sessions WHERE id = ?", (session_id,))
-        for digest in prompt_hashes(conn, session) - self._saved_prompts:
-            # Even one that others still use: Hermes may collect it before the undo.
-            self._undo.add(
-                PROMPT, digest, Tally(), {}, conn.raw("SELECT * FROM system_prompts WHERE hash = ?", (digest,))
-            )
-            self._saved_prompts.add(digest)
-        dependents = [
-            (table, row)
-            for table, column in self._dependents
-            for row in conn.raw(f"SELECT * FROM {quoted(table)} WHERE {quoted(column)} = ?", (session_id,))
-        ]
-        children = [
-            child for (child,) in conn.all("SELECT id FROM sessions WHERE parent_session_id = ?", (session_id,))
-        ]
-        header = {"children": children, "tables": [table for table, _ in dependents]}
-        self._undo.add(
-            SESSION, session_id, _tally(messages), header, [session, *(row for _, row in dependents), *messages]
-        )
 
-    def _delete_session(self, conn: Connection, session_id: str) -> None:
-        (session,) = conn.raw("SELECT * FROM sessions WHERE id = ?", (session_id,))
-        conn.execute("UPDATE sessions SET parent_session_id = NULL WHERE parent_session_id = ?", (session_id,))
-        conn.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
-        references = [column for column in _PROMPT_REFERENCES if column in session]
-        unused = " AND ".join(f"NOT EXISTS (SELECT 1 FROM sessions WHERE {column} = ?1)" for column in references)
-        for digest in prompt_hashes(conn, session):
-            conn.execute(f"DELETE FROM system_prompts WHERE hash = ?1 AND {unused}", (digest,))
+def _save_session(conn: Connection, undo: UndoWriter, session_id: str, session: Raw, messages: list[Raw]) -> None:
+    for digest in prompt_hashes(conn, session) - undo.prompts:
+        # Even one that others still use: Hermes may collect it before the undo.
+        undo.add(PROMPT, digest, Tally(), {}, conn.raw("SELECT * FROM system_prompts WHERE hash = ?", (digest,)))
+    dependents = [
+        (table, row)
+        for table, column, action in conn.session_references
+        if action == "CASCADE"
+        for row in conn.raw(f"SELECT * FROM {quoted(table)} WHERE {quoted(column)} = ?", (session_id,))
+    ]
+    header = {
+        "children": conn.column("SELECT id FROM sessions WHERE parent_session_id = ?", (session_id,)),
+        "tables": [table for table, _ in dependents],
+        "trigrams": trigrams.forms(conn, [row["id"] for row in messages]),
+    }
+    undo.add(SESSION, session_id, _tally(messages), header, [session, *(row for _, row in dependents), *messages])
+
+
+def _delete_session(conn: Connection, session_id: str, session: Raw) -> None:
+    conn.execute("UPDATE sessions SET parent_session_id = NULL WHERE parent_session_id = ?", (session_id,))
+    conn.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
+    references = [column for column in _PROMPT_REFERENCES if column in session]
+    unused = " AND ".join(f"NOT EXISTS (SELECT 1 FROM sessions WHERE {column} = ?1)" for column in references)
+    for digest in prompt_hashes(conn, session):
+        conn.execute(f"DELETE FROM system_prompts WHERE hash = ?1 AND {unused}", (digest,))
 
 
 def _tally(messages: list[Raw]) -> Tally:

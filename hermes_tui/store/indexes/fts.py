@@ -7,13 +7,18 @@ from dataclasses import dataclass
 from functools import partial
 
 from hermes_tui.errors import RefusedError
+from hermes_tui.progress import Progress
+from hermes_tui.store.change import Change
 from hermes_tui.store.features import CJK_INDEX, TRIGRAM_INDEX, WORD_INDEX, Layout, quoted
+from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.sqlite import failures
 from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.undo_file import UndoWriter
 
 TOOL_TEXT_INDEXED = 8192
 UNINDEXED_SOURCES = ("cron", "subagent")  # by the trigram index
 EVENTS = ("insert", "delete", "update")
+_MERGE_PAGES = 200  # in one step
 _HIGH_WATER, _PROGRESS = "fts_rebuild_high_water", "fts_rebuild_progress"
 
 
@@ -142,6 +147,15 @@ def rebuild(conn: Connection, index: str) -> None:
         _command(conn, index, "rebuild")
 
 
+def rebuild_all(conn: Connection, forms: dict[int, bool], progress: Progress) -> None:
+    """The trigram entries in `forms` end up as they were, which is how Hermes's SQLite will want to remove them."""
+    indexes = conn.features.search_indexes
+    for number, index in enumerate(indexes, 1):
+        progress.begin(f"Building search index {number} of {len(indexes)}")
+        rebuild(conn, index)
+    trigrams.restate(conn, forms)
+
+
 @contextmanager
 def _tuned(conn: Connection, index: str, option: str, value: int, default: int) -> Iterator[None]:
     """FTS5 stores its options in the file, so they are put back. After an error, the rollback does that."""
@@ -157,27 +171,32 @@ def _tuned(conn: Connection, index: str, option: str, value: int, default: int) 
                 raise
 
 
-def merge_fully(conn: Connection, index: str) -> None:
-    with conn.transaction():
-        _command(conn, index, "optimize")
+def merge_fully(conn: Connection) -> None:
+    for index in conn.features.search_indexes:
+        with conn.transaction():
+            _command(conn, index, "optimize")
 
 
-def merge_a_little(conn: Connection, index: str, *, first: bool) -> bool:
-    """One short step of a full merge; False once there is nothing left to do."""
-    with conn.transaction():
-        before = conn.total_changes
-        _command(conn, index, "merge", -200 if first else 200)
-        return conn.total_changes - before >= 2
+def merge_gradually(conn: Connection, _undo: UndoWriter) -> Iterator[Change]:
+    for index in conn.features.search_indexes:
+        _command(conn, index, "merge", -_MERGE_PAGES)  # the minus sign begins a full merge
+        is_working = True
+        while is_working:
+            yield Change()
+            before = conn.total_changes
+            _command(conn, index, "merge", _MERGE_PAGES)
+            is_working = conn.total_changes - before >= 2
 
 
-def seal_deletions(conn: Connection) -> None:
+def seal_deletions(conn: Connection, _undo: UndoWriter) -> Iterator[Change]:
     """Begin a full merge, so that a row put back under its old id never meets its own delete marker in a partial one.
 
     A newer SQLite forgets the marker in such a merge. An older one then takes the next delete of that id to cancel
     the only insert, and the first entry comes back as a ghost. Hermes and we may run on one of each.
     """
     for index in conn.features.search_indexes:
-        merge_a_little(conn, index, first=True)
+        _command(conn, index, "merge", -_MERGE_PAGES)
+        yield Change()
 
 
 def install_compact(conn: Connection) -> None:

@@ -1,7 +1,8 @@
-"""Structured content in the trigram index, on which SQLite releases disagree.
+"""Text with a NUL in the trigram index, on which SQLite releases disagree.
 
-Such content opens with a NUL. Older releases stop there; newer ones index the rest, base64 and all. FTS5 takes a row
-out by tokenizing it again, so an entry that Hermes's SQLite made can be one that ours cannot remove, and the reverse.
+Content that is a list opens with a NUL. Older releases stop at one; newer ones index the rest, base64 and all. FTS5
+takes a row out by tokenizing it again, so an entry that Hermes's SQLite made can be one that ours cannot remove, and
+the reverse. The form of an entry is True if it has what follows the NUL.
 """
 
 import sqlite3
@@ -12,10 +13,10 @@ from functools import cache
 from hermes_tui.store.features import TRIGRAM_INDEX, columns_of, holds_image
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, listed
+from hermes_tui.store.sqlite.varint import varints
 
 _SOURCE = f"{TRIGRAM_INDEX}_src"
-# The content as each kind of release sees it, in a form on which both agree.
-_SEEN = {True: "CAST(substr(CAST(content AS BLOB), 2) AS TEXT)", False: "''"}
+_INLINE_TEXT = f"{TRIGRAM_INDEX}_content"
 
 
 @cache
@@ -32,34 +33,69 @@ def holds_base64(conn: Connection) -> bool:
     return TRIGRAM_INDEX in conn.features.schema and conn.one(query) is not None
 
 
-def entries(conn: Connection, ids: Sequence[int] | None = None) -> dict[int, bool]:
-    """The indexed rows with structured content, and whether the index has what follows their NUL."""
+def forms(conn: Connection, ids: Sequence[int] | None = None) -> dict[int, bool]:
+    """Of the indexed rows whose content has a NUL."""
     if f"{TRIGRAM_INDEX}_docsize" not in conn.features.schema:
         return {}
-    among, arguments = ("1", ()) if ids is None else (f"m.id {IN_LIST}", (listed(ids),))
-    query = f"""SELECT m.id, substr(tokens.sz, 1, 1) <> x'00'
-                FROM messages m CROSS JOIN {TRIGRAM_INDEX}_docsize tokens ON tokens.id = m.id
-                WHERE {among} AND m.role <> 'tool' AND m.content < char(1) AND m.content <> ''"""
-    return {row_id: bool(whole) for row_id, whole in conn.all(query, arguments)}
+    among, arguments = ("1", ()) if ids is None else (f"tokens.id {IN_LIST}", (listed(ids),))
+    query = f"""SELECT m.id, CAST(tokens.sz AS BLOB), length(CAST(m.content AS TEXT))
+                FROM {TRIGRAM_INDEX}_docsize tokens CROSS JOIN messages m ON m.id = tokens.id
+                WHERE {among} AND instr(CAST(m.content AS BLOB), x'00')"""
+    return {
+        row_id: next(varints(token_counts or b""), 0) > max(characters_before_nul - 2, 0)
+        for row_id, token_counts, characters_before_nul in conn.all(query, arguments)
+    }
+
+
+def was_written_otherwise(conn: Connection) -> bool:
+    """Whether our SQLite would call the index malformed only because another release wrote it."""
+    return any(form != reads_past_nul() for form in forms(conn).values())
 
 
 def restate(conn: Connection, wanted: Mapping[int, bool]) -> None:
-    """Make these entries what `wanted` says. An inline index takes no such orders."""
-    if _SOURCE not in conn.features.schema:
-        return
-    for row_id, whole in entries(conn, list(wanted)).items():
-        if whole != wanted[row_id]:
-            names = columns_of(conn, TRIGRAM_INDEX)
-            for command, text in (("delete", _SEEN[whole]), (None, _SEEN[not whole])):
-                values = ", ".join(text if name == "content" else name for name in names)
-                conn.execute(
-                    f"INSERT INTO {TRIGRAM_INDEX}({TRIGRAM_INDEX}, rowid, {', '.join(names)}) "
-                    f"SELECT ?, id, {values} FROM {_SOURCE} WHERE id = ?",
-                    (command, row_id),
-                )
+    """Give these entries the forms in `wanted`."""
+    for row_id, form in forms(conn, list(wanted)).items() if wanted else ():
+        if form == wanted[row_id]:
+            continue
+        if _SOURCE in conn.features.schema:
+            _restate_external(conn, row_id, form)
+        elif _INLINE_TEXT in conn.features.schema:
+            _restate_inline(conn, row_id, form)
 
 
-def prepare_removal(conn: Connection, ids: Sequence[int]) -> None:
-    """Leave the delete trigger entries that our SQLite can take out."""
-    if f"{TRIGRAM_INDEX}_delete" in conn.features.schema:
-        restate(conn, dict.fromkeys(ids, reads_past_nul()))
+def copy_form(conn: Connection, source_id: int, target_id: int) -> None:
+    """For a row that has just been given the text of another."""
+    for form in forms(conn, [source_id]).values():
+        restate(conn, {target_id: form})
+
+
+def _as_indexed(text: bytes, form: bool) -> bytes:
+    """What one kind of release sees of the text, written so that both kinds see the same."""
+    return text.replace(b"\x00", b"") if form else text.partition(b"\x00")[0]
+
+
+def _restate_external(conn: Connection, row_id: int, form: bool) -> None:
+    text = conn.one(f"SELECT CAST(content AS BLOB) FROM {_SOURCE} WHERE id = ?", (row_id,)) or b""
+    names = columns_of(conn, TRIGRAM_INDEX)
+    values = ", ".join("CAST(?2 AS TEXT)" if name == "content" else name for name in names)
+    order = f"INSERT INTO {TRIGRAM_INDEX}({TRIGRAM_INDEX}, rowid, {', '.join(names)}) "
+    order += f"SELECT ?1, id, {values} FROM {_SOURCE} WHERE id = ?3"
+    conn.execute(order, ("delete", _as_indexed(text, form), row_id))
+    conn.execute(order, (None, _as_indexed(text, not form), row_id))
+
+
+def _restate_inline(conn: Connection, row_id: int, form: bool) -> None:
+    """An inline index removes what its own copy of the text says, so that copy is swapped for a moment."""
+    text = conn.one(f"SELECT CAST(c0 AS BLOB) FROM {_INLINE_TEXT} WHERE id = ?", (row_id,)) or b""
+    set_copy = f"UPDATE {_INLINE_TEXT} SET c0 = CAST(? AS TEXT) WHERE id = ?"
+    conn.execute(set_copy, (_as_indexed(text, form), row_id))
+    reindex = f"UPDATE {TRIGRAM_INDEX} SET content = CAST(? AS TEXT) WHERE rowid = ?"
+    conn.execute(reindex, (_as_indexed(text, not form), row_id))
+    conn.execute(set_copy, (text, row_id))
+
+
+def prepare_removal(conn: Connection, ids: Sequence[int]) -> dict[int, bool]:
+    """Leave the triggers entries that our SQLite can take out. Returns the forms that they had."""
+    before = forms(conn, ids) if f"{TRIGRAM_INDEX}_delete" in conn.features.schema else {}
+    restate(conn, dict.fromkeys(before, reads_past_nul()))
+    return before

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from hermes_tui.errors import PruneRowStaleError, PruneRowUnresolvedError
-from hermes_tui.store.features import DISPLAY, PLAIN_KEY, alike
+from hermes_tui.store import row_edits
+from hermes_tui.store.features import PLAIN_KEY, alike
 from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.pruning.resolve import Held, prove_prefix, resolve
 from hermes_tui.store.sqlite import rows
@@ -14,8 +15,6 @@ from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw
 from hermes_tui.store.tables import sessions, transcript
 from hermes_tui.store.tables.messages import as_model_only, display_identity, is_model_only
-
-DISPLAY_DELETE_TRIGGER = "messages_display_identity_delete"
 
 log = logging.getLogger("hermes_tui")
 
@@ -80,7 +79,9 @@ def rewrite_row(conn: Connection, row: Raw, columns: Raw) -> int:
             columns = columns | {"display_metadata": as_model_only((row | columns)["display_metadata"])}
     twin_id = rows.insert(conn, "messages", twin)
     indexed = row.get("display_identity") is not None
-    overwrite(conn, row, columns, display_identity(features, row | columns) if indexed else None)
+    identity = display_identity(features, row | columns) if indexed else None
+    trigrams.copy_form(conn, row["id"], twin_id)
+    row_edits.overwrite(conn, row["id"], columns, identity, row.get("display_order"))
     return twin_id
 
 
@@ -91,23 +92,3 @@ def _has_shown_copy(conn: Connection, row_id: int) -> bool:
         WHERE own.id = ? AND m.session_id = own.session_id AND m.timestamp = own.timestamp AND m.id <> own.id
           AND {features.state()} = 1 AND {alike(PLAIN_KEY, "m", "own")} AND NOT {features.model_only()} LIMIT 1"""
     return conn.one(query, (row_id,)) is not None
-
-
-def overwrite(conn: Connection, row: Raw, columns: Raw, identity: bytes | None) -> None:
-    """Change a row under its own id, keeping its display slot and those of its peers."""
-    if not conn.features.has_display_index:
-        rows.update(conn, "messages", row["id"], columns)
-        return
-    # Hermes's trigger clears the display columns of every row with the old identity. With none, it finds no peers.
-    rows.update(conn, "messages", row["id"], {"display_identity": None})
-    rows.update(conn, "messages", row["id"], columns)
-    rows.update(conn, "messages", row["id"], dict(zip(DISPLAY, (identity, row["display_order"]), strict=True)))
-
-
-def delete_quietly(conn: Connection, ids: Sequence[int]) -> None:
-    """Delete rows without letting Hermes's trigger move the slots of their peers."""
-    chosen = (rows.listed(ids),)
-    trigrams.prepare_removal(conn, ids)
-    if DISPLAY_DELETE_TRIGGER in conn.features.schema:
-        conn.execute(f"UPDATE messages SET display_identity = NULL WHERE id {rows.IN_LIST}", chosen)
-    conn.execute(f"DELETE FROM messages WHERE id {rows.IN_LIST}", chosen)

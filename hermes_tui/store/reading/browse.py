@@ -10,7 +10,8 @@ from functools import partial
 
 from hermes_tui.store.copies.copy_map import CopyMap
 from hermes_tui.store.features import PAYLOAD, State, bytes_of
-from hermes_tui.store.sqlite.connection import Connection, Database
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.sqlite.rows import IN_LIST, listed
 from hermes_tui.store.tables.sessions import opening_words
 from hermes_tui.text import one_line, readable, without_images
@@ -63,19 +64,13 @@ async def row_ids(db: Database, session_id: str) -> Sequence[int]:
 
 
 def lines(copy_map: CopyMap, state: State | None, *, folded: bool) -> Lines:
-    wanted = (at for at, found in enumerate(copy_map.states) if state is None or found == state)
+    wanted = [at for at, found in enumerate(copy_map.states) if state is None or found == state]
     if not folded:
         order = sorted(wanted, key=copy_map.ids.__getitem__)
-        return Lines(
-            array("q", (copy_map.ids[at] for at in order)), redundant=[copy_map.equals[at] > 0 for at in order]
-        )
-    shown: dict[int, int] = {}
-    copies: Counter[int] = Counter()
-    for at in wanted:
-        leader = copy_map.leaders[at]
-        copies[leader] += 1
-        if copy_map.states[at] <= copy_map.states[shown.get(leader, at)]:
-            shown[leader] = at
+        ids = array("q", (copy_map.ids[at] for at in order))
+        return Lines(ids, redundant=[copy_map.equals[at] > 0 for at in order])
+    shown = copy_map.shown(wanted)
+    copies = Counter(copy_map.leaders[at] for at in wanted)
     places = array("q", sorted(shown))
     return Lines(array("q", (copy_map.ids[shown[i]] for i in places)), array("I", (copies[i] for i in places)), places)
 
@@ -86,8 +81,9 @@ async def heads(db: Database, ids: Sequence[int]) -> dict[int, Head]:
 
 def _heads(conn: Connection, start: int, size: int, ids: Sequence[int]) -> tuple[list[Head], int | None]:
     found = conn.all(
-        f"""SELECT m.id, {conn.features.state()}, CAST(m.role AS TEXT), CAST(m.tool_name AS TEXT), {conn.features.size()},
-                   m.timestamp, substr(CAST(m.content AS BLOB), 1, 400), substr(CAST(m.tool_calls AS TEXT), 1, 2000)
+        f"""SELECT m.id, {conn.features.state()}, CAST(m.role AS TEXT), CAST(m.tool_name AS TEXT),
+                   {conn.features.size()}, m.timestamp,
+                   substr(CAST(m.content AS BLOB), 1, 400), substr(CAST(m.tool_calls AS TEXT), 1, 2000)
             FROM messages m WHERE m.id {IN_LIST}""",
         (listed(ids[start : start + size]),),
     )

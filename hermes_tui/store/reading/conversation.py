@@ -1,20 +1,18 @@
 """A session as it was spoken: each message once, in order, with pruned results in full."""
 
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.copies.rule import Kind
 from hermes_tui.store.features import State, bytes_of
 from hermes_tui.store.sqlite import rows
-from hermes_tui.store.sqlite.connection import Connection, Database
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.messages import Message, call_ids, decode
-from hermes_tui.units import format_bytes, format_time, usable_time
 
-GENERATION_HEADINGS = ("After", "Commit", "Changed", "Rows stored", "Bytes stored")
 _PAGE_BYTES = 2_000_000
 
 
@@ -66,12 +64,13 @@ def _version(conn: Connection, row_id: int) -> _Version | None:
     return None
 
 
-def original_of(conn: Connection, row_id: int) -> int | None:
+def original_of(conn: Connection, row_id: int, copy_map: CopyMap | None) -> int | None:
     """The row with the full text that this stub replaced, in its session or an earlier part of its chain."""
     stub = _version(conn, row_id)
     if stub is None:
         return None
     session_id = conn.one("SELECT session_id FROM messages WHERE id = ?", (row_id,))
+    first_id = copy_map.originals.get(row_id, row_id) if copy_map else row_id
     largest = f"""
         SELECT m.id FROM messages own CROSS JOIN messages m {conn.features.by_time}
         WHERE own.id = ? AND m.session_id = ? AND m.timestamp = own.timestamp
@@ -79,7 +78,7 @@ def original_of(conn: Connection, row_id: int) -> int | None:
         ORDER BY {bytes_of("m.content")} + {bytes_of("m.tool_calls")} DESC, {conn.features.model_only()} DESC, m.id
         LIMIT 1"""
     for part in (session_id, *sessions.ancestors(conn, session_id)):
-        full = _version(conn, conn.one(largest, (row_id, part)))
+        full = _version(conn, conn.one(largest, (first_id, part)))
         if full and stub.stands_for(full):
             return full.id
     return None
@@ -93,18 +92,13 @@ async def conversation_ids(db: Database, session_id: str) -> list[int]:
 def _conversation(conn: Connection, copy_map: CopyMap) -> list[int]:
     inherits = bool(sessions.ancestors(conn, copy_map.session_id))
     places: dict[int, int] = {}  # the row to show, and the lowest id of its message
-    for moment in _moments(copy_map):
-        shown: dict[int, int] = {}
-        for at in moment:
-            if copy_map.states[at] != State.WITHDRAWN:
-                rival = shown.get(copy_map.leaders[at])
-                if rival is None or copy_map.states[at] <= copy_map.states[rival]:
-                    shown[copy_map.leaders[at]] = at
+    for moment in copy_map.moments():
+        shown = copy_map.shown(at for at in moment if copy_map.states[at] != State.WITHDRAWN)
         fuller = _fuller_versions(conn, [copy_map.ids[at] for at in shown.values()]) if len(shown) > 1 else {}
         for leader, at in shown.items():
             row_id = fuller.get(copy_map.ids[at], copy_map.ids[at])
             if inherits and copy_map.kinds[at] == Kind.TOOL and len(shown) == 1:
-                row_id = original_of(conn, row_id) or row_id
+                row_id = original_of(conn, row_id, copy_map) or row_id
             places[row_id] = min(leader, places.get(row_id, leader))
     return sorted(places, key=places.__getitem__)
 
@@ -118,51 +112,3 @@ def _fuller_versions(conn: Connection, ids: list[int]) -> dict[int, int]:
         if version.stands_for(full := fullest[version.message])
         or (version.size == full.size and version.model_only and not full.model_only)  # a twin beside an older copy
     }
-
-
-def _moments(copy_map: CopyMap) -> Iterator[range]:
-    at = 0
-    while at < len(copy_map.ids):
-        moment = copy_map.moment_around(at, at)
-        yield moment
-        at = moment.stop
-
-
-@dataclass
-class Generation:
-    """One commit that stored messages again."""
-
-    first_id: int
-    written_at: float | None  # the timestamp of the last new message before it
-    changed: int = 0
-    rows: int = 0
-    bytes: int = 0
-    in_place: bool = True
-
-    def cells(self) -> tuple[str, ...]:
-        """A row under GENERATION_HEADINGS."""
-        path = "in place" if self.in_place else "whole transcript"
-        return format_time(self.written_at), path, f"{self.changed:,}", f"{self.rows:,}", format_bytes(self.bytes)
-
-
-def generations(conn: Connection, copy_map: CopyMap) -> list[Generation]:
-    """A commit shows as an unbroken run of rows whose timestamps were there before."""
-    found: list[Generation] = []
-    current, previous, newest = None, -1, 0
-    for at in sorted(range(len(copy_map.ids)), key=copy_map.ids.__getitem__):
-        row_id = copy_map.ids[at]
-        copy = copy_map.leaders[at] != row_id
-        if copy_map.opens[at] or not (copy or copy_map.kinds[at] == Kind.TOOL):
-            current, newest = None, row_id
-            continue
-        if current is None or at < previous:  # time runs back where the next commit starts
-            current = Generation(
-                row_id, usable_time(conn.one("SELECT timestamp FROM messages WHERE id = ?", (newest,)))
-            )
-            found.append(current)
-        previous = at
-        current.changed += not copy
-        current.rows += 1
-        current.bytes += copy_map.sizes[at]
-        current.in_place &= not copy and copy_map.states[at] == State.ARCHIVED and copy_map.sizes[at] > 400
-    return [commit for commit in found if commit.in_place or commit.changed < commit.rows]

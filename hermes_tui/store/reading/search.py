@@ -1,17 +1,21 @@
 """Find messages. Whatever is typed is text: nothing in it is search syntax."""
 
+import asyncio
 import re
 import time
 import unicodedata
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hermes_tui.errors import InputError
 from hermes_tui.progress import Progress
+from hermes_tui.store.copies.copy_map import map_copies
 from hermes_tui.store.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, State
 from hermes_tui.store.indexes import fts
-from hermes_tui.store.sqlite.connection import Connection, Database
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import Database
+from hermes_tui.store.tables.messages import flushed_form
 from hermes_tui.text import CJK, one_line, readable
 
 MAX_QUERY = 1000
@@ -39,6 +43,16 @@ class Hit:
     state: State
     role: str
     snippet: str
+
+
+class _Candidate(NamedTuple):
+    row_id: int
+    session_id: str
+    state: int
+    role: str | None
+    timestamp: object
+    said: int  # a hash, equal for copies and for true repeats
+    texts: list[bytes]
 
 
 class _Way(NamedTuple):
@@ -78,7 +92,10 @@ class Search:
         self.terms = terms_of(query.text)
         self.note = ""  # how the hits were found, where that is not plain
         self.progress = progress or Progress()
-        self._seen: set[int] = set()
+        self._found = False
+        self._first_seen: dict[int, tuple[int, object]] = {}  # row id and timestamp, by what was said
+        self._messages: set[tuple[int, object]] = set()  # what was said, and its moment
+        self._moments: dict[str, dict[int, int]] = {}  # by session and row; empty where timestamps tell them apart
 
     async def hits(self, db: Database) -> AsyncGenerator[list[Hit], None]:
         """Newest first, one per message. Each way of looking is tried only if the stricter one before found nothing."""
@@ -90,7 +107,7 @@ class Search:
             for index in way.indexes:
                 async for page in self._run(db, index, way.joiner):
                     yield page
-            if self._seen:
+            if self._found:
                 return
         self.note = ""
 
@@ -117,12 +134,17 @@ class Search:
         while before is not None:
             rows, before = await db.run(self._rows, index, joiner, before, enough)
             self.progress.done, enough = top - (before or 0), 2000
-            if page := await db.run(self._new_hits, rows, index, all if joiner == "AND" else any):
-                yield page
+            if not index:
+                rows = await asyncio.to_thread(self._matching, rows, all if joiner == "AND" else any)
+            # The newest copy is the one that Hermes shows, so its state is the message's.
+            new = [row for row in rows if await self._is_new(db, row) and self.query.state in (None, row.state)]
+            self._found |= bool(rows)
+            if new:
+                yield await asyncio.to_thread(list, map(self._hit, new))
 
     def _rows(
         self, conn: Connection, index: str | None, joiner: str, before: int, enough: int
-    ) -> tuple[list[Any], int | None]:
+    ) -> tuple[list[_Candidate], int | None]:
         """Filters are selected, not applied, so that the clock is read between any two rows."""
         features, query = conn.features, self.query
         state = f"{features.state()} = 2" if query.state is State.WITHDRAWN else features.visible()
@@ -141,37 +163,46 @@ class Search:
                 FROM {source} {key} < :before ORDER BY {key} DESC""",
             {"session": query.session_id, "role": query.role, "match": match, "before": before},
         )
-        rows, size, deadline = [], 0, time.monotonic() + 0.1
+        rows: list[_Candidate] = []
+        size, deadline = 0, time.monotonic() + 0.1
         try:
-            for row in cursor:
-                if texts_found := [text for text in row[6:] if text]:
-                    rows.append((*row[:6], texts_found))
-                    size += sum(map(len, texts_found))
+            for row_id, session_id, state, role, timestamp, call_id, *cells in cursor:
+                if found := [text for text in cells if text]:
+                    said = hash((session_id, role, call_id, *([flushed_form(found[0])] if role == "user" else found)))
+                    rows.append(_Candidate(row_id, session_id, state, role, timestamp, said, found))
+                    size += sum(map(len, found))
                 if len(rows) >= enough or size > 8_000_000 or time.monotonic() > deadline:
-                    return rows, row[0]
+                    return rows, row_id
         finally:
             cursor.close()
         return rows, None
 
-    def _new_hits(
-        self, _conn: Connection, rows: list[Any], index: str | None, combine: Callable[[Iterable[bool]], bool]
-    ) -> list[Hit]:
-        hits = []
+    def _matching(self, rows: list[_Candidate], combine: Callable[[Iterable[bool]], bool]) -> list[_Candidate]:
         wanted = [fold(term) for term in self.terms]
-        for row_id, session_id, state, role, timestamp, call_id, texts in rows:
-            message = hash((session_id, role, timestamp, call_id, *texts))
-            if message in self._seen:
-                continue
-            text = "\n".join(readable(raw.decode("utf-8", "replace")) for raw in texts)
-            if not index:
-                folded = fold(text)
-                if not combine(term in folded for term in wanted):
-                    continue
-            # The newest copy is the one that Hermes shows, so its state is the message's.
-            self._seen.add(message)
-            if self.query.state in (None, state):
-                hits.append(Hit(session_id, row_id, State(state), one_line(role or "?"), self._snippet(text)))
-        return hits
+        folded = ((row, fold(_text(row))) for row in rows)
+        return [row for row, text in folded if combine(term in text for term in wanted)]
+
+    async def _is_new(self, db: Database, row: _Candidate) -> bool:
+        """The same words under another timestamp are a true repeat or a re-stamped copy. The copy map knows which."""
+        if row.said not in self._first_seen:
+            self._first_seen[row.said] = row.row_id, row.timestamp
+            return True
+        first_id, first_time = self._first_seen[row.said]
+        if first_time == row.timestamp:
+            return False
+        if row.session_id not in self._moments:
+            copy_map = await map_copies(db, row.session_id)
+            moments = copy_map.moments() if copy_map.originals else ()
+            self._moments[row.session_id] = {copy_map.ids[at]: moment.start for moment in moments for at in moment}
+        moment_of = self._moments[row.session_id].get
+        self._messages.add((row.said, moment_of(first_id, first_time)))
+        message = row.said, moment_of(row.row_id, row.timestamp)
+        is_new = message not in self._messages
+        self._messages.add(message)
+        return is_new
+
+    def _hit(self, row: _Candidate) -> Hit:
+        return Hit(row.session_id, row.row_id, State(row.state), one_line(row.role or "?"), self._snippet(_text(row)))
 
     def _snippet(self, text: str) -> str:
         start = max(next(iter(spans(text, self.terms)), (0, 0))[0] - _SNIPPET_BEFORE, 0)
@@ -180,3 +211,7 @@ class Search:
         if text.startswith(('{"', '[{"')):  # JSON, whose escapes would clutter the line
             shown = _ESCAPE.sub(lambda escape: escape[1] or " ", shown)
         return ("…" if start else "") + one_line(shown) + ("…" if end < len(text) else "")
+
+
+def _text(row: _Candidate) -> str:
+    return "\n".join(readable(raw.decode("utf-8", "replace")) for raw in row.texts)

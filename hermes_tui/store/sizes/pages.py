@@ -7,7 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from hermes_tui.store.features import bytes_of, columns_of, quoted
-from hermes_tui.store.sqlite.connection import LONGEST_READ, Connection, Database, TooSlowError
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import LONGEST_READ, Database, TooSlowError
 
 _CELL_OVERHEAD = 9  # a cell's pointer, length, rowid and record header, roughly
 

@@ -2,22 +2,23 @@
 
 import asyncio
 import json
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from sys import intern
 from typing import Any
 
 from hermes_tui.progress import Progress
-from hermes_tui.store.copies.copy_map import CopyMap, Signature, map_copies, signature_columns
+from hermes_tui.store.copies.copy_map import CopyMap, Restamps, map_copies
 from hermes_tui.store.features import State
-from hermes_tui.store.sizes.usage import Usage, counts_as_json
-from hermes_tui.store.sqlite.connection import Connection, Database, open_store
+from hermes_tui.store.sizes.usage import Usage
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import Database, open_store
+from hermes_tui.store.tables.signature import Signature, signature_columns
 
 LOWEST_ID = -(2**63)
-_REDUNDANT_AT = {State.ARCHIVED: 6, State.WITHDRAWN: 8}  # offsets in a list of counts; see Usage.of
-_EMPTY = [0] * 10
+_NO_ROWS = Usage()
 
 
 async def together(*work: Awaitable[None]) -> None:
@@ -34,30 +35,33 @@ async def together(*work: Awaitable[None]) -> None:
 class Scan:
     """Its results can be read while it runs, and fill in as it goes."""
 
-    def __init__(self, path: Path, progress: Progress | None = None) -> None:
-        self.path = path
+    def __init__(self, path: Path, progress: Progress | None = None, *, exact: bool = False) -> None:
+        """With `exact`, re-stamped copies count as messages of their own."""
+        self.path, self.exact = path, exact
         self.progress = progress or Progress()
-        self.counts: dict[str, list[int]] = defaultdict(_EMPTY.copy)
+        self.usages: dict[str, Usage] = {}
+        self.restamps: dict[str, Restamps] = {}  # of the sessions that have any
         self._census: dict[str, Signature] = {}
 
     def usage(self, session_id: str) -> Usage:
-        return Usage.of(self.counts.get(session_id, _EMPTY))
-
-    def usage_json(self, session_id: str) -> dict[str, dict[str, int]]:
-        return counts_as_json(self.counts.get(session_id, _EMPTY))
+        return self.usages.get(session_id, _NO_ROWS)
 
     def size(self, session_id: str) -> int:
-        counts = self.counts.get(session_id, _EMPTY)
-        return counts[1] + counts[3] + counts[5]
+        return self.usage(session_id).bytes
 
     def over(self, limit: int) -> list[str]:
         """The sessions with more visible rows than `limit`, where 0 means no limit."""
-        return [session_id for session_id, counts in self.counts.items() if 0 < limit < counts[0] + counts[2]]
+        return [session_id for session_id, usage in self.usages.items() if 0 < limit < usage.visible_rows]
 
     def total(self, session_ids: Iterable[str] | None = None) -> Usage:
-        if session_ids is None:
-            return Usage.summed(list(self.counts.values()))  # a copy, as the scan may be adding to it
-        return Usage.summed(self.counts.get(session_id, _EMPTY) for session_id in session_ids)
+        # A list, as the scan may be adding to the dict.
+        return Usage.summed(list(self.usages.values()) if session_ids is None else map(self.usage, session_ids))
+
+    def sizes_only(self) -> "Scan":
+        """A copy that can be refreshed by itself."""
+        copy = Scan(self.path, self.progress)
+        copy.usages, copy._census = dict(self.usages), self._census
+        return copy
 
     async def run(self, *, copies: bool = True) -> None:
         self.progress.begin("Measuring")
@@ -76,7 +80,7 @@ class Scan:
                 await first(db)
                 await listed.wait()
                 while waiting:
-                    copy_map = await map_copies(db, waiting.pop())
+                    copy_map = await map_copies(db, waiting.pop(), exact=self.exact)
                     self._add_copies(copy_map)
                     self.progress.done += len(copy_map.ids)
 
@@ -87,42 +91,43 @@ class Scan:
         async with open_store(self.path, write=False) as db:
             census = await take_census(db)
             for session_id in self._census.keys() - census.keys():
-                self.counts.pop(session_id, None)
+                self.usages.pop(session_id, None)
             for session_id in [s for s, found in census.items() if found != self._census.get(s)]:
                 copy_map = await map_copies(db, session_id)
-                self.counts[session_id] = await asyncio.to_thread(counts_of, copy_map)
+                self.usages[session_id] = await asyncio.to_thread(usage_of, copy_map)
             self._census = census
 
     async def _sum_sizes(self, db: Database) -> None:
         async for groups in db.in_chunks(partial(id_range, read=_sizes), LOWEST_ID):
             for session_id, state, rows, size in groups:
-                self._add_rows(intern(session_id), state, rows, size)
+                self._add(intern(session_id), Usage.of(state, rows, size))
+                self.progress.done += rows
 
-    def _add_rows(self, session_id: str, state: int, rows: int, size: int) -> None:
-        counts = self.counts[session_id]
-        counts[2 * state] += rows
-        counts[2 * state + 1] += size
-        self.progress.done += rows
+    def _add(self, session_id: str, usage: Usage) -> None:
+        earlier = self.usages.get(session_id)
+        self.usages[session_id] = earlier.plus(usage) if earlier else usage
 
     def _add_copies(self, copy_map: CopyMap) -> None:
-        _count_copies(self.counts[copy_map.session_id], copy_map)
+        self._add(copy_map.session_id, _copies_of(copy_map))
+        if any(copy_map.restamps):
+            self.restamps[copy_map.session_id] = copy_map.restamps
 
 
-def counts_of(copy_map: CopyMap) -> list[int]:
-    counts = _EMPTY.copy()
-    for state, size in zip(copy_map.states, copy_map.sizes, strict=True):
-        counts[2 * state] += 1
-        counts[2 * state + 1] += size
-    _count_copies(counts, copy_map)
-    return counts
+def usage_of(copy_map: CopyMap) -> Usage:
+    by_state = _by_state(list(zip(copy_map.states, copy_map.sizes, strict=True)))
+    return Usage.summed([_copies_of(copy_map), *(Usage.of(*group) for group in by_state)])
 
 
-def _count_copies(counts: list[int], copy_map: CopyMap) -> None:
-    for state, offset in _REDUNDANT_AT.items():
-        wanted = int(state)
-        rows = zip(copy_map.sizes, copy_map.states, copy_map.equals, strict=True)
-        sizes = [size for size, found, equal in rows if equal and found == wanted]
-        counts[offset : offset + 2] = len(sizes), sum(sizes)
+def _copies_of(copy_map: CopyMap) -> Usage:
+    copies = list(compress(zip(copy_map.states, copy_map.sizes, strict=True), copy_map.equals))
+    return Usage.summed(Usage.of_copies(*group) for group in _by_state(copies))
+
+
+def _by_state(rows: list[tuple[int, int]]) -> Iterator[tuple[int, int, int]]:
+    """Each state, with the number and the bytes of its rows."""
+    for wanted in map(int, State):
+        sizes = [size for state, size in rows if state == wanted]
+        yield wanted, len(sizes), sum(sizes)
 
 
 def id_range(
@@ -143,7 +148,8 @@ def _sizes(conn: Connection, first: int, last: int) -> list[Any]:
     # The LIMIT keeps SQLite from flattening the inner query, which would drag whole bodies through the sorter.
     query = f"""
         SELECT session, state, count(*) AS n, sum(size) AS size FROM (
-            SELECT CAST(m.session_id AS TEXT) AS session, {conn.features.state()} AS state, {conn.features.size()} AS size
+            SELECT CAST(m.session_id AS TEXT) AS session,
+                   {conn.features.state()} AS state, {conn.features.size()} AS size
             FROM messages m WHERE m.id BETWEEN ? AND ? LIMIT -1)
         GROUP BY session, state"""
     return json_rows(conn, "session, state, n, size", query, (first, last))
@@ -151,7 +157,7 @@ def _sizes(conn: Connection, first: int, last: int) -> list[Any]:
 
 async def take_census(db: Database) -> dict[str, Signature]:
     pages = db.in_chunks(_census_page, b"", most=4096)
-    return {intern(row[0]): Signature(*row[1:]) async for rows in pages for row in rows}
+    return {intern(session_id): Signature(*sums) async for rows in pages for session_id, *sums in rows}
 
 
 def _census_page(conn: Connection, start: bytes, size: int) -> tuple[list[Any], bytes | None]:

@@ -4,9 +4,10 @@ Rows cost more than their bytes: they leave slack in pages, and they have a shar
 learned by storing a sample of this store's rows in memory. docs/performance.md has the method and its errors.
 """
 
+import asyncio
 import random
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -20,8 +21,10 @@ from hermes_tui.store.sizes import pages
 from hermes_tui.store.sizes.pages import Pages
 from hermes_tui.store.sizes.scan import together
 from hermes_tui.store.sizes.survey import Survey, Text
-from hermes_tui.store.sqlite.connection import Connection, Database
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.sqlite.rows import IN_LIST, listed
+from hermes_tui.store.sqlite.vacuum import stored_bytes
 from hermes_tui.store.tables.sessions import Session
 
 _SAMPLE_ROWS = 1500
@@ -54,7 +57,7 @@ class _Curve(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Profile:
+class Calibration:
     """What is read from the store besides the survey."""
 
     pages: Pages
@@ -64,7 +67,7 @@ class Profile:
     base64_in_trigrams: bool
 
 
-async def calibrate(db: Database) -> Profile:
+async def calibrate(db: Database) -> Calibration:
     measured = await pages.measure(db)
     ids = await db.run(_sample_ids)
     sample = [row async for page in db.in_chunks(partial(_sample, ids=ids), 0) for row in page]
@@ -92,10 +95,10 @@ def _sample(conn: Connection, start: int, size: int, ids: list[int]) -> tuple[li
     return [_Sampled(*row) for row in found], start + size if start + size < len(ids) else None
 
 
-def _fit(conn: Connection, measured: Pages, sample: list[_Sampled]) -> Profile:
+def _fit(conn: Connection, measured: Pages, sample: list[_Sampled]) -> Calibration:
     layout = conn.features.layout
     curves = {(index, kind): _curve(sample, index, kind) for index in _SAMPLE_TEXT for kind in {layout, Layout.COMPACT}}
-    return Profile(measured, layout, _row_overhead(sample, measured.page_size), curves, trigrams.holds_base64(conn))
+    return Calibration(measured, layout, _row_overhead(sample, measured.page_size), curves, trigrams.holds_base64(conn))
 
 
 def _row_overhead(sample: list[_Sampled], page_size: int) -> float:
@@ -140,66 +143,91 @@ class _Load(NamedTuple):
     base64: float
 
 
+class Estimate(NamedTuple):
+    size_after: int
+    gain: int
+
+
 class Space:
     """Everything measured about a store at one moment, and what follows from it."""
 
-    def __init__(self, profile: Profile, survey: Survey, sessions: list[Session]) -> None:
-        self.profile, self.survey, self.sessions = profile, survey, sessions
+    def __init__(self, calibration: Calibration, survey: Survey, sessions: list[Session]) -> None:
+        self.calibration, self.survey, self.sessions = calibration, survey, sessions
+        self.file_bytes = stored_bytes(survey.path)
         self._unspoken = {s.id for s in sessions if s.source in fts.UNINDEXED_SOURCES or s.delegate_of is not None}
         self._total = survey.total().total
         self._whole: dict[tuple[str, Layout], _Load] = {}
 
     @classmethod
-    async def measure(cls, store: Store, progress: Progress, *, copies: bool = True) -> "Space":
-        survey = Survey(store.path, progress)
-        profiles, sessions = [], []
+    async def measure(cls, store: Store, progress: Progress, *, copies: bool = True, exact: bool = False) -> "Space":
+        return await cls.of(store, Survey(store.path, progress, exact=exact), copies=copies)
+
+    @classmethod
+    async def of(
+        cls,
+        store: Store,
+        survey: Survey,
+        *,
+        copies: bool = True,
+        on_sessions: Callable[[list[Session]], None] = lambda _: None,
+    ) -> "Space":
+        """Runs `survey`, whose sizes the caller may watch meanwhile."""
+        calibrations, sessions = [], []
 
         async def the_rest() -> None:
-            async with store.connect() as db:
-                profiles.append(await calibrate(db))
             sessions.extend(await store.sessions())
+            on_sessions(sessions)
+            async with store.connect() as db:
+                calibrations.append(await calibrate(db))
 
         await together(survey.run(copies=copies), the_rest())
-        return cls(profiles[0], survey, sessions)
+        return cls(calibrations[0], survey, sessions)
 
-    def gain(self, *, thinned: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False) -> int:
+    async def estimate(
+        self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False
+    ) -> Estimate:
+        """Of a job that ends with a VACUUM."""
+        size = await asyncio.to_thread(self.size_after, reclaimed=reclaimed, deleted=deleted, migrated=migrated)
+        return Estimate(size, max(self.file_bytes - size, 0))
+
+    def share(self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False) -> int:
         """What a change frees beyond what a plain optimize would."""
-        return max(self.packed() - self.packed(thinned=thinned, deleted=deleted, migrated=migrated), 0)
+        return max(self.size_after() - self.size_after(reclaimed=reclaimed, deleted=deleted, migrated=migrated), 0)
 
     def index_bytes(self, index: str) -> int:
         return sum(extent.now for extent in self._family(index).values())
 
     def indexed_base64(self) -> int:
         """What images add to the indexes."""
-        layout = self.profile.layout
+        layout = self.calibration.layout
         return int(sum(self._load(index, layout, set(), set()).base64 * cost for index, cost in _BASE64_COST.items()))
 
     def _family(self, index: str) -> Mapping[str, pages.Extent]:
         shadows = {f"{index}_{part}" for part in ("data", "idx", "content", "docsize", "config")}
-        return {name: extent for name, extent in self.profile.pages.extents.items() if name in shadows}
+        return {name: extent for name, extent in self.calibration.pages.extents.items() if name in shadows}
 
-    def packed(self, *, thinned: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False) -> int:
-        """The file after a merge and a VACUUM, without the copies of `thinned` sessions and without `deleted` ones."""
-        survey, profile = self.survey, self.profile
+    def size_after(self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False) -> int:
+        """The file after a merge and a VACUUM, without the copies of `reclaimed` sessions and without `deleted` ones."""
+        survey, calibration = self.survey, self.calibration
         gone = set(deleted)
-        thin = set(thinned) - gone
+        reclaimed_ids = set(reclaimed) - gone
         before = self._total
-        after = before.minus(survey.total(gone).total).minus(survey.total(thin).redundant)
+        after = before.minus(survey.total(gone).total).minus(survey.total(reclaimed_ids).redundant)
         row_share = after.rows / max(before.rows, 1)
         session_share = 1 - len(gone) / max(len(self.sessions), 1)
 
-        extents = dict(profile.pages.extents)
-        in_use = profile.pages.total - profile.pages.free
+        extents = dict(calibration.pages.extents)
+        in_use = calibration.pages.total - calibration.pages.free
         table_now = max(in_use - sum(extent.now for extent in extents.values()), 0)
-        table, table_before = (tally.bytes + tally.rows * profile.row_overhead for tally in (after, before))
+        table, table_before = (tally.bytes + tally.rows * calibration.row_overhead for tally in (after, before))
         size = table * self._correction(table_before, table_now, 0.93)
 
         for index in (WORD_INDEX, TRIGRAM_INDEX):
             family = {name: extents.pop(name) for name in self._family(index)}
-            size += self._index_after(index, family, thin, gone, row_share, migrated)
+            size += self._index_after(index, family, reclaimed_ids, gone, row_share, migrated)
         for extent in extents.values():
             share = {"messages": row_share, "sessions": session_share, "session_model_usage": session_share}
-            size += max(extent.packed * share.get(extent.table, 1), profile.pages.page_size)
+            size += max(extent.packed * share.get(extent.table, 1), calibration.pages.page_size)
         return int(size if migrated else min(size, in_use))
 
     @staticmethod
@@ -211,36 +239,38 @@ class Space:
         self,
         index: str,
         family: Mapping[str, pages.Extent],
-        thin: set[str],
+        reclaimed_ids: set[str],
         gone: set[str],
         row_share: float,
         migrated: bool,
     ) -> float:
         if not family and not migrated:
             return 0
-        layout = self.profile.layout
+        layout = self.calibration.layout
         data = family.get(f"{index}_data")
         load_now = self._load(index, layout, set(), set())
         predicted = self._postings(index, layout, load_now)
         correction = self._correction(predicted, data.packed, _SURELY_BLOATED) if data else 1
         layout = Layout.COMPACT if migrated else layout
-        load = self._load(index, layout, thin, gone)
+        load = self._load(index, layout, reclaimed_ids, gone)
         size = self._postings(index, layout, load) * correction
         text_share = (load.text + load.base64) / max(load_now.text + load_now.base64, 1)
         for name, extent in family.items():
             share = {"data": 0, "docsize": row_share, "content": 0 if migrated else text_share}
             size += extent.packed * share.get(name.rpartition("_")[2], text_share)
-        return max(size, 4 * self.profile.pages.page_size)
+        return max(size, 4 * self.calibration.pages.page_size)
 
     def _postings(self, index: str, layout: Layout, load: _Load) -> float:
-        return self.profile.curves[index, layout].at(load.text, load.unique_text) + load.base64 * _BASE64_COST[index]
+        return (
+            self.calibration.curves[index, layout].at(load.text, load.unique_text) + load.base64 * _BASE64_COST[index]
+        )
 
-    def _load(self, index: str, layout: Layout, thin: set[str], gone: set[str]) -> _Load:
+    def _load(self, index: str, layout: Layout, reclaimed_ids: set[str], gone: set[str]) -> _Load:
         """The whole store is summed once, and each prediction only takes its own sessions away."""
         if (index, layout) not in self._whole:
             self._whole[index, layout] = self._held_by(self.survey.text, index, layout)
         whole, lost = self._whole[index, layout], self._held_by(gone, index, layout)
-        copies = self._held_by(thin, index, layout)
+        copies = self._held_by(reclaimed_ids, index, layout)
         return _Load(
             whole.text - lost.text - (copies.text - copies.unique_text),
             whole.unique_text - lost.unique_text,
@@ -253,7 +283,7 @@ class Space:
             if index == TRIGRAM_INDEX:
                 inline = layout is Layout.INLINE
                 images = text.images if inline else text.spoken_images
-                return text.spoken + text.tool * inline, images * self.profile.base64_in_trigrams
+                return text.spoken + text.tool * inline, images * self.calibration.base64_in_trigrams
             if layout is Layout.COMPACT:
                 return text.spoken + text.tool_heads, text.spoken_images
             return text.spoken + text.tool, text.images

@@ -9,7 +9,7 @@ from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from sys import intern
-from typing import Any
+from typing import Any, NamedTuple
 
 from hermes_tui.progress import Progress
 from hermes_tui.store.copies.copy_map import CopyMap
@@ -17,9 +17,12 @@ from hermes_tui.store.copies.rule import Kind
 from hermes_tui.store.features import PAYLOAD, bytes_of, holds_image
 from hermes_tui.store.indexes.fts import TOOL_TEXT_INDEXED
 from hermes_tui.store.sizes.scan import LOWEST_ID, Scan, id_range, json_rows
-from hermes_tui.store.sqlite.connection import Connection, Database, open_store
+from hermes_tui.store.sizes.usage import Usage
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import Database, open_store
 from hermes_tui.units import DAY
 
+_CONTENT, _CALLS = PAYLOAD.index("content"), PAYLOAD.index("tool_calls")
 _PERIODS = 500
 _LARGEST_ROWS = 200
 _OFFSET_BITS = 20  # lets one max() carry both a size and the row that has it
@@ -64,18 +67,24 @@ class Period:
     """A run of ids, which is a stretch of the time in which rows were written."""
 
     newest: float = 0
-    bytes: list[int] = field(default_factory=lambda: [0, 0, 0, 0, 0])  # by state, then redundant of states 1 and 2
+    usage: Usage = field(default_factory=Usage)
+
+
+class LargeRow(NamedTuple):
+    size: int
+    id: int
+    session_id: str
 
 
 class Survey(Scan):
-    def __init__(self, path: Path, progress: Progress | None = None) -> None:
-        super().__init__(path, progress)
+    def __init__(self, path: Path, progress: Progress | None = None, *, exact: bool = False) -> None:
+        super().__init__(path, progress, exact=exact)
         self.text: dict[str, Text] = defaultdict(Text)
         self.copied_text: dict[str, Text] = defaultdict(Text)
         self.by_column: dict[str, Counter[str]] = {column: Counter() for column in PAYLOAD}
         self.by_tool: dict[str, Counter[str]] = defaultdict(Counter)
         self.periods: dict[int, Period] = defaultdict(Period)
-        self.largest: list[tuple[int, int, str]] = []  # size, row id, session id
+        self.largest: list[LargeRow] = []  # a heap
         self._width = 1
 
     async def run(self, *, copies: bool = True) -> None:
@@ -83,7 +92,6 @@ class Survey(Scan):
             span = "SELECT (SELECT max(id) FROM messages) - (SELECT min(id) FROM messages)"
             self._width = (await db.run(Connection.one, span) or 0) // _PERIODS + 1
         await super().run(copies=copies)
-        self._census = {}  # only a refresh needs it
 
     async def _sum_sizes(self, db: Database) -> None:
         async for groups in db.in_chunks(partial(id_range, read=self._details), LOWEST_ID):
@@ -111,30 +119,33 @@ class Survey(Scan):
         columns = list(self.by_column.values())
         for session, state, tool, image, number, count, heads, newest, top_size, top_id, *sizes in groups:
             session, size = intern(session), sum(sizes)
-            self._add_rows(session, state, count, size)
-            self.text[session].add(sizes[0] + sizes[2], heads, tool=tool is not None, image=image)
+            usage = Usage.of(state, count, size)
+            self._add(session, usage)
+            self.progress.done += count
+            self.text[session].add(sizes[_CONTENT] + sizes[_CALLS], heads, tool=tool is not None, image=image)
             for column, part in zip(columns, sizes, strict=True):
                 if part:
                     column[session] += part
             if tool is not None:
                 self.by_tool[tool][session] += size
             period = self.periods[number]
-            period.bytes[state] += size
+            period.usage = period.usage.plus(usage)
             if newest > period.newest:
                 period.newest = newest
             if len(self.largest) < _LARGEST_ROWS:
-                heapq.heappush(self.largest, (top_size, top_id, session))
-            elif top_size > self.largest[0][0]:
-                heapq.heapreplace(self.largest, (top_size, top_id, session))
+                heapq.heappush(self.largest, LargeRow(top_size, top_id, session))
+            elif top_size > self.largest[0].size:
+                heapq.heapreplace(self.largest, LargeRow(top_size, top_id, session))
 
     def _add_copies(self, copy_map: CopyMap) -> None:
         super()._add_copies(copy_map)
-        periods, width = self.periods, self._width
-        ids, states, sizes = copy_map.ids, copy_map.states, copy_map.sizes
         redundant = list(copy_map.redundant())
+        by_period = Counter[tuple[int, int]]()
         for at in redundant:
-            periods[ids[at] // width].bytes[states[at] + 2] += sizes[at]
+            by_period[copy_map.ids[at] // self._width, copy_map.states[at]] += copy_map.sizes[at]
+        for (number, state), size in by_period.items():
+            self.periods[number].usage = self.periods[number].usage.plus(Usage.of_copies(state, 0, size))
         alike = Counter((copy_map.text_sizes[at], copy_map.kinds[at], copy_map.images[at]) for at in redundant)
         text = self.copied_text[copy_map.session_id]
         for (size, kind, image), n in alike.items():
-            text.add(n * size, n * min(size, TOOL_TEXT_INDEXED), tool=kind != Kind.OTHER, image=bool(image))
+            text.add(n * size, n * min(size, TOOL_TEXT_INDEXED), tool=kind in (Kind.TOOL, Kind.TODO), image=bool(image))

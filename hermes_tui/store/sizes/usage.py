@@ -1,57 +1,68 @@
 """Rows and bytes by state."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from operator import add
 from typing import NamedTuple
 
-
-class Tally(NamedTuple):
-    rows: int = 0
-    bytes: int = 0
-
-    def plus(self, other: "Tally") -> "Tally":
-        return Tally(self.rows + other.rows, self.bytes + other.bytes)
-
-    def minus(self, other: "Tally") -> "Tally":
-        # A scan beside a running Hermes takes its two counts a moment apart.
-        return Tally(max(self.rows - other.rows, 0), max(self.bytes - other.bytes, 0))
+from hermes_tui.store.features import State
+from hermes_tui.store.sqlite.rows import Tally
 
 
-NOTHING = Tally()
+class Usage(NamedTuple):
+    """Redundant rows are counted twice: in their state, and as its copies."""
 
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    live: Tally = NOTHING
-    archived: Tally = NOTHING
-    withdrawn: Tally = NOTHING
-    redundant_archived: Tally = NOTHING
-    redundant_withdrawn: Tally = NOTHING
+    live_rows: int = 0
+    live_bytes: int = 0
+    archived_rows: int = 0
+    archived_bytes: int = 0
+    withdrawn_rows: int = 0
+    withdrawn_bytes: int = 0
+    archived_copy_rows: int = 0
+    archived_copy_bytes: int = 0
+    withdrawn_copy_rows: int = 0
+    withdrawn_copy_bytes: int = 0
 
     @classmethod
-    def of(cls, counts: list[int]) -> "Usage":
-        """From rows and bytes in turn, in the order of the fields."""
-        return cls(*map(Tally, counts[::2], counts[1::2]))
+    def of(cls, state: int, rows: int, size: int) -> "Usage":
+        if state == State.LIVE:
+            return cls(live_rows=rows, live_bytes=size)
+        if state == State.ARCHIVED:
+            return cls(archived_rows=rows, archived_bytes=size)
+        return cls(withdrawn_rows=rows, withdrawn_bytes=size)
 
     @classmethod
-    def summed(cls, counts: Iterable[list[int]]) -> "Usage":
-        return cls.of([sum(column) for column in zip(*counts, strict=True)])
+    def of_copies(cls, state: int, rows: int, size: int) -> "Usage":
+        if state == State.ARCHIVED:
+            return cls(archived_copy_rows=rows, archived_copy_bytes=size)
+        return cls(withdrawn_copy_rows=rows, withdrawn_copy_bytes=size)
+
+    @classmethod
+    def summed(cls, usages: Iterable["Usage"]) -> "Usage":
+        return cls(*map(sum, zip(*usages, strict=True)))
+
+    def plus(self, other: "Usage") -> "Usage":
+        return Usage(*map(add, self, other))
 
     @property
-    def redundant(self) -> Tally:
-        return self.redundant_archived.plus(self.redundant_withdrawn)
+    def bytes(self) -> int:
+        return self.live_bytes + self.archived_bytes + self.withdrawn_bytes
 
     @property
     def total(self) -> Tally:
-        return self.live.plus(self.archived).plus(self.withdrawn)
+        return Tally(self.visible_rows + self.withdrawn_rows, self.bytes)
+
+    @property
+    def redundant(self) -> Tally:
+        rows = self.archived_copy_rows + self.withdrawn_copy_rows
+        return Tally(rows, self.archived_copy_bytes + self.withdrawn_copy_bytes)
 
     @property
     def visible_rows(self) -> int:
-        return self.live.rows + self.archived.rows
+        return self.live_rows + self.archived_rows
 
     @property
     def visible_after_reclaim(self) -> int:
-        return self.visible_rows - self.redundant_archived.rows
+        return self.visible_rows - self.archived_copy_rows
 
     def resume_warning(self, limit: int) -> str:
         """`limit` is Hermes's sessions.max_resume_messages, where 0 means none."""
@@ -64,22 +75,19 @@ class Usage:
 
     def parts(self) -> dict[str, Tally]:
         """Four parts that do not overlap."""
+        archived = Tally(self.archived_rows, self.archived_bytes)
+        withdrawn = Tally(self.withdrawn_rows, self.withdrawn_bytes)
         return {
-            "live": self.live,
-            "history": self.archived.minus(self.redundant_archived),
-            "withdrawn": self.withdrawn.minus(self.redundant_withdrawn),
+            "live": Tally(self.live_rows, self.live_bytes),
+            "history": archived.minus(Tally(self.archived_copy_rows, self.archived_copy_bytes)),
+            "withdrawn": withdrawn.minus(Tally(self.withdrawn_copy_rows, self.withdrawn_copy_bytes)),
             "redundant": self.redundant,
         }
 
     def as_json(self) -> dict[str, dict[str, int]]:
-        return counts_as_json([*self.live, *self.archived, *self.withdrawn, *self.redundant, 0, 0])
-
-
-def counts_as_json(counts: list[int]) -> dict[str, dict[str, int]]:
-    """Straight from the counts, because a list makes one of these for every session."""
-    return {
-        "live": {"rows": counts[0], "bytes": counts[1]},
-        "archived": {"rows": counts[2], "bytes": counts[3]},
-        "withdrawn": {"rows": counts[4], "bytes": counts[5]},
-        "redundant": {"rows": counts[6] + counts[8], "bytes": counts[7] + counts[9]},
-    }
+        return {
+            "live": {"rows": self.live_rows, "bytes": self.live_bytes},
+            "archived": {"rows": self.archived_rows, "bytes": self.archived_bytes},
+            "withdrawn": {"rows": self.withdrawn_rows, "bytes": self.withdrawn_bytes},
+            "redundant": self.redundant._asdict(),
+        }

@@ -41,6 +41,8 @@ def find_holders(store: Path) -> Holders:
         owner = store.stat().st_uid
         for pid in set(psutil.pids()) - {os.getpid()}:
             try:
+                if sys.platform == "win32" and not _may_be_hermes(_describe(pid)):
+                    continue  # there, listing the files of some processes blocks for minutes
                 if not identities.isdisjoint(_open_files(pid)):
                     pids.append(pid)
             except (PermissionError, psutil.AccessDenied):
@@ -51,11 +53,19 @@ def find_holders(store: Path) -> Holders:
         return Holders(doubt=f"the scan of processes failed ({error})")
 
     # Every system has processes that we may not look into. Only one that might be Hermes is a reason for doubt.
-    suspects = [name for name in map(_describe, unreadable) if "hermes" in name.lower().replace("hermes-tui", "")]
+    suspects = [name for name in map(_describe, unreadable) if _may_be_hermes(name)]
     doubt = f"no permission to look into {clip(suspects[0], 90)}" if suspects else ""
     if unreadable and hasattr(os, "geteuid") and os.geteuid() != owner:
         doubt = "it belongs to another user, whose processes cannot be inspected"
+    if sys.platform == "win32":
+        doubt = "on Windows the list of open files can be incomplete"
     return Holders(tuple(clip(_describe(pid), 70) for pid in sorted(pids)), doubt)
+
+
+def _may_be_hermes(description: str) -> bool:
+    # Only Linux shows the arguments of every process. Elsewhere Hermes may look like any Python.
+    names = ("hermes",) if sys.platform == "linux" else ("hermes", "python")
+    return any(name in description.lower().replace("hermes-tui", "") for name in names)
 
 
 def _open_files(pid: int) -> list[tuple[int, int]]:
@@ -85,11 +95,12 @@ def _identities(paths: list[str]) -> list[tuple[int, int]]:
 def _describe(pid: int) -> str:
     import psutil
 
+    words = []
     with suppress(psutil.Error):
         process = psutil.Process(pid)
-        words = process.cmdline() or [process.name()]
-        return f"pid {pid} ({one_line(' '.join(Path(word).name for word in words[:4]))})"
-    return f"pid {pid}"
+        words = [process.name()]
+        words = process.cmdline() or words
+    return f"pid {pid} ({one_line(' '.join(Path(word).name for word in words[:4]))})" if words else f"pid {pid}"
 
 
 def has_wal_reset_fix(version: tuple[int, ...] = sqlite3.sqlite_version_info) -> bool:

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from hermes_tui.store.features import quoted
 from hermes_tui.store.sqlite.connection import Connection
@@ -11,8 +11,15 @@ from hermes_tui.store.sqlite.connection import Connection
 Raw = dict[str, Any]  # TEXT as bytearray; see Connection.raw
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
-_ROWS_PER_INSERT = 25  # FTS5 writes a segment for each statement, and then spends our write lock on merging them
-_SMALL_BYTES = 500_000  # each shape of statement is cached with its values, so large rows go one by one
+
+
+class Tally(NamedTuple):
+    rows: int = 0
+    bytes: int = 0
+
+    def minus(self, other: "Tally") -> "Tally":
+        # A scan beside a running Hermes takes its two counts a moment apart.
+        return Tally(max(self.rows - other.rows, 0), max(self.bytes - other.bytes, 0))
 
 
 def listed(values: Iterable[object]) -> str:
@@ -49,18 +56,6 @@ def update(conn: Connection, table: str, row_id: object, values: Mapping[str, ob
     if values:
         changes = ", ".join(f"{quoted(column)} = {_slot(value)}" for column, value in values.items())
         conn.execute(f"UPDATE {quoted(table)} SET {changes} WHERE id = ?", [*values.values(), row_id])
-
-
-def put_back(conn: Connection, messages: Sequence[Raw]) -> None:
-    """Insert messages under their own ids. Hermes's triggers fill two columns when NULL; that is undone."""
-    known = ({c: value for c, value in row.items() if c in conn.features.message_columns} for row in messages)
-    ordered = sorted(known, key=lambda row: int(row["id"]))
-    step = _ROWS_PER_INSERT if sum(map(size_of, ordered)) < _SMALL_BYTES else 1
-    for start in range(0, len(ordered), step):
-        insert(conn, "messages", *ordered[start : start + step])
-    for row in ordered:
-        filled = [column for column in ("display_order", "message_uid") if row.get(column, 0) is None]
-        update(conn, "messages", row["id"], dict.fromkeys(filled))
 
 
 def digest(row: Mapping[str, object], columns: Iterable[str]) -> str:

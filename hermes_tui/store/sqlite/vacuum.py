@@ -1,13 +1,12 @@
-"""The file as a whole: its size, its soundness, the exclusive lock, and VACUUM."""
+"""The file as a whole: its size, the exclusive lock, and VACUUM."""
 
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from hermes_tui.errors import StoreError
-from hermes_tui.store.features import quoted
 from hermes_tui.store.sqlite import failures
-from hermes_tui.store.sqlite.connection import LONGEST_READ, Connection, Database, TooSlowError
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import Database
 
 
 def file_bytes(path: Path, suffix: str = "") -> int:
@@ -49,28 +48,13 @@ async def take_exclusively(db: Database) -> None:
     db.exclusive = True
 
 
+def used_bytes(conn: Connection) -> int:
+    return int((conn.one("PRAGMA page_count") - conn.one("PRAGMA freelist_count")) * conn.one("PRAGMA page_size"))
+
+
 def skip_zeroing(conn: Connection) -> None:
     """Some builds overwrite every freed page, which is wasted on pages that a VACUUM is about to drop."""
     conn.all("PRAGMA secure_delete = OFF")
-
-
-async def check_sound(db: Database) -> None:
-    """SQLite's quick check. Where that would keep Hermes waiting, a walk over every table in short reads."""
-    try:
-        verdict = await db.run_within(LONGEST_READ, lambda conn: conn.one("PRAGMA quick_check(1)"))
-    except TooSlowError:
-        tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage AND sql NOT LIKE '%WITHOUT ROWID%'"
-        for (table,) in await db.run(Connection.all, tables):
-            async for _ in db.in_chunks(partial(_touch, table=table), -(2**63)):
-                pass
-        return
-    if verdict != "ok":
-        raise failures.damaged(db.path, str(verdict).splitlines()[-1])
-
-
-def _touch(conn: Connection, after: int, size: int, table: str) -> tuple[None, int | None]:
-    page = f"SELECT rowid AS n FROM {quoted(table)} NOT INDEXED WHERE rowid > ? ORDER BY rowid LIMIT ?"
-    return None, conn.one(f"SELECT max(n) FROM ({page})", (after, size))
 
 
 def vacuum(conn: Connection) -> None:

@@ -2,23 +2,43 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum
 
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables.sessions import Session
 
+_MESSAGING_SOURCES = frozenset({
+    "telegram", "discord", "slack", "whatsapp", "whatsapp_cloud", "signal", "matrix", "mattermost", "email", "sms",
+    "dingtalk", "feishu", "wecom", "wecom_callback", "weixin", "bluebubbles", "qqbot", "yuanbao",
+})  # fmt: skip
+_STILL_OPEN = "in use: still open, and Hermes is running"
+
+
+class WhileOpen(Enum):
+    """When a session that has not ended may be changed beside a running Hermes.
+
+    An idle Hermes holds no lease, but may have the transcript in memory and write it back. The gateway does not: it
+    reads the transcript again before each turn.
+    """
+
+    NEVER = "never"
+    BETWEEN_TURNS = "between the gateway's turns"  # for work that leaves what the model is sent alone
+    ALWAYS = "always"
+
 
 @dataclass(frozen=True)
 class InUse:
-    busy: dict[str, str]
-    store_is_held: bool
+    busy: dict[str, str] = field(default_factory=dict)  # the reason, by session
+    store_is_held: bool = False
+    marks_turns: bool = False  # whether this Hermes takes a lease for each turn
 
     @classmethod
     def read(cls, conn: Connection, registered: Collection[str], *, store_is_held: bool) -> "InUse":
         """Inside a write transaction the answer holds until the commit. `registered` is Hermes's list of open ones."""
         busy = dict.fromkeys(registered, "in use: Hermes has it open")
-        now = (time.time(),)
-        if "session_turn_leases" in conn.features.schema:
+        features, now = conn.features, (time.time(),)
+        if marks_turns := "session_turn_leases" in features.schema:
             # A lease is kept under the first session of a compression chain, and covers all of it.
             leased = """
                 WITH RECURSIVE chain(id) AS (
@@ -27,13 +47,18 @@ class InUse:
                     JOIN sessions parent ON parent.id = chain.id AND parent.end_reason = 'compression'
                     JOIN sessions child ON child.parent_session_id = parent.id)
                 SELECT id FROM chain"""
-            busy |= {found: "in use: a turn holds its lease" for (found,) in conn.all(leased, now)}
-        if "compression_locks" in conn.features.schema:
-            locked = conn.all("SELECT session_id FROM compression_locks WHERE expires_at > ?", now)
-            busy |= {found: "in use: it has a compression lock" for (found,) in locked}
-        return cls(busy, store_is_held)
+            busy |= dict.fromkeys(conn.column(leased, now), "in use: a turn holds its lease")
+        if "compression_locks" in features.schema:
+            locked = conn.column("SELECT session_id FROM compression_locks WHERE expires_at > ?", now)
+            busy |= dict.fromkeys(locked, "in use: it has a compression lock")
+        if (session := features.admitted_session) and "status" in features.admission_columns:
+            waiting = f"SELECT {session} FROM session_admissions WHERE status IN ('queued', 'started', 'unknown')"
+            busy |= dict.fromkeys(conn.column(waiting), "in use: Hermes has a turn of it queued or under way")
+        return cls(busy, store_is_held, marks_turns)
 
-    def reason(self, session: Session) -> str | None:
-        # An idle Hermes holds no lease, but still has the transcript in memory.
-        maybe = "in use: still open, and Hermes is running" if self.store_is_held and not session.ended else None
-        return self.busy.get(session.id, maybe)
+    def reason(self, session: Session, while_open: WhileOpen = WhileOpen.NEVER) -> str | None:
+        if session.id in self.busy or session.ended or not self.store_is_held or while_open is WhileOpen.ALWAYS:
+            return self.busy.get(session.id)
+        if while_open is WhileOpen.NEVER or session.source not in _MESSAGING_SOURCES:
+            return _STILL_OPEN
+        return None if self.marks_turns else f"{_STILL_OPEN}; releases before 0.20 do not show when a turn is over"

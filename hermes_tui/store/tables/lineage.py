@@ -1,28 +1,16 @@
 """How sessions belong together: compression chains, delegates and scheduled jobs."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import one_line
 
-_SCHEDULED_ID = re.compile(r"cron_(.+?)_\d{8}_\d{6}")
-
-
-def job_of(session: Session) -> str | None:
-    """The id of the scheduled job that ran this session: "" where it is not recorded, None for other sources."""
-    if session.source != "cron":
-        return None
-    match = _SCHEDULED_ID.match(session.id)
-    return match[1] if match else ""
-
 
 def job_name(run: Session) -> str:
-    job = job_of(run)
-    if not job:
+    if not run.job:
         return "Scheduled runs"
-    return one_line((run.title or "").rpartition(" · ")[0] or f"cron {job}")
+    return one_line((run.title or "").rpartition(" · ")[0] or f"cron {run.job}")
 
 
 class Lineage:
@@ -60,16 +48,24 @@ class Lineage:
         """Its delegates, and theirs, each after the session that started it."""
         return _reach(session, lambda s: [c for c in self._children.get(s.id, []) if c.delegate_of is not None])
 
-    def origin(self, session: Session) -> Session:
-        """The first session of the conversation that this one continues or works for."""
+    def with_delegates(self, chosen: Iterable[Session]) -> list[Session]:
+        members = (member for session in chosen for member in (session, *self.delegates(session)))
+        return list({member.id: member for member in members}.values())
 
-        def above(child: Session) -> list[Session]:
+    def above(self, session: Session) -> list[Session]:
+        """The sessions that this one continues or works for, nearest first."""
+
+        def next_above(child: Session) -> list[Session]:
             if child.delegate_of is None:
                 return self._continued(child)
             owner = self.sessions.get(child.delegate_of) or self.sessions.get(child.parent_id or "")
             return [owner] if owner else []
 
-        return [session, *_reach(session, above)][-1]
+        return _reach(session, next_above)
+
+    def origin(self, session: Session) -> Session:
+        """The first session of its conversation."""
+        return [session, *self.above(session)][-1]
 
 
 def _reach(start: Session, step: Callable[[Session], list[Session]]) -> list[Session]:

@@ -89,6 +89,15 @@ def display_identity(features: Features, raw: Raw) -> bytes | None:
     return hashlib.sha256(repr(key).encode("utf-8", "surrogatepass")).digest()
 
 
+def flushed_form(content: bytes) -> bytes:
+    """Content as Hermes stores it outside a commit and loads it: stripped, with a placeholder for each picture."""
+    parts = parse_json(content[len(STRUCTURED) :]) if content.startswith(STRUCTURED.encode()) else None
+    if not isinstance(parts, list):
+        return content.strip()
+    texts = (part.get("text", "[screenshot]") if isinstance(part, dict) else part for part in parts)
+    return "\n".join(map(str, texts)).encode("utf-8", "replace").strip()
+
+
 def is_model_only(raw: Raw) -> bool:
     return bool(json_object(raw.get("display_metadata")).get("model_only"))
 
@@ -99,4 +108,4 @@ def as_model_only(metadata: object) -> bytearray:
 
 def live_ids(conn: Connection, session_id: str) -> list[int]:
     query = f"SELECT m.id FROM messages m WHERE m.session_id = ? AND {conn.features.live()} ORDER BY +m.id"
-    return [row_id for (row_id,) in conn.all(query, (session_id,))]
+    return conn.column(query, (session_id,))

@@ -15,6 +15,8 @@ from hermes_tui.units import LATEST_TIME, format_time, usable_time
 
 NEWEST = 2**63 - 1
 _FIRST_TEXT = re.compile(r'"text": "((?:[^"\\]|\\u[0-9a-f]{4}|\\[^u])*)')
+_SCHEDULED_ID = re.compile(r"cron_(.+?)_\d{8}_\d{6}")
+_SCHEDULED_REQUEST = re.compile("cron:([^:]+)")
 _TEXT_COLUMNS = ("id", "title", "source", "end_reason", "parent_session_id")
 _OTHER_COLUMNS = ("started_at", "last_activity_at", "ended_at", "message_count", "archived", "pinned")
 
@@ -28,6 +30,7 @@ class Session:
     started_at: float | None
     last_active: float | None
     ended: bool
+    ended_at: float | None
     end_reason: str | None
     message_count: int
     archived: bool
@@ -35,6 +38,7 @@ class Session:
     parent_id: str | None
     delegate_of: str | None
     forked: bool  # a branch, reset or delegate of its parent, not a continuation
+    job: str | None  # the scheduled job that ran it: "" where that is not recorded, None for other sources
 
     @property
     def label(self) -> str:
@@ -57,9 +61,13 @@ def _select(conn: Connection, where: str, parameters: Sequence[object], previews
         CASE WHEN {column("title")} IS NULL THEN (
             SELECT substr(CAST(m.content AS BLOB), 1, 240) {own} AND m.role = 'user' ORDER BY m.timestamp, m.id LIMIT 1
         ) END"""
+    request = "NULL"
+    if features.admitted_session and "request_id" in features.admission_columns:
+        request = f"""(SELECT CAST(request_id AS TEXT) FROM session_admissions
+                       WHERE {features.admitted_session} = s.id AND request_id GLOB 'cron:*' LIMIT 1)"""
     return conn.all(
         f"""
-        SELECT s.rowid, {", ".join(f"CAST({column(name)} AS TEXT)" for name in _TEXT_COLUMNS)},
+        SELECT s.rowid, {request}, {", ".join(f"CAST({column(name)} AS TEXT)" for name in _TEXT_COLUMNS)},
                {", ".join(map(column, _OTHER_COLUMNS))},
                CASE WHEN instr({column("model_config")}, '_from') THEN {column("model_config")} END,
                (SELECT max(m.timestamp) {own} AND m.timestamp BETWEEN 0 AND {LATEST_TIME}),
@@ -70,7 +78,9 @@ def _select(conn: Connection, where: str, parameters: Sequence[object], previews
 
 
 def _session(row: Sequence[Any]) -> Session:
-    _, id_, title, source, reason, parent, started, touched, ended, count, archived, pinned, config, newest, ask = row
+    _, request, id_, title, source, reason, parent, *rest = row
+    started, touched, ended, count, archived, pinned, config, newest, ask = rest
+    job = _SCHEDULED_REQUEST.match(request) if request else source == "cron" and _SCHEDULED_ID.match(id_ or "")
     started, touched = usable_time(started), usable_time(touched)
     if touched is not None:
         newest = max(touched, newest or 0)
@@ -84,6 +94,7 @@ def _session(row: Sequence[Any]) -> Session:
         started_at=started,
         last_active=started if newest is None else newest,
         ended=ended is not None,
+        ended_at=usable_time(ended),
         end_reason=reason and intern(reason),
         message_count=count if isinstance(count, int) else 0,
         archived=bool(archived),
@@ -91,6 +102,7 @@ def _session(row: Sequence[Any]) -> Session:
         parent_id=parent,
         delegate_of=None if delegate_of is None else str(delegate_of),
         forked=bool(markers) and parent in map(markers.get, ("_delegate_from", "_branched_from", "_reset_from")),
+        job=intern(job[1]) if job else "" if source == "cron" else None,
     )
 
 
@@ -111,7 +123,16 @@ def page(conn: Connection, before: int, size: int, *, previews: bool = True) -> 
 
 
 def by_id(conn: Connection, ids: Sequence[str]) -> dict[str, Session]:
-    return {row[1]: _session(row) for row in _select(conn, f"s.id {IN_LIST}", (listed(ids),), previews=True)}
+    found = map(_session, _select(conn, f"s.id {IN_LIST}", (listed(ids),), previews=True))
+    return {session.id: session for session in found}
+
+
+def newest_row_id(conn: Connection) -> int:
+    return int(conn.one("SELECT ifnull(max(id), 0) FROM messages"))
+
+
+def written_after(conn: Connection, row_id: int) -> set[str]:
+    return set(conn.column("SELECT DISTINCT +session_id FROM messages WHERE id > ?", (row_id,)))
 
 
 def starting_with(conn: Connection, prefix: str, limit: int) -> list[Session]:
@@ -165,8 +186,3 @@ def patch_model_config(conn: Connection, session_id: str, patch: dict[str, Any] 
     conn.execute(
         "UPDATE sessions SET model_config = ? WHERE id = ?", (json.dumps(after) if after else None, session_id)
     )
-
-
-def set_archived(conn: Connection, ids: Sequence[str], archived: bool) -> None:
-    by_hand = ", auto_archived = 0" if "auto_archived" in conn.features.session_columns else ""
-    conn.execute(f"UPDATE sessions SET archived = ?{by_hand} WHERE id {IN_LIST}", (archived, listed(ids)))

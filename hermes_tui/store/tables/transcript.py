@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hermes_tui.errors import InputError, RefusedError
+from hermes_tui.store.features import FLAGS
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, Raw, listed
@@ -39,12 +40,10 @@ def append(conn: Connection, session_id: str, messages: Sequence[Mapping[str, An
     with conn.transaction():
         sessions.model_config(conn, session_id)
         ids = []
+        settable = [column for column in conn.features.message_columns if column not in BOOKKEEPING or column in FLAGS]
         for message in messages:
-            settable = [
-                c for c in conn.features.message_columns if c not in BOOKKEEPING or c in ("active", "compacted")
-            ]
             _check_columns(message, settable, "messages")
-            flags = {flag: message[flag] for flag in ("active", "compacted") if flag in message}
+            flags = {flag: message[flag] for flag in FLAGS if flag in message}
             ids.append(_insert(conn, session_id, encode(conn.features, message) | flags))
         shift_counters(conn, session_id, *counters_of(conn, ids))
         return ids
@@ -81,10 +80,10 @@ def counters_of(conn: Connection, ids: Sequence[int]) -> tuple[int, int]:
 
 
 def shift_counters(conn: Connection, session_id: str, messages: int, calls: int) -> None:
-    conn.execute(
-        "UPDATE sessions SET message_count = message_count + ?, tool_call_count = tool_call_count + ? WHERE id = ?",
-        (messages, calls, session_id),
-    )
+    """A counter that is no whole number, as in a damaged store, is left as it is."""
+    for counter, change in (("message_count", messages), ("tool_call_count", calls)):
+        shift = f"UPDATE sessions SET {counter} = {counter} + ? WHERE id = ? AND typeof({counter}) = 'integer'"
+        conn.execute(shift, (change, session_id))
 
 
 def _recount(conn: Connection, session_id: str) -> int:

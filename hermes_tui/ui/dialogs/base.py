@@ -1,7 +1,7 @@
 """Dialogs: the frame that they share, a yes-or-no question, and a table to look at."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from textual import getters
 from textual.app import ComposeResult
@@ -12,12 +12,10 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Static
 
 from hermes_tui.jobs.engine.reports import Item
+from hermes_tui.ui.base_app import BaseApp
 from hermes_tui.ui.theme import Cell, content
 from hermes_tui.ui.widgets.table import Column, Table
 from hermes_tui.units import format_bytes
-
-if TYPE_CHECKING:
-    from hermes_tui.ui.app import HermesApp
 
 T = TypeVar("T")
 
@@ -37,8 +35,7 @@ class Dialog(ModalScreen[T]):
         Binding("right,l", "app.focus_next", show=False),
     ]
 
-    if TYPE_CHECKING:
-        app = getters.app(HermesApp)
+    app = getters.app(BaseApp)
 
     def __init__(self, heading: str) -> None:
         super().__init__()

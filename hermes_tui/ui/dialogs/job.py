@@ -6,15 +6,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Literal
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Button, ProgressBar, Static
 
 from hermes_tui.errors import HermesTuiError
+from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.engine.reports import Plan, Receipt, skips_by_reason
-from hermes_tui.jobs.shrink.clean_up import CleanUp
+from hermes_tui.jobs.engine.run import Run, make_plan
+from hermes_tui.progress import Progress
 from hermes_tui.ui.dialogs.base import ITEM_COLUMNS, Dialog, button, item_cells
 from hermes_tui.ui.theme import Piece, content
 from hermes_tui.ui.widgets.table import Table
@@ -31,7 +34,6 @@ class JobDialog(Dialog[bool]):
         Binding("y", "yes", show=False),
         Binding("n", "close", show=False),
         Binding("a", "assume_stopped", show=False),
-        Binding("i", "with_index", show=False),
         Binding("down,j", "scroll(1)", show=False),
         Binding("up,k", "scroll(-1)", show=False),
     ]
@@ -40,7 +42,9 @@ class JobDialog(Dialog[bool]):
         super().__init__(job.title)
         self.job = job
         self.stage: Stage = "planning"
-        self._ran = False
+        self._progress = Progress()
+        self._plan: Plan | None = None
+        self._assume_stopped = self._ran = self._is_closed = False
         self._began = time.monotonic()
 
     def compose_body(self) -> ComposeResult:
@@ -52,7 +56,7 @@ class JobDialog(Dialog[bool]):
         with Horizontal(classes="buttons"):
             yield Static(id="question")
             yield button("a  Hermes is stopped", "assume_stopped", "assume")
-            yield button("i  Index too", "with_index", "index")
+            yield button("", "take_offer", "offer")
             yield button("", "close", "no")
             yield button("y  Yes", "yes", "yes")
 
@@ -61,7 +65,9 @@ class JobDialog(Dialog[bool]):
         self._start_planning()
 
     def _enter(self, stage: Stage, report: Iterable[Piece] = (), plan: Plan | None = None) -> None:
-        self.stage, self._began = stage, time.monotonic()
+        if self._is_closed:  # Esc came just before the worker's answer, and the dialog is being taken apart
+            return
+        self.stage, self._began, self._plan = stage, time.monotonic(), plan
         busy = stage in ("planning", "running", "stopping")
         self.query_one("#report", Static).update(content(*report))
         self.query_one("#question", Static).update(
@@ -71,7 +77,8 @@ class JobDialog(Dialog[bool]):
         items = plan.items if plan else ()
         table = self.query_one(Table)
         table.show(len(items), lambda index: item_cells(items[index]))
-        offers_index = isinstance(self.job, CleanUp) and self.job.index_gain and not self.job.with_index
+        if offer := plan and plan.offer:
+            self.query_one("#offer", Button).label = f"{offer.key}  {offer.label}"
         for selector, shown in {
             ".text": not busy,
             "Table": items,
@@ -79,16 +86,16 @@ class JobDialog(Dialog[bool]):
             "ProgressBar": busy,
             "#yes": stage == "asking",
             "#assume": plan and plan.holders.doubt and not plan.holders.processes,
-            "#index": plan and offers_index,
+            "#offer": offer,
         }.items():
             self.query_one(selector).display = bool(shown)
         self.query_one("#no").focus()
         self._show_progress()
 
     def _show_progress(self) -> None:
-        if self.stage in ("asking", "over"):
+        if self._is_closed or self.stage in ("asking", "over"):
             return
-        progress = self.job.progress
+        progress = self._progress
         stopping = self.stage == "stopping" or any(
             worker.is_cancelled for worker in self.workers if worker.node is self
         )
@@ -100,48 +107,58 @@ class JobDialog(Dialog[bool]):
 
     def _start_planning(self) -> None:
         async def plan() -> None:
-            found = await self.job.plan()
-            self._enter("asking" if found.question and not found.blockers else "over", _preview(found), found)
+            found = await Inspection.begin(self.app.workspace, self._progress, assume_stopped=self._assume_stopped)
+            found.measured = self.app.catalog.current_measurement()
+            made = await make_plan(self.job, found)
+            self._enter("asking" if made.question and not made.blockers else "over", _preview(made), made)
 
         self._enter("planning")
         in_background(self, plan, "job", lambda error: self._enter("over", _failure(error)))
 
     def action_yes(self) -> None:
-        async def run() -> None:
+        if self.stage != "asking" or self._plan is None:
+            return
+        run = Run(self.app.workspace, self._plan, self._progress)
+
+        async def work() -> None:
             try:
                 await self.app.stop_other_workers()
-                await self.job.run()
+                await run.run()
             except asyncio.CancelledError:
                 if self.is_attached:
-                    self._enter("over", _outcome(self.job.receipt()))
+                    self._enter("over", _outcome(run.receipt()))
                 raise
-            self._enter("over", _outcome(self.job.receipt()))
+            self._enter("over", _outcome(run.receipt()))
 
         def failed(error: HermesTuiError) -> None:
-            receipt = self.job.receipt()
+            receipt = run.receipt()
             self._enter("over", [*_failure(error), *([("\n\n", ""), *_outcome(receipt)] if receipt.rows else [])])
 
-        if self.stage == "asking":
-            self._ran = True
-            self.job.progress.begin("Starting")
-            self._enter("running")
-            in_background(self, run, "job", failed)
+        self._ran = True
+        self._progress.begin("Starting")
+        self._enter("running")
+        in_background(self, work, "job", failed)
 
     def action_close(self) -> None:
         if self.stage == "running":
             self.stage = "stopping"
             self.call_later(self.workers.cancel_group, self, "job")  # once it has begun, so that it can answer
         elif self.stage != "stopping":
+            self._is_closed |= self.is_active
             self.close_with(self._ran)
 
     def action_assume_stopped(self) -> None:
         if self.query_one("#assume").display:
-            self.job.options = replace(self.job.options, assume_stopped=True)
+            self._assume_stopped = True
             self._start_planning()
 
-    def action_with_index(self) -> None:
-        if isinstance(self.job, CleanUp) and self.query_one("#index").display:
-            self.job.with_index = True
+    def on_key(self, event: events.Key) -> None:
+        if self._plan and self._plan.offer and event.key == self._plan.offer.key:
+            self.action_take_offer()
+
+    def action_take_offer(self) -> None:
+        if self._plan and self._plan.offer:
+            self.job = replace(self.job, **self._plan.offer.options)
             self._start_planning()
 
     def action_scroll(self, by: int) -> None:

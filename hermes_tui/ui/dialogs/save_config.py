@@ -1,15 +1,12 @@
 """Show the diff of a config change, and save it on a yes."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 from hermes_tui.errors import HermesTuiError
 from hermes_tui.home.config import Config, Edit
+from hermes_tui.ui.base_app import BaseApp
 from hermes_tui.ui.dialogs.base import Confirm
 from hermes_tui.ui.theme import Piece, content
-
-if TYPE_CHECKING:
-    from hermes_tui.ui.app import HermesApp
 
 
 def edit_for(config: Config, values: Mapping[str, bool | int]) -> Edit:
@@ -24,7 +21,7 @@ def diff_pieces(edit: Edit) -> list[Piece]:
 
 
 def confirm_and_save(
-    app: "HermesApp",
+    app: BaseApp,
     config: Config,
     values: Mapping[str, bool | int],
     warning: str,

@@ -1,74 +1,21 @@
 """What every full screen has: the top bar, a place for a problem, the footer, and workers that fail gently."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 from textual import getters
 from textual.app import ComposeResult
 from textual.content import Content
 from textual.screen import Screen
-from textual.widget import Widget
 from textual.widgets import Footer, Static
 
 from hermes_tui.errors import HermesTuiError, HotJournalError
-from hermes_tui.home.settings import TRIGGER
 from hermes_tui.progress import Progress
-from hermes_tui.text import one_line
+from hermes_tui.ui.base_app import BaseApp
 from hermes_tui.ui.catalog import Catalog
 from hermes_tui.ui.theme import Piece, content
+from hermes_tui.ui.widgets.top_bar import TopBar
 from hermes_tui.ui.workers import in_background
-from hermes_tui.units import format_bytes
-
-if TYPE_CHECKING:
-    from hermes_tui.ui.app import HermesApp
-
-TABS = ("sessions", "growth", "prune", "maintain", "search")
-
-
-class TopBar(Widget):
-    if TYPE_CHECKING:
-        app = getters.app(HermesApp)
-
-    def render(self) -> Content:
-        catalog, width = self.app.catalog, self.size.width
-        home = catalog.workspace.home
-        status = content(*self._status(catalog))
-        name = "demo" if self.app.is_demo else one_line(home.profile)
-        path = "synthetic data" if self.app.is_demo else one_line(_shortened(home.store))
-        size = format_bytes(catalog.file_bytes)
-        room = width - status.cell_length - len(name) - len(size) - 19
-        path = path if len(path) <= room else f"…{path[1 - room :]}" if room > 8 else ""
-        left = content(
-            (" hermes-tui", "bold"), "  ", (name, "accent"), "  ", (path, "muted"), "  " if path else "", size
-        )
-        tabs = [self._tab(number, tab) for number, tab in enumerate(TABS, 1)]
-        return Content.assemble(left.truncate(max(width - status.cell_length, 0), pad=True), status, "\n", *tabs)
-
-    def _tab(self, number: int, tab: str) -> Content:
-        style = "b reverse $text-primary" if tab == self.app.current_mode else "$foreground 70%"
-        return Content.from_markup(f"[@click=app.tab('{tab}')][{style}] {number} {tab.capitalize()} [/][/] ")
-
-    @staticmethod
-    def _status(catalog: Catalog) -> Iterable[Piece]:
-        if catalog.workspace.read_only:
-            yield "read-only  ", "accent"
-        if catalog.config_problem:
-            yield "config unreadable ", "error"
-        elif catalog.config:
-            setting = catalog.config.get(TRIGGER)
-            state = f"prune on at {setting.value:,}" if setting.value else "prune off"
-            yield (f"{state} (!) ", "warning") if setting.warning else (f"{state} ", "muted")
-        if catalog.holders.processes:
-            is_hermes = any("hermes" in process.lower() for process in catalog.holders.processes)
-            yield " Hermes running " if is_hermes else " store in use ", "good"
-
-
-def _shortened(path: Path) -> str:
-    with suppress(ValueError, RuntimeError):
-        return str("~" / path.relative_to(Path.home()))
-    return str(path)
 
 
 class Tab(Screen[None]):
@@ -76,8 +23,7 @@ class Tab(Screen[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide"), (150, "-vast")]
     VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-tall")]
 
-    if TYPE_CHECKING:
-        app = getters.app(HermesApp)
+    app = getters.app(BaseApp)
 
     def __init__(self) -> None:
         super().__init__()

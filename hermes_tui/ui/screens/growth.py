@@ -8,13 +8,9 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import OptionList, Static
 
 from hermes_tui.diagnosis.breakdown import PART_NAMES, Share
-from hermes_tui.diagnosis.findings import SCHEDULED, Finding
+from hermes_tui.diagnosis.findings import Finding
 from hermes_tui.diagnosis.report import Diagnosis, diagnose
-from hermes_tui.jobs.sessions.delete import Delete
-from hermes_tui.jobs.shrink.optimize import Optimize
-from hermes_tui.jobs.shrink.optimize_storage import OptimizeStorage
-from hermes_tui.jobs.shrink.reclaim import Reclaim
-from hermes_tui.ui.dialogs.retention import FilterDialog
+from hermes_tui.ui.dialogs.filters import FilterDialog
 from hermes_tui.ui.screens.base import Tab
 from hermes_tui.ui.screens.session import SessionScreen
 from hermes_tui.ui.screens.sessions import SessionsScreen
@@ -23,16 +19,6 @@ from hermes_tui.ui.widgets.chart import Chart
 from hermes_tui.ui.widgets.table import Column, Table
 from hermes_tui.units import format_bytes
 
-_JOBS = {"redundant_copies": Reclaim, "legacy_index": OptimizeStorage, "free_pages": Optimize, "wal": Optimize}
-# In place of the remedies that name a command.
-_REMEDIES = {
-    "redundant_copies": "⏎ reclaims them. Against new ones, run `hermes update` or raise the prune threshold (3).",
-    "legacy_index": "⏎ previews optimize-storage, which replaces the index.",
-    "free_pages": "⏎ previews optimize.",
-    "wal": "⏎ previews optimize, which empties it.",
-    "scheduled_sessions": "⏎ chooses runs to delete.",
-    "undo_files": "⏎ lists them, to discard those you no longer need.",
-}
 _KINDS = ("tools", "columns", "sources", "jobs", "rows")
 
 
@@ -68,7 +54,7 @@ class GrowthScreen(Tab):
     async def load(self) -> None:
         self.query_one("#page").display = False
         with self.showing_progress("#verdict") as progress:
-            self.diagnosis = found = await diagnose(self.app.workspace, progress)
+            self.diagnosis = found = await diagnose(await self.catalog.inspect(progress))
         self.query_one("#page").display = True
         self.write("#verdict", (found.verdict, "bold"))
         findings = self.query_one(OptionList)
@@ -125,10 +111,10 @@ class GrowthScreen(Tab):
         if self.diagnosis is None:
             return
         finding = self.diagnosis.findings[event.option_index]
-        if job := _JOBS.get(finding.cause):
-            self.app.start_job(job(self.app.workspace))
-        elif finding.cause == "scheduled_sessions":
-            self.app.push_screen(FilterDialog(Delete, {**SCHEDULED.filters, "older-than": "30d"}))
+        if finding.job and (selection := getattr(finding.job, "selection", None)):  # the user may want to narrow it
+            self.app.push_screen(FilterDialog(type(finding.job), selection.filters))
+        elif finding.job:
+            self.app.start_job(finding.job)
         elif finding.cause == "undo_files":
             await self.app.action_tab("maintain")
         elif finding.sessions:
@@ -144,7 +130,9 @@ class GrowthScreen(Tab):
 
 
 def _remedy(finding: Finding) -> str:
-    return _REMEDIES.get(finding.cause) or finding.remedy + " ⏎ lists them." * bool(finding.sessions)
+    if finding.job:  # in place of the sentence that names its command
+        return f"⏎ previews it. {finding.remedy.partition('. ')[2]}"
+    return finding.remedy + " ⏎ lists them." * bool(finding.sessions or finding.cause == "undo_files")
 
 
 def _parts(found: Diagnosis) -> list[Piece]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hermes_tui.store.sizes.scan import Scan
-from hermes_tui.store.tables.lineage import Lineage, job_name, job_of
+from hermes_tui.store.tables.lineage import Lineage, job_name
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import counted
 
@@ -27,10 +27,10 @@ def members(line: Line) -> Sequence[Session]:
 # What each order reads from a session, and how a group sums that up.
 ORDERS: dict[str, tuple[Callable[[Scan, Session], Any], Callable[[Any], Any]]] = {
     "Size": (lambda scan, session: scan.size(session.id), sum),
-    "Redundant": (lambda scan, session: scan.usage_json(session.id)["redundant"]["bytes"], sum),
+    "Redundant": (lambda scan, session: scan.usage(session.id).redundant.bytes, sum),
     "Active": (lambda _, session: session.last_active or 0, max),
-    "Live": (lambda scan, session: scan.usage_json(session.id)["live"]["rows"], sum),
-    "Archived": (lambda scan, session: scan.usage_json(session.id)["archived"]["rows"], sum),
+    "Live": (lambda scan, session: scan.usage(session.id).live_rows, sum),
+    "Archived": (lambda scan, session: scan.usage(session.id).archived_rows, sum),
     "Session": (lambda _, session: session.label.casefold(), min),
     "Source": (lambda _, session: session.source, min),
 }
@@ -89,7 +89,7 @@ def _grouped(sessions: list[Session], lineage: Lineage) -> list[Line]:
     groups: dict[tuple[str, str], list[Session]] = defaultdict(list)
     for session in sessions:
         origin = lineage.origin(session) if session.parent_id or session.delegate_of else session
-        job = job_of(origin)
+        job = origin.job
         groups[("conversation", origin.id) if job is None else ("job", job)].append(session)
     lines: list[Line] = []
     for (kind, name), found in groups.items():

@@ -14,8 +14,9 @@ from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.features import State
 from hermes_tui.store.reading import browse, conversation
 from hermes_tui.store.reading.browse import Head, Lines
+from hermes_tui.store.reading.generations import GENERATION_HEADINGS, generations_of
 from hermes_tui.store.reading.search import MAX_QUERY, spans
-from hermes_tui.store.sizes.scan import counts_of
+from hermes_tui.store.sizes.scan import usage_of
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
@@ -100,7 +101,8 @@ class SessionScreen(SessionActions):
             if self.copy_map is None:  # the rows first, plain; finding the copies can take a second
                 self._present(Lines(await browse.row_ids(db, self.session_id)))
             self.copy_map = await map_copies(db, self.session_id)
-        self._usage = Usage.of(await asyncio.to_thread(counts_of, self.copy_map))
+            self._selected = 0  # so that the body is read again, now that a stub's original can be found
+        self._usage = await asyncio.to_thread(usage_of, self.copy_map)
         self._resume_limit = await self._workspace.resume_limit()
         await self._arrange()
 
@@ -179,7 +181,7 @@ class SessionScreen(SessionActions):
         async with self._workspace.store.connect() as db:
             self._cells = await db.run(browse.body, row_id)
             head = (await browse.heads(db, [row_id])).get(row_id)
-            original = await db.run(conversation.original_of, row_id)
+            original = await db.run(conversation.original_of, row_id, self.copy_map)
         page = await asyncio.to_thread(page_of, self._cells, raw=self.raw)
         match = (
             await asyncio.to_thread(lambda: next(iter(spans(page.text, self._terms)), None)) if self._terms else None
@@ -223,7 +225,7 @@ class SessionScreen(SessionActions):
             if self.shown_id not in (None, self._selected):
                 await self._show_body(self._selected)
                 return
-            original = await self._workspace.store.read(conversation.original_of, self._selected)
+            original = await self._workspace.store.read(conversation.original_of, self._selected, self.copy_map)
             await self._show_body(original or self._selected)
             if not original:
                 self.app.say("This row is not a stub of a fuller one.")
@@ -259,7 +261,7 @@ class SessionScreen(SessionActions):
 
     def action_generations(self) -> None:
         async def show(copy_map: CopyMap) -> None:
-            commits = await self._workspace.store.read(conversation.generations, copy_map)
+            commits = await self._workspace.store.read(generations_of, copy_map)
             changed, rows = sum(c.changed for c in commits), sum(c.rows for c in commits)
             summary = (
                 f"{counted(len(commits), 'commit')} changed {counted(changed, 'message')} and stored "
@@ -267,7 +269,7 @@ class SessionScreen(SessionActions):
             )
             columns = [
                 Column(title, 16) if at < 2 else Column(title, len(title), right=True)
-                for at, title in enumerate(conversation.GENERATION_HEADINGS)
+                for at, title in enumerate(GENERATION_HEADINGS)
             ]
             if self.is_active:
                 self.app.push_screen(

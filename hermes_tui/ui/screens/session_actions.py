@@ -26,23 +26,23 @@ class SessionActions(Tab):
     def reclaim(self, ids: Sequence[str]) -> None:
         from hermes_tui.jobs.shrink.reclaim import Reclaim
 
-        self.app.start_job(Reclaim(self.app.workspace, ids), self.after_job)
+        self.app.start_job(Reclaim(tuple(ids)), self.after_job)
 
     def action_reclaim(self) -> None:
         self.reclaim(self._ids())
 
     def action_prune(self) -> None:
-        from hermes_tui.jobs.sessions.prune import PruneSessions
+        from hermes_tui.jobs.sessions.prune import Prune
 
         if ids := self._ids():
-            self.app.start_job(PruneSessions(self.app.workspace, ids), self.after_job)
+            self.app.start_job(Prune(ids), self.after_job)
 
     def action_delete(self) -> None:
         from hermes_tui.jobs.sessions.delete import Delete
         from hermes_tui.jobs.sessions.selection import Selection
 
         if ids := self._ids():
-            self.app.start_job(Delete(self.app.workspace, Selection(ids)), self.after_job)
+            self.app.start_job(Delete(Selection(ids)), self.after_job)
 
     def action_archive(self) -> None:
         from hermes_tui.jobs.sessions.archive import Archive, Unarchive
@@ -50,7 +50,7 @@ class SessionActions(Tab):
 
         if ids := self._ids():
             job = Unarchive if all(session.archived for session in self.targets()) else Archive
-            self.app.start_job(job(self.app.workspace, Selection(ids)), self.after_job)
+            self.app.start_job(job(Selection(ids)), self.after_job)
 
     def action_export(self) -> None:
         from hermes_tui.ui.dialogs.export import ExportDialog

@@ -143,8 +143,8 @@ class SessionsScreen(SessionActions):
             return [*cells, "", "", "", [("…", "muted")]]
         return [
             *cells,
-            f"{usage.live.rows:,}",
-            [(f"{usage.archived.rows:,}", "" if usage.archived.rows else "muted")],
+            f"{usage.live_rows:,}",
+            [(f"{usage.archived_rows:,}", "" if usage.archived_rows else "muted")],
             [(format_bytes(usage.redundant.bytes), "redundant") if usage.redundant.rows else ("0", "muted")],
             format_bytes(usage.total.bytes),
             bar(usage_parts(usage), self.listing.largest, self.table.widths()[-1]),
@@ -164,10 +164,11 @@ class SessionsScreen(SessionActions):
             )
         elif total.redundant.rows:
             share = total.redundant.rows / max(total.total.rows, 1)
+            gain = f"free about {format_bytes(catalog.reclaim_gain)}" if catalog.reclaim_gain else "remove them"
             self.write(
                 "#headline",
                 (f"{share:.0%} of rows are copies." if share >= 0.01 else "A few rows are copies.", "bold"),
-                f" Press r to free at least {format_bytes(total.redundant.bytes)} and lose nothing.",
+                f" Press r to {gain} and lose nothing.",
             )
         else:
             self.write("#headline", "No row is redundant. ", ("Press 2 to see where the space went.", "muted"))

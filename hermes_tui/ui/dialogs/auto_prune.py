@@ -1,21 +1,17 @@
-"""Choose sessions by filter, and change Hermes's own auto-prune."""
+"""Change Hermes's own auto-prune."""
 
 import asyncio
-from collections.abc import Mapping
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
-from textual.widgets import Checkbox, Input, Label, Static
+from textual.widgets import Checkbox, Input, Static
 
 from hermes_tui.errors import HermesTuiError, InputError
 from hermes_tui.home import settings
 from hermes_tui.home.config import Config
 from hermes_tui.jobs.engine.reports import skips_by_reason
-from hermes_tui.jobs.sessions.archive import Archive
-from hermes_tui.jobs.sessions.delete import Delete
 from hermes_tui.jobs.sessions.retention import Retention
-from hermes_tui.jobs.sessions.selection import FILTERS, Selection
 from hermes_tui.progress import Progress
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.ui.dialogs.base import ITEM_COLUMNS, Dialog, Form, button, item_cells
@@ -23,44 +19,6 @@ from hermes_tui.ui.dialogs.save_config import confirm_and_save
 from hermes_tui.ui.theme import content
 from hermes_tui.ui.widgets.table import Table
 from hermes_tui.ui.workers import in_background
-
-
-class FilterDialog(Dialog[None]):
-    AUTO_FOCUS = "Input"
-
-    def __init__(self, job: type[Delete | Archive], filled: Mapping[str, str] | None = None) -> None:
-        super().__init__(job.title)
-        self._job, self._filled = job, filled or {}
-
-    def compose_body(self) -> ComposeResult:
-        yield Static("Sessions must match every field that is filled in. A preview follows.", classes="text")
-        with Form(classes="form"):
-            for name, known in FILTERS.items():
-                with Horizontal(classes="field"):
-                    yield Label(name.replace("-", " ").capitalize())
-                    yield Input(self._filled.get(name, ""), known.help, name=name, compact=True, max_length=200)
-            if self._job is Delete:
-                yield Checkbox("Include archived sessions", compact=True)
-        with Horizontal(classes="buttons"):
-            yield Static(id="question")
-            yield button("esc  Cancel", "close")
-            yield button("⏎  Preview", "preview")
-
-    def on_input_submitted(self) -> None:
-        self.action_preview()
-
-    def action_preview(self) -> None:
-        typed = {field.name or "": field.value.strip() for field in self.query(Input) if field.value.strip()}
-        try:
-            if not typed:
-                raise InputError("Fill in at least one field.")
-            selection = Selection(filters=typed, include_archived=any(box.value for box in self.query(Checkbox)))
-        except InputError as error:
-            self.query_one("#question", Static).update(content((str(error).lstrip("-"), "error")))
-            return
-        if self.is_active:
-            self.action_close()
-            self.app.start_job(self._job(self.app.workspace, selection))
 
 
 class AutoPruneDialog(Dialog[None]):
@@ -109,7 +67,7 @@ class AutoPruneDialog(Dialog[None]):
             if self._loaded:
                 config, space = self._loaded
                 found = await asyncio.to_thread(Retention.under, *self._typed(config), space)
-                skips = "".join(f"\nSkipped {line}" for line in skips_by_reason(tuple(found.skipped)))
+                skips = "".join(f"\nSkipped {line}" for line in skips_by_reason(found.skipped))
                 self.query_one("#effect", Static).update(content(str(found), (skips, "muted")))
                 self.query_one(Table).show(len(found.due), lambda index: item_cells(found.due[index]))
 

@@ -1,0 +1,36 @@
+"""What commands share: the home that the top-level options name, and common options."""
+
+import click
+
+from hermes_tui.errors import InputError
+from hermes_tui.home.locate import Home, find_home
+from hermes_tui.units import parse_count
+from hermes_tui.workspace import Workspace
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+class Count(click.ParamType[int]):
+    name = "N"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return parse_count(str(value))
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+
+
+def names_a_store() -> bool:
+    options = click.get_current_context().find_root().params
+    return any(options.get(name) is not None for name in ("home", "profile", "db"))
+
+
+def workspace(ctx: click.Context | None = None) -> Workspace:
+    options = (ctx or click.get_current_context()).find_root().params
+    if options.get("db") is not None:
+        home = Home.around(options["db"])
+    elif options.get("home") is not None:
+        home = Home.at(options["home"])
+    else:
+        home = find_home(options.get("profile"))
+    return Workspace(home, bool(options.get("read_only")))

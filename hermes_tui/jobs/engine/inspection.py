@@ -1,0 +1,60 @@
+"""What a job may look at while it plans. Nothing here writes."""
+
+import asyncio
+from dataclasses import dataclass
+
+from hermes_tui.home.files import open_sessions
+from hermes_tui.home.locate import Home
+from hermes_tui.progress import Progress
+from hermes_tui.store.session_db import Store
+from hermes_tui.store.sizes.space import Space
+from hermes_tui.store.sqlite.holders import Holders, find_holders
+from hermes_tui.store.tables.in_use import InUse
+from hermes_tui.workspace import Workspace
+
+
+async def scan_holders(home: Home, *, assume_stopped: bool) -> Holders:
+    found = await asyncio.to_thread(find_holders, home.store)
+    return Holders(found.processes) if assume_stopped else found
+
+
+@dataclass
+class Inspection:
+    """Several jobs can plan from one inspection, and then share its measurement of the store."""
+
+    workspace: Workspace
+    progress: Progress
+    holders: Holders
+    assume_stopped: bool = False
+    previewed: bool = True  # whether anyone will look at the estimates
+    measured: Space | None = None
+
+    @classmethod
+    async def begin(
+        cls, workspace: Workspace, progress: Progress, *, assume_stopped: bool = False, previewed: bool = True
+    ) -> "Inspection":
+        progress.begin("Looking at the store")
+        holders = await scan_holders(workspace.home, assume_stopped=assume_stopped)
+        return cls(workspace, progress, holders, assume_stopped, previewed)
+
+    @property
+    def home(self) -> Home:
+        return self.workspace.home
+
+    @property
+    def store(self) -> Store:
+        return self.workspace.store
+
+    @property
+    def alone(self) -> bool:
+        return not self.holders
+
+    async def in_use(self) -> InUse:
+        return await self.store.read(InUse.read, open_sessions(self.home), store_is_held=not self.alone)
+
+    async def space(self, *, copies: bool = False, exact: bool = False) -> Space:
+        """Copies sharpen every estimate, so they are always looked for when somebody will read it."""
+        if exact or not (copies or self.previewed or self.measured):
+            return await Space.measure(self.store, self.progress, copies=copies, exact=exact)
+        self.measured = self.measured or await Space.measure(self.store, self.progress)
+        return self.measured

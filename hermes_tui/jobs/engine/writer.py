@@ -1,0 +1,222 @@
+"""The one place where jobs write: the lock, pacing, transactions, rechecks and undo records."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from hermes_tui.errors import CheckFailedError
+from hermes_tui.home.files import open_sessions
+from hermes_tui.home.locate import Home
+from hermes_tui.jobs.engine import disk_space
+from hermes_tui.jobs.engine.guard import Guard
+from hermes_tui.jobs.engine.inspection import scan_holders
+from hermes_tui.progress import Progress
+from hermes_tui.store import soundness
+from hermes_tui.store.change import Change, Changes, Skip
+from hermes_tui.store.copies.copy_map import CopyMap, map_copies
+from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import Database
+from hermes_tui.store.sqlite.holders import Holders
+from hermes_tui.store.tables import sessions
+from hermes_tui.store.tables.in_use import InUse
+from hermes_tui.store.tables.signature import signature
+from hermes_tui.store.undo_file import UndoWriter
+from hermes_tui.workspace import Workspace
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Seconds. Beside a running Hermes, whose retries come up to 150 ms apart, the pause must be longer than that.
+PACED_WORK, PAUSE = 0.05, 0.2
+LONE_WORK = 0.5
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Changes to the store, and what must hold in every transaction that they take."""
+
+    changes: Changes
+    guard: Guard = field(default_factory=Guard)
+    whole: bool = False  # with no holder, it is never spread over transactions
+    if_cut_short: str = "{}"  # the reason for a skip, once a part of it is committed
+
+
+@dataclass
+class Outcome:
+    """What has been committed so far."""
+
+    rows: int = 0
+    counts: dict[str, Any] = field(default_factory=dict)
+    skipped: list[Skip] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    failed_checks: list[str] = field(default_factory=list)  # the job goes on past them, and fails at its end
+
+    def add(self, change: Change) -> None:
+        self.rows += change.rows
+        self.skipped += change.skipped
+        for name, amount in change.counts.items():
+            self.counts.setdefault(name, [] if isinstance(amount, list) else 0)
+            self.counts[name] += amount
+
+
+@dataclass
+class _Underway:
+    edit: Edit
+    changes: Iterator[Change] | None = None
+
+
+class Writer:
+    _db: Database
+
+    def __init__(self, workspace: Workspace, progress: Progress, undo: UndoWriter, newest_previewed_row: int) -> None:
+        self.home, self.progress = workspace.home, progress
+        self.outcome = Outcome()
+        self.holders = Holders()
+        self._store, self._undo, self._newest_previewed_row = workspace.store, undo, newest_previewed_row
+        self._uncommitted: list[Change] = []
+        self._last_commit = 0.0
+
+    @property
+    def alone(self) -> bool:
+        return not self.holders
+
+    def for_home(self, home: Home) -> "Writer":
+        """For a new store that this job has made. What it does counts in this job's receipt."""
+        other = Writer(Workspace(home), self.progress, UndoWriter(None, "", home.store), 2**63 - 1)
+        other.outcome = self.outcome
+        return other
+
+    @asynccontextmanager
+    async def store_open(self) -> AsyncIterator[None]:
+        """The store, checked for damage. With no holder it is locked, so that none can turn up."""
+        async with self._store.connect(write=True) as self._db:
+            if self.alone:
+                await vacuum.take_exclusively(self._db)
+                if latecomers := await scan_holders(self.home, assume_stopped=True):
+                    self._db.exclusive = False  # so that closing spares their WAL
+                    raise latecomers.refusal("It was opened just as the job began.")
+            self.progress.begin("Checking the store")
+            await soundness.check_sound(self._db)
+            yield
+
+    async def read(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._db.run(step, *args, **kwargs)
+
+    async def copy_map(self, session_id: str, *, exact: bool) -> CopyMap:
+        return await map_copies(self._db, session_id, exact=exact)
+
+    async def run_alone(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Work on the whole file, which would keep a holder waiting for too long."""
+        if self.holders:
+            raise self.holders.refusal("This job needs it to itself.")
+        return await self._db.run(step, *args, **kwargs)
+
+    async def allow_dangling_references(self) -> None:
+        """A session whose prompt was already missing when it was deleted must still come back."""
+        await self._db.run(Connection.execute, "PRAGMA foreign_keys = OFF")
+
+    async def save_file(self, key: str, path: Path) -> None:
+        """Pack a file into the undo file. That is slow, so no transaction is open meanwhile."""
+
+        def pack(_conn: Connection) -> None:
+            self._undo.add_file(key, path)
+
+        if self._undo.enabled:
+            self.require_disk([(self.home.folder, path.stat().st_size)])
+            await self._db.run(pack)
+
+    def require_disk(self, wanted: list[tuple[Path, int]]) -> None:
+        for refusal in disk_space.blockers(disk_space.needs(wanted, alone=self.alone)):
+            raise refusal
+
+    @asynccontextmanager
+    async def one_transaction(self) -> AsyncIterator[None]:
+        """All that is done inside commits together, or not at all. Only with no holder."""
+        await self.run_alone(Connection.execute, "BEGIN IMMEDIATE")
+        try:
+            yield
+            self.progress.begin("Committing")
+            await self._db.run(self._commit)
+        except CheckFailedError:  # after any other error the job ends, and closing rolls back
+            await self._db.run(self._roll_back)
+            raise
+
+    async def apply(self, edits: Iterable[Edit]) -> None:
+        """In short transactions, with room for Hermes in between. An edit whose guard objects is skipped."""
+        waiting = deque(map(_Underway, edits))
+        await self._db.run(self._commit_undo_records)  # whatever was packed beforehand
+        while waiting:
+            await asyncio.sleep(0 if self.alone else self._last_commit + PAUSE - time.monotonic())
+            await self._db.run(self._transaction, waiting)
+
+    def _commit_undo_records(self, conn: Connection) -> None:
+        if not conn.in_transaction:
+            self._undo.commit()
+
+    def _transaction(self, conn: Connection, waiting: deque[_Underway]) -> None:
+        self.require_disk([(self.home.store.resolve().parent, 0), (self.home.folder, 0)])
+        if conn.in_transaction:  # a part of `one_transaction`
+            self._work(conn, waiting)
+            return
+        conn.execute("BEGIN IMMEDIATE")
+        try:
+            conn.forget_features()  # Hermes may have migrated the store since the last one
+            self._work(conn, waiting)
+            self._commit(conn)
+        finally:
+            self._roll_back(conn)
+
+    def _commit(self, conn: Connection) -> None:
+        self._undo.commit()  # first, so that whatever the store loses is safe by then
+        conn.execute("COMMIT")
+        # Counted here on the connection's thread, where a cancel cannot come between the two.
+        for change in self._uncommitted:
+            self.outcome.add(change)
+        self._uncommitted = []
+
+    def _roll_back(self, conn: Connection) -> None:
+        conn.rollback()
+        conn.forget_features()
+        self._undo.abandon()
+        self._uncommitted = []
+        self._last_commit = time.monotonic()
+
+    def _work(self, conn: Connection, waiting: deque[_Underway]) -> None:
+        deadline = time.monotonic() + (LONE_WORK if self.alone else PACED_WORK)
+        in_use = InUse.read(conn, open_sessions(self.home), store_is_held=not self.alone)
+        written_to = sessions.written_after(conn, self._newest_previewed_row)
+        while waiting:
+            underway = waiting[0]
+            edit = underway.edit
+            if reason := edit.guard.objection(conn, in_use, written_to):
+                reason = edit.if_cut_short.format(reason) if underway.changes else reason
+                self._uncommitted.append(Change(skipped=[Skip(edit.guard.session_ids[0], reason)]))
+                waiting.popleft()
+            elif self._advance(conn, underway, None if edit.whole and self.alone else deadline):
+                waiting.popleft()
+            if time.monotonic() >= deadline:
+                return
+
+    def _advance(self, conn: Connection, underway: _Underway, deadline: float | None) -> bool:
+        """Returns whether the edit is finished."""
+        edit, removed, finished = underway.edit, list[int](), True
+        underway.changes = underway.changes or edit.changes(conn, self._undo)
+        for change in underway.changes:
+            self._uncommitted.append(change)
+            self.progress.done += change.rows if change.work is None else change.work
+            removed += change.removed_ids
+            if deadline is not None and time.monotonic() >= deadline and not change.is_last:
+                finished = False
+                break
+        if edit.guard.rows is not None:
+            expected = edit.guard.rows.without(removed)
+            if signature(conn, edit.guard.session_ids[0]) != expected:
+                raise CheckFailedError("other rows of the session had changed")
+            underway.edit = replace(edit, guard=replace(edit.guard, rows=expected))
+        return finished

@@ -1,0 +1,28 @@
+"""Every job, by its command. The command line, the Maintain tab, the palette and undo are built from this list."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hermes_tui.jobs.engine.job import Job
+
+# By name, so that a command loads only its own job. Maintain shows them in this order.
+COMMANDS = {
+    "sessions clean-up": "shrink.clean_up:CleanUp",
+    "sessions reclaim": "shrink.reclaim:Reclaim",
+    "sessions optimize": "shrink.optimize:Optimize",
+    "sessions optimize-storage": "shrink.optimize_storage:OptimizeStorage",
+    "sessions delete": "sessions.delete:Delete",
+    "sessions archive": "sessions.archive:Archive",
+    "sessions unarchive": "sessions.archive:Unarchive",
+    "prune": "sessions.prune:Prune",
+}
+
+
+def job_for(command: str) -> "type[Job]":
+    job: type[Job] = resolve_name(f"hermes_tui.jobs.{COMMANDS[command]}")
+    return job
+
+
+def all_jobs() -> "list[type[Job]]":
+    return [job_for(command) for command in COMMANDS]

@@ -1,0 +1,45 @@
+"""How a change to the store is described, so that the engine's writer can carry it out safely."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.undo_file import Record, UndoWriter
+
+
+class Skip(NamedTuple):
+    session_id: str
+    reason: str
+    bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Change:
+    """What one short piece of work did. It counts once its transaction is committed."""
+
+    rows: int = 0
+    counts: Mapping[str, Any] = field(default_factory=dict)  # numbers or lists, added up under their names
+    skipped: Sequence[Skip] = ()
+    removed_ids: Sequence[int] = ()  # for the check that no other row of the session went
+    work: int | None = None  # for the progress bar, where that is not `rows`
+    is_last: bool = False  # so that a finished edit is not rechecked, and found changed by its own work
+
+
+# A generator that writes, and yields wherever the store is sound and a commit may come.
+Changes = Callable[[Connection, UndoWriter], Iterator[Change]]
+
+
+class Restored(NamedTuple):
+    rows: int = 0
+    passed_over: int = 0
+    why: str = ""
+    change: Change = Change()  # anything else to report
+
+
+# Takes back one record of an undo file.
+UndoHandler = Callable[[Connection, Record], Restored]
+
+
+class InTheWayError(Exception):
+    """Why a record cannot come back, nor any earlier one of its session. Raised before any of it is written."""

@@ -1,0 +1,73 @@
+"""What screens and dialogs may ask of the app. `app.HermesApp` adds the screens, which would be an import circle."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from textual.app import App
+from textual.worker import get_current_worker
+
+from hermes_tui.errors import HermesTuiError
+from hermes_tui.home.locate import Home
+from hermes_tui.text import printable
+from hermes_tui.ui.catalog import Catalog
+from hermes_tui.ui.workers import in_background
+from hermes_tui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from hermes_tui.jobs.engine.job import Job
+
+TABS = ("sessions", "growth", "prune", "maintain", "search")
+
+
+class BaseApp(App[None]):
+    def __init__(self, workspace: Workspace, *, is_demo: bool) -> None:
+        super().__init__()
+        self.catalog = Catalog(workspace, self.catalog_changed)
+        self.epoch = 0  # goes up whenever screens should load again
+        self.is_demo = is_demo
+
+    def catalog_changed(self) -> None:
+        raise NotImplementedError
+
+    def start_job(self, job: "Job", then: Callable[[], None] = lambda: None) -> None:
+        """Open its dialog. `then` is called if it has run."""
+        raise NotImplementedError
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.catalog.workspace
+
+    def say(self, text: str) -> None:
+        self.notify(printable(text), markup=False)
+
+    def complain(self, error: HermesTuiError) -> None:
+        self.notify(printable(str(error)), severity="error", timeout=10, markup=False)
+
+    def follow_store(self, *, afresh: bool) -> None:
+        in_background(self, partial(self.catalog.follow, afresh=afresh), "catalog")
+
+    def reload(self, *, afresh: bool) -> None:
+        self.epoch += 1
+        self.catalog.forget_measurement()
+        self.follow_store(afresh=afresh)
+        self.catalog_changed()
+
+    def open_profile(self, home: Home) -> None:
+        self.catalog = Catalog(replace(self.workspace, home=home), self.catalog_changed)
+        self.reload(afresh=True)
+
+    async def stop_other_workers(self) -> None:
+        """From a worker: cancel the others, and wait until they have let go of the store."""
+        workers = [worker for worker in self.workers if worker is not get_current_worker()]
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*(worker.wait() for worker in workers), return_exceptions=True)
+
+    async def action_tab(self, tab: str) -> None:
+        if tab != self.current_mode:
+            await self.switch_mode(tab)
+        elif len(self.screen_stack) > 1:
+            await self.pop_screen()
