@@ -19,7 +19,7 @@ class Topic:
 
 
 TOPICS = [
-    Topic("Refactor the billing service", "cli", "billing", "invoice refund copy_map proration tax coupon", 64),
+    Topic("Refactor the billing service", "cli", "billing", "invoice refund ledger proration tax coupon", 64),
     Topic("Crawl the vendor docs", "telegram", "crawler", "sitemap redirect robots frontier parser page", 42),
     Topic("Find the flaky checkout test", "cli", "checkout", "cart fixture timeout socket basket order", 26),
     Topic("Migrate photos to object storage", "discord", "photos", "bucket thumbnail upload album checksum", 20),

@@ -42,7 +42,7 @@ class Evidence(NamedTuple):
     beside: Mapping[str, int]  # bytes by kind, of the files around the store
 
     def is_notable(self, size: int, share: float) -> bool:
-        return size >= max(_SMALLEST, share * self.space.file_bytes)
+        return size >= max(_SMALLEST, share * (self.space.file_bytes - self.beside["wal"]))
 
     async def cured_by(self, job: Job, cause: str, size: int, sentence: str, remedy: str) -> Finding:
         """The gain is that of the job's own plan, so it is the same wherever the job is offered."""

@@ -177,3 +177,18 @@ def test_a_dry_run_and_read_only_save_nothing(home):
 
 def test_switching_the_prune_on_warns_of_the_old_path(empty):
     assert "hermes update" in invoke("--home", empty.folder, "config", "set", TRIGGER, "1").stderr
+
+
+@pytest.mark.parametrize("origin", ["the managed config", "the environment", ".env"])
+def test_a_value_from_elsewhere_is_shown_with_its_origin_and_no_other_variable(empty, tmp_path, monkeypatch, origin):
+    empty.config.write_text(f"compression:\n  {NAME}: ${{env:LIMIT}}\n")
+    monkeypatch.setenv("LIMIT", "7" if origin == "the environment" else "1")
+    monkeypatch.setenv("SECRET", "hunter2")
+    (empty.folder / ".env").write_text("SECRET=hunter2\n" + "LIMIT='7'\n" * (origin == ".env"))
+    if origin == "the managed config":
+        (tmp_path / "config.yaml").write_text(f"compression:\n  {NAME}: 7\n")
+        monkeypatch.setenv("HERMES_MANAGED_DIR", str(tmp_path))
+        assert "overrides yours" in refusal(empty, "config", "set", TRIGGER, "9")
+    found = ask(empty, "config", "get", TRIGGER)
+    assert (found["value"], origin in found["source"]) == (7, True)
+    assert "hunter2" not in output(empty, "config", "get", "--json")

@@ -224,11 +224,11 @@ async def test_a_cancelled_read_lets_go_of_the_store(home):
 async def test_a_refresh_agrees_with_a_new_scan(home):
     scan = Scan(home.store)
     await scan.run()
-    untouched = scan.counts["middle"]
+    untouched = scan.usages["middle"]
     with writing(home) as writer:
         writer.compact("big", writer.live("big"))
         writer.session("new", talk(3))
     sql(home, "DELETE FROM messages WHERE session_id = 'open'")
     await scan.refresh()
     assert {name: scan.usage_json(name) for name in oracle.usage(home)} == oracle.usage(home)
-    assert scan.counts["middle"] is untouched
+    assert scan.usages["middle"] is untouched

@@ -5,36 +5,15 @@ import random
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import pytest
 
 from hermes_tui.home.locate import Home
 from tests.support import oracle
+from tests.support.job_cases import CASES
 from tests.support.running import ask, job
-from tests.support.shapes import reshape
 
 POINTS = int(os.environ.get("FAULT_POINTS", "4"))
-
-
-@dataclass
-class Case:
-    command: str
-    release: str = "0.22.2"
-    after: str = ""  # the job that ran before it
-
-
-CASES = {
-    "reclaim": Case("sessions reclaim"),
-    "reclaim, inline index in WAL": Case("sessions reclaim", "0.19.0"),
-    "optimize": Case("sessions optimize"),
-    "optimize-storage": Case("sessions optimize-storage", "0.19.0"),
-    "delete": Case("sessions delete --larger-than 20kB"),
-    "archive": Case("sessions archive --source cron"),
-    "prune": Case("prune fresh"),
-    "undo of a reclaim": Case("undo", after="sessions reclaim"),
-    "undo of a delete": Case("undo", after="sessions delete big fresh"),
-}
 # The job runs on a small volume of its own, and what it leaves there is copied back.
 ON_A_SMALL_DISK = """
     home=$1 disk=$2; shift 2
@@ -78,17 +57,15 @@ def state_of(home):
 
 
 @pytest.mark.parametrize("mishap", ["kill", "cancel", "fill"])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("clean-up", "unarchive")])
 def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
     if mishap == "fill" and not can_mount(tmp_path):
         pytest.skip("needs a mount namespace, for a small volume")
     case, rng = CASES[name], random.Random(name + mishap)
-    command = case.command.split()
-    reshape(home.store, case.release)
+    command = case.command
     home.transcripts.mkdir()
     (home.transcripts / "big.jsonl").write_text("a transcript")
-    if case.after:
-        job(home, *case.after.split())
+    case.prepare(home)
     start, shown = state_of(home), oracle.shown(home)
 
     def fresh_copy(label):

@@ -11,6 +11,7 @@ from hermes_tui.store.session_db import Store
 from tests.support import oracle
 from tests.support.building import add_session, sql, talk, user
 from tests.support.running import job
+from tests.support.shapes import reshape
 
 
 def restate(home, whole):
@@ -46,6 +47,17 @@ def test_a_delete_leaves_nothing_of_the_other_releases_entries(foreign):
 def test_a_reclaim_keeps_the_entries_as_the_other_release_made_them(foreign, monkeypatch, rebuild_from):
     monkeypatch.setattr("hermes_tui.jobs.shrink.reclaim._REBUILD_FROM", rebuild_from)
     assert job(foreign, "sessions", "reclaim")["rows"]
+    assert entries(foreign) == {not trigrams.reads_past_nul()}
+    restate(foreign, trigrams.reads_past_nul())
+    oracle.assert_sound(foreign)
+
+
+@pytest.mark.parametrize("release", ["0.22.2", "0.19.0", "0.13.0"])
+def test_a_job_runs_and_its_undo_brings_the_entries_back_as_they_were(foreign, release):
+    reshape(foreign.store, release)
+    restate(foreign, not trigrams.reads_past_nul())
+    job(foreign, "sessions", "delete", "pictures")
+    job(foreign, "undo")
     assert entries(foreign) == {not trigrams.reads_past_nul()}
     restate(foreign, trigrams.reads_past_nul())
     oracle.assert_sound(foreign)

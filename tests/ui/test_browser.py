@@ -146,11 +146,12 @@ async def test_a_running_job_can_be_stopped(home, key):
             await driver.press("r")
             dialog = driver.app.screen
             dialog.action_yes()
-            await driver.until(lambda: dialog.job.rows)
+            await driver.until(lambda: dialog._progress.phase == "Deleting copies" and dialog._progress.done)
             await driver.pilot.press(key)
             await driver.until(lambda: dialog.stage == "over")
-            assert not dialog.job.receipt().finished
+            assert key != "escape" or "Stopped." in driver.text()
     assert oracle.shown(home) == shown
+    assert oracle.redundant(home)
 
 
 async def test_read_only_refuses_jobs_and_saves(home):
@@ -236,3 +237,13 @@ async def test_the_mouse(home):
         assert driver.app.screen.session_id == "middle"
         await driver.pilot.click("TopBar", offset=(16, 1))
         await driver.sees("The file")
+
+
+async def test_escape_just_as_a_preview_finishes_closes_the_dialog(home):
+    async with browsing(home) as driver:
+        await driver.press("r")
+        dialog = driver.app.screen
+        await driver.press("escape")
+        dialog._enter("asking")  # as the worker does, when its answer comes a moment late
+        assert driver.app.screen is not dialog
+        await driver.sees("The big one")

@@ -207,7 +207,7 @@ class Space:
         return {name: extent for name, extent in self.calibration.pages.extents.items() if name in shadows}
 
     def size_after(self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False) -> int:
-        """The file after a merge and a VACUUM, without the copies of `reclaimed` sessions and without `deleted` ones."""
+        """The file after a merge and a VACUUM, less the `deleted` sessions and the copies of `reclaimed` ones."""
         survey, calibration = self.survey, self.calibration
         gone = set(deleted)
         reclaimed_ids = set(reclaimed) - gone

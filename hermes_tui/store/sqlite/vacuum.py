@@ -35,7 +35,7 @@ def journal_mode(conn: Connection) -> str:
 
 
 async def take_exclusively(db: Database) -> None:
-    """Only after a clean scan for holders. Keeps Hermes out between steps, until the link is closed."""
+    """Only after a clean scan for holders. Keeps Hermes out between steps, until the connection is closed."""
 
     def lock(conn: Connection) -> None:
         conn.all("PRAGMA locking_mode = EXCLUSIVE")

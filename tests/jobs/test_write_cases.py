@@ -1,0 +1,247 @@
+"""Ways in which a write can hurt a store, or the Hermes beside it."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from unittest.mock import AsyncMock
+
+import pytest
+
+from hermes_tui.cli import job_command
+from hermes_tui.home.locate import Home
+from hermes_tui.jobs.engine import writer as writer_module
+from hermes_tui.jobs.engine.run import Run
+from hermes_tui.jobs.engine.steps import ReturnSpace
+from hermes_tui.store.sqlite import database, holders
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.undo_file import UndoWriter
+from tests.support import oracle
+from tests.support.building import add_session, sql, talk, user
+from tests.support.running import ask, job, output, refusal
+from tests.support.shapes import reshape
+
+HOLDER_WITHOUT_LOCKS = """
+import os, sqlite3, sys
+db = sqlite3.connect(sys.argv[1], isolation_level=None)
+say = "INSERT INTO messages (session_id, role, content, timestamp) VALUES ('open', 'user', ?, 2e9)"
+db.execute(say, ["before"])
+for name in (sys.argv[1], sys.argv[1] + "-shm"):
+    open(name, "rb").close()
+print(flush=True)
+input()
+db.execute(say, ["after"])
+os._exit(9)
+"""
+
+
+def test_the_wal_of_a_holder_that_has_lost_its_locks_is_never_unlinked(home, monkeypatch):
+    monkeypatch.setattr(holders, "has_wal_reset_fix", lambda: True)  # the holder is idle, so that bug cannot bite
+    monkeypatch.setattr(writer_module, "PAUSE", 0)
+    sql(home, "PRAGMA journal_mode = WAL")
+    command, wal = [sys.executable, "-c", HOLDER_WITHOUT_LOCKS, home.store], Path(f"{home.store}-wal")
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        inode = wal.stat().st_ino
+        assert job(home, "sessions", "reclaim")["rows"]
+        assert wal.stat().st_ino == inode
+        process.communicate(b"\n")
+    assert sql(home, "SELECT content FROM messages WHERE timestamp = 2e9") == [("before",), ("after",)]
+    oracle.assert_sound(home)
+
+
+def test_a_delete_is_refused_when_the_search_index_has_lost_rows(home):
+    sql(home, "DELETE FROM messages_fts_data WHERE id = (SELECT max(id) FROM messages_fts_data)")
+    before = home.store.read_bytes()
+    assert "is damaged" in refusal(home, "sessions", "delete", "big", "--yes")
+    assert home.store.read_bytes() == before
+
+
+def test_files_are_packed_outside_the_write_lock(home, monkeypatch):
+    writers, transactions = [], []
+
+    def connect(path, *, write, plain=Connection.to):
+        conn = plain(path, write=write)
+        writers.extend([conn] * write)
+        return conn
+
+    def add_file(*arguments, plain=UndoWriter.add_file):
+        transactions.append(writers[-1].in_transaction)
+        plain(*arguments)
+
+    monkeypatch.setattr(Connection, "to", connect)
+    monkeypatch.setattr(UndoWriter, "add_file", add_file)
+    home.transcripts.mkdir()
+    (home.transcripts / "request_dump_big_1.json").write_text("a request")
+    job(home, "sessions", "delete", "big")
+    assert (transactions, list(home.transcripts.iterdir())) == ([False], [])
+    job(home, "undo")
+    assert (home.transcripts / "request_dump_big_1.json").read_text() == "a request"
+
+
+def test_a_chain_stays_whole_if_its_last_part_is_resumed_after_the_preview(empty, monkeypatch):
+    def resume_first(*arguments):
+        sql(empty, "UPDATE sessions SET ended_at = NULL WHERE id = 'last'")
+        return Run(*arguments)
+
+    add_session(empty, "first", talk(4), end_reason="compression")
+    add_session(empty, "last", talk(4), parent_session_id="first")
+    add_session(empty, "other", talk(4))
+    monkeypatch.setattr(job_command, "Run", resume_first)
+    job(empty, "sessions", "delete", "--source", "cli")
+    assert sql(empty, "SELECT DISTINCT session_id FROM messages ORDER BY 1") == [("first",), ("last",)]
+
+
+def test_include_pinned_covers_a_pinned_delegate(empty):
+    add_session(empty, "owner", talk(4))
+    add_session(empty, "helper", talk(4), model_config={"_delegate_from": "owner"}, pinned=1)
+    assert "delegates is pinned" in refusal(empty, "sessions", "delete", "owner", "--yes")
+    assert job(empty, "sessions", "delete", "owner", "--include-pinned")["sessions"] == 2
+
+
+@pytest.mark.parametrize(("name", "release"), [("reclaim", "0.22.2"), ("optimize-storage", "0.19.0")])
+def test_a_job_that_was_stopped_in_its_vacuum_finishes_when_run_again(home, monkeypatch, name, release):
+    reshape(home.store, release)
+    size = home.store.stat().st_size
+    with monkeypatch.context() as patch:
+        patch.setattr(ReturnSpace, "run", AsyncMock())
+        job(home, "sessions", name)
+    assert job(home, "sessions", name)["bytes_after"] < 0.7 * size
+
+
+@pytest.mark.parametrize("ruin", [Path.unlink, lambda path: path.write_bytes(b"noise" * 999)], ids=["missing", "noise"])
+def test_undo_files_can_be_listed_unpacked_and_discarded_without_a_store(home, tmp_path, ruin):
+    receipt = job(home, "sessions", "delete", "big")
+    ruin(home.store)
+    assert [file["name"] for file in ask(home, "undo", "--list")] == [receipt["undo_name"]]
+    job(home, "undo", receipt["undo_name"], "--into", tmp_path / "new")
+    assert len(oracle.table(Home.at(tmp_path / "new"))) == receipt["rows"]
+    job(home, "undo", receipt["undo_name"], "--discard")
+    assert ask(home, "undo", "--list") == []
+
+
+def test_the_undo_of_a_prune_waits_for_that_of_a_later_delete(home):
+    before = oracle.everything(home)
+    name = job(home, "prune", "fresh")["undo_name"]
+    job(home, "sessions", "delete", "fresh")
+    assert "undo the delete first" in job(home, "undo", name)["skipped"][0]["reason"]
+    job(home, "undo")
+    assert job(home, "undo")["undo_name"] == name
+    assert oracle.everything(home) == before
+
+
+def test_text_in_a_counter_comes_back_as_it_was(home):
+    sql(home, "UPDATE sessions SET message_count = 'many'")
+    before = oracle.everything(home)
+    job(home, "sessions", "delete", "big")
+    job(home, "undo")
+    assert oracle.everything(home) == before
+
+
+def test_retention_days_is_never_a_date(home):
+    home.config.write_text("sessions:\n  retention_days: 3650\n")
+    found = ask(home, "sessions", "retention")
+    assert (found["retention_days"], found["due"]) == (3650, [])
+
+
+def test_a_session_that_hermes_closed_by_itself_ages_from_then(home):
+    sql(home, "UPDATE sessions SET end_reason = 'startup_orphan_reap', ended_at = ? WHERE id = 'fresh'", time.time())
+    due = {entry["session_id"] for entry in ask(home, "sessions", "retention")["due"]}
+    assert ("middle" in due, "fresh" in due) == (True, False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+def test_a_job_with_standard_input_closed_says_that_there_is_no_terminal(home):
+    command = [sys.executable, "-m", "hermes_tui", "--home", home.folder, "sessions", "reclaim"]
+    done = subprocess.run(["sh", "-c", '"$@" <&-', "sh", *command], capture_output=True, text=True)
+    assert (done.returncode, "no terminal" in done.stderr) == (1, True)
+
+
+def test_optimize_storage_without_a_vacuum_names_the_pages_that_it_frees(home):
+    reshape(home.store, "0.19.0")
+    plan = ask(home, "sessions", "optimize-storage", "--no-vacuum", "--dry-run")
+    assert plan["gain"] > 1_000_000
+    assert "MB of pages inside the file" in plan["summary"]
+
+
+def test_on_windows_a_scan_that_finds_nobody_is_not_sure(home, monkeypatch):
+    import psutil  # noqa: F401 (before the platform changes)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        found = holders.find_holders(home.store)
+    assert found.doubt
+
+
+def test_a_write_is_synced_as_hermes_syncs_it(home):
+    with closing(sqlite3.connect(home.store, factory=Connection)) as conn:
+        conn.execute("PRAGMA synchronous = OFF")
+        database._prepare(conn)
+        assert (conn.one("PRAGMA synchronous"), conn.one("PRAGMA checkpoint_fullfsync")) == (2, 1)
+
+
+def test_every_offer_of_a_reclaim_shows_the_same_gain(home):
+    gain = ask(home, "sessions", "reclaim", "--dry-run")["gain"]
+    assert (
+        ask(home, "diagnose")["findings"][0]["gain"] == ask(home, "sessions", "clean-up", "--dry-run")["gain"] == gain
+    )
+
+
+@pytest.fixture
+def main_branch(home):
+    """An imitation of the shape that Hermes's main branch gives a store."""
+    sql(home, "CREATE TABLE session_admissions (target_session_id TEXT, request_id TEXT, status TEXT)")
+    sql(home, "CREATE TABLE gateway_routing (session_key TEXT, entry_json TEXT)")
+    sql(
+        home,
+        """CREATE TRIGGER sessions_runtime_ledger_delete_guard BEFORE DELETE ON sessions
+           WHEN old.id IN (SELECT target_session_id FROM session_admissions) BEGIN SELECT raise(ABORT, 'no'); END""",
+    )
+    return home
+
+
+def test_a_guarded_session_is_skipped_with_the_command_that_deletes_it(main_branch):
+    sql(main_branch, "INSERT INTO session_admissions VALUES ('big', 'r', 'done')")
+    receipt = job(main_branch, "sessions", "delete", "--source", "cli")
+    assert receipt["sessions"] == 2
+    assert [skip["reason"].endswith("`hermes sessions delete big`") for skip in receipt["skipped"]] == [True]
+
+
+def test_a_session_that_comes_under_the_guard_after_the_preview_keeps_its_rows(main_branch, monkeypatch):
+    def admit_first(*arguments):
+        sql(main_branch, "INSERT INTO session_admissions VALUES ('big', 'r', 'done')")
+        return Run(*arguments)
+
+    before = oracle.table(main_branch)
+    monkeypatch.setattr(job_command, "Run", admit_first)
+    assert job(main_branch, "sessions", "delete", "big")["sessions"] == 0
+    assert oracle.table(main_branch) == before
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        f"INSERT INTO gateway_routing VALUES ('chat', '{json.dumps({'session_id': 'big'})}')",
+        "INSERT INTO state_meta VALUES ('gateway.policy.big', '1')",
+        "UPDATE messages SET content = 'see cache/spillover/a.txt' WHERE session_id = 'big' AND role = 'tool'",
+    ],
+)
+def test_a_session_with_traces_that_only_hermes_removes_is_left_to_it(main_branch, trace):
+    sql(main_branch, trace)
+    assert "hermes sessions delete big" in refusal(main_branch, "sessions", "delete", "big", "--yes")
+
+
+@pytest.mark.parametrize("status", ["queued", "started", "unknown"])
+def test_a_session_with_an_unfinished_admission_is_in_use(main_branch, status):
+    sql(main_branch, "INSERT INTO session_admissions VALUES ('big', 'r', ?)", status)
+    assert [skip["session_id"] for skip in job(main_branch, "sessions", "reclaim")["skipped"]] == ["big"]
+
+
+def test_scheduled_runs_with_local_ids_are_grouped_by_job(main_branch):
+    for number in range(4):
+        add_session(main_branch, f"local-{number:064x}", [user("run " * 9999)], "cron")
+        sql(main_branch, "INSERT INTO session_admissions VALUES (?, ?, 'done')", f"local-{number:064x}", "cron:tidy:1")
+    assert "cron tidy (4 runs)" in output(main_branch, "diagnose")

@@ -1,0 +1,50 @@
+"""One run of every job on the `home` fixture. The tests that all jobs share are made from this list."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pytest
+
+from tests.support.running import job
+from tests.support.shapes import reshape
+
+
+@dataclass(frozen=True)
+class Case:
+    line: str
+    session: str | None = "big"  # one that the job changes
+    after: str = ""  # the job that ran before it
+    release: str = "0.22.2"
+    setup: Callable = lambda home: None
+    needs_solitude: bool = False
+    writes_store: bool = True
+
+    @property
+    def command(self):
+        return self.line.split()
+
+    def prepare(self, home):
+        reshape(home.store, self.release)
+        self.setup(home)
+        if self.after:
+            job(home, *self.after.split())
+
+
+CASES = {
+    "reclaim": Case("sessions reclaim"),
+    "reclaim, inline index in WAL": Case("sessions reclaim", release="0.19.0"),
+    "clean-up": Case("sessions clean-up"),
+    "optimize": Case("sessions optimize", None, needs_solitude=True),
+    "optimize-storage": Case("sessions optimize-storage", None, release="0.19.0", needs_solitude=True),
+    "delete": Case("sessions delete --larger-than 20kB"),
+    "archive": Case("sessions archive --source cli"),
+    "unarchive": Case("sessions unarchive big", after="sessions archive big"),
+    "prune": Case("prune fresh", "fresh"),
+    "undo of a reclaim": Case("undo", after="sessions reclaim"),
+    "undo of a prune": Case("undo", "fresh", after="prune fresh"),
+    "undo of a delete": Case("undo", None, after="sessions delete middle fresh"),
+}
+
+
+def each_case(wanted=lambda case: True):
+    return pytest.mark.parametrize("case", [pytest.param(case, id=n) for n, case in CASES.items() if wanted(case)])
