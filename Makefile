@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test check soak bench screenshots
+.PHONY: run test check soak mutate bench screenshots
 
 run: .venv/installed
 	@$(BIN)/hermes-tui $(ARGS)
@@ -18,6 +18,10 @@ check: .venv/installed-dev
 ROUNDS ?= 300
 soak: .venv/installed-dev
 	SOAK_ROUNDS=$(ROUNDS) $(BIN)/pytest -n auto -k soak $(ARGS)
+
+mutate: .venv/installed-dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[mutate]'
+	$(BIN)/python -m tests.mutate $(SAMPLE)
 
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)

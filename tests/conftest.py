@@ -8,12 +8,14 @@ from hermes_tui.demo.build import build_demo
 from hermes_tui.home.locate import Home
 from tests.support.building import bloat, new_home
 
+_OURS = ("HERMES_PYTHONS", "HERMES_TOOLS")
+
 
 @pytest.fixture(autouse=True)
 def _no_real_home(tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE", "LOCALAPPDATA"):
         monkeypatch.setenv(name, str(tmp_path / "user"))
-    for name in [name for name in os.environ if name.startswith("HERMES_") and name != "HERMES_PYTHONS"]:
+    for name in [name for name in os.environ if name.startswith("HERMES_") and name not in _OURS]:
         monkeypatch.delenv(name)
 
 

@@ -1,6 +1,5 @@
 """Jobs beside a real Hermes that is writing. The benchmark measures how long its appends wait."""
 
-import os
 import random
 import subprocess
 import sys
@@ -10,10 +9,9 @@ import pytest
 from tests.interop.hermes import each_release, may_write_beside, views
 from tests.support import oracle
 from tests.support.building import sql
+from tests.support.depth import ROUNDS
 from tests.support.histories import History
 from tests.support.running import ask, job, refusal
-
-ROUNDS = int(os.environ.get("SOAK_ROUNDS", "8"))
 
 
 def assert_all_appends_are_there(home, log):

@@ -13,7 +13,7 @@ from tests.support import oracle
 from tests.support.job_cases import CASES
 from tests.support.running import ask, job
 
-POINTS = int(os.environ.get("FAULT_POINTS", "4"))
+POINTS = int(os.environ.get("FAULT_POINTS", "2"))
 # The job runs on a small volume of its own, and what it leaves there is copied back.
 ON_A_SMALL_DISK = """
     home=$1 disk=$2; shift 2

@@ -1,7 +1,6 @@
 """The copies that the gateway stores under new timestamps."""
 
 import json
-import os
 import random
 from collections import defaultdict
 
@@ -13,10 +12,11 @@ from hermes_tui.store.copies import copy_map
 from tests.support import oracle
 from tests.support.building import LONG_AGO, add_session, assistant, sql, tool_round, user, writing
 from tests.support.chats import Chat
+from tests.support.depth import ROUNDS
 from tests.support.running import ask, holder, job, output, refusal
 from tests.support.shapes import reshape
 
-SEEDS = 3 * int(os.environ.get("SOAK_ROUNDS", "8"))
+SEEDS = 6 * ROUNDS
 
 
 def exported(home, session="chat"):

@@ -59,9 +59,9 @@ class Writer:
     def compact(self, session, rows, tail=0):
         """The originals of the last `tail` rows end up withdrawn."""
         carried = messages.live_ids(self.conn, session)[-tail:] if tail else []
-        transcript.archive_and_compact(self.conn, session, rows, None, None)
         for row_id in carried:
-            self.conn.execute("UPDATE messages SET compacted = 0 WHERE id = ?", (row_id,))
+            self.conn.execute("UPDATE messages SET active = 0, compacted = 0 WHERE id = ?", (row_id,))
+        transcript.archive_and_compact(self.conn, session, rows, None, None)
 
     def rewind(self, session, row_id):
         transcript.rewind(self.conn, session, row_id)

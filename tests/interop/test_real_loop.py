@@ -1,0 +1,92 @@
+"""Stores that Hermes's real agent loop and gateway wrote, against a mock model.
+
+HERMES_TOOLS names the folder with the two scripts that drive them, agent_store.py and gateway_store.py.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from hermes_tui.home.locate import Home
+from tests.interop.hermes import Hermes, each_release
+from tests.support import oracle
+from tests.support.depth import only_in_soak
+from tests.support.running import ask, job
+
+TOOLS = os.environ.get("HERMES_TOOLS")
+SESSION = "20260101_000000_000000"
+pytestmark = pytest.mark.skipif(not TOOLS, reason="HERMES_TOOLS is not set")
+
+
+def run_loop(python, folder, *arguments):
+    subprocess.run([python, Path(TOOLS, "agent_store.py"), folder, *map(str, arguments)], check=True)
+    return Home.at(folder)
+
+
+def converse(python, folder, turns, *more):
+    return run_loop(python, folder, "--sessions", 1, "--turns", turns, "--prune-tokens", 8000, *more)
+
+
+def next_request(python, home):
+    copy = home.folder.with_name("resumed")
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(home.folder, copy)
+    run_loop(python, copy, "--gateway", "--resume", SESSION, "--request", copy / "request.json")
+    return (copy / "request.json").read_bytes()
+
+
+def history(python, home):
+    with Hermes(python, home) as hermes:
+        return [(role, content) for role, content, *_ in hermes.view(SESSION)["paged"]]
+
+
+@each_release(since=(0, 22))
+def test_a_reclaim_cures_the_history_and_the_model_is_sent_the_same(python, tmp_path):
+    home = converse(python, tmp_path / "gateway", 15, "--gateway", "--plain")
+    before, request = oracle.table(home), next_request(python, home)
+    plan, receipt = ask(home, "sessions", "reclaim", "--dry-run"), job(home, "sessions", "reclaim")
+    timestamps = {(row["message_uid"], row["timestamp"]) for row in oracle.table(home)}
+    assert len(timestamps) == len({row["message_uid"] for row in before})
+    assert (receipt["mended"] > 0, receipt["undecided"]) == (True, 0)
+    assert f"to {len(history(python, home)):,}, each shown once" in plan["summary"]
+    assert next_request(python, home) == request
+    assert job(home, "sessions", "reclaim")["rows"] == 0
+    job(home, "undo")
+    assert oracle.table(home) == before
+
+
+@only_in_soak
+@each_release(since=(0, 20))
+def test_soak_the_gateways_store_ends_like_its_twin_from_the_cli(python, tmp_path):
+    twins = [converse(python, tmp_path / f"twin{len(how)}", 45, "--plain", *how) for how in ([], ["--gateway"])]
+    tuned = [[candidate["prunes"] for candidate in ask(home, "tune")["candidates"]] for home in twins]
+    sizes = [job(home, "sessions", "reclaim")["bytes_after"] for home in twins]
+    assert tuned[0] == tuned[1]
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.1)
+    assert history(python, twins[0]) == history(python, twins[1])
+
+
+def chat_through_the_gateway(python, home, turns, between_turns=lambda: None):
+    """Returns a digest of each request that the model was sent."""
+    command = [python, Path(TOOLS, "gateway_store.py"), home.folder, "--turns", str(turns), "--pause", "1.5"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as gateway:
+        for line in gateway.stdout:
+            if line.strip().isdigit():
+                between_turns()
+    assert gateway.returncode == 0
+    requests = map(json.loads, Path(f"{home.folder}.work/requests.jsonl").read_text().splitlines())
+    return [request["digest"] for request in requests if request["main"]]
+
+
+@only_in_soak
+@each_release(since=(0, 20))
+def test_soak_reclaims_between_the_turns_of_the_real_gateway(python, tmp_path):
+    home, receipts = Home.at(tmp_path / "reclaimed"), []
+    sent = chat_through_the_gateway(python, home, 30, lambda: receipts.append(job(home, "sessions", "reclaim")))
+    assert sent == chat_through_the_gateway(python, Home.at(tmp_path / "alone"), 30)
+    assert sum(receipt["rows"] for receipt in receipts[:-1]) > 100
+    oracle.assert_sound(home)
