@@ -27,6 +27,20 @@ class StoreBusyError(StoreError):
     """Another program holds a lock on the store."""
 
 
+class DamagedError(StoreError):
+    """Pages of the store cannot be read."""
+
+    detail = ""  # in SQLite's words
+
+
+class EmptyStoreError(StoreError):
+    """The store's file is missing, or has no bytes."""
+
+
+class NotAStoreError(StoreError):
+    """The file is some other SQLite database."""
+
+
 class HotJournalError(StoreError):
     """A writer died in mid-transaction, and only a read-write open can roll that back."""
 

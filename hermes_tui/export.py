@@ -55,8 +55,8 @@ async def export(store: Store, sessions: Sequence[Session], format: str, out: Te
             out.writelines(text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
 
     async with store.connect() as db:
-        for session in sessions:
-            ids = await conversation.conversation_ids(db, session.id)
+        # All are looked up first, so that a damaged page shows before anything is written.
+        for session, ids in [(session, await conversation.conversation_ids(db, session.id)) for session in sessions]:
             progress.begin("Exporting", len(ids))
             if format == "md":
                 out.write(f"# {session.label}\n\n{session.byline}\n\n")

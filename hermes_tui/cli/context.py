@@ -1,11 +1,20 @@
 """What commands share: the home that the top-level options name, and common options."""
 
+from collections.abc import Callable
+from contextlib import closing
+from typing import TypeVar
+
 import click
 
-from hermes_tui.errors import InputError
+from hermes_tui.cli.output import wait_for, warn
+from hermes_tui.errors import DamagedError, InputError
 from hermes_tui.home.locate import Home, find_home
+from hermes_tui.progress import Progress
+from hermes_tui.store.session_db import Store
 from hermes_tui.units import parse_count
 from hermes_tui.workspace import Workspace
+
+T = TypeVar("T")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
@@ -34,3 +43,17 @@ def workspace(ctx: click.Context | None = None) -> Workspace:
     else:
         home = find_home(options.get("profile"))
     return Workspace(home, bool(options.get("read_only")))
+
+
+def despite_damage(read: Callable[[Store], T]) -> T:
+    """If `read` meets a damaged page, it is called again, on a copy of all that can still be read."""
+    store = workspace().store
+    try:
+        return read(store)
+    except DamagedError as damage:
+        from hermes_tui.store.salvage.readable_copy import ReadableCopy
+
+        progress = Progress()
+        with closing(wait_for(ReadableCopy.of(store.path, damage, progress), progress)) as copy:
+            warn(f"{copy.notice} {damage.hint}")
+            return read(copy.store)

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from hermes_tui.cli.check import show_problems
 from hermes_tui.cli.context import json_option, workspace
 from hermes_tui.cli.output import emit_json, paragraph, say, table, wait_for
 from hermes_tui.diagnosis import profiles, report
@@ -41,8 +42,8 @@ def diagnose(all_profiles: bool, fail_over: str | None, as_json: bool) -> None:
 
 
 def _show(found: Diagnosis) -> None:
-
-    paragraph(f"The store takes {format_bytes(found.file_bytes)}. {found.verdict}")
+    paragraph(f"The file takes {format_bytes(found.file_bytes)}. {found.verdict}")
+    show_problems(found.health)
     for number, finding in enumerate(found.findings, 1):
         say()
         paragraph(finding.sentence, f"{number}. ", "   ")
@@ -65,7 +66,6 @@ def _show(found: Diagnosis) -> None:
 
 
 def _show_profiles(progress: Progress, as_json: bool) -> None:
-
     opened = workspace()
     entries: list[Any] = []
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -53,6 +54,8 @@ def _parameters(field: str, option: Option) -> Iterator[click.Parameter]:
         yield click.Option([flag], is_flag=True, help=option.help)
     elif option.kind == "count":
         yield click.Option([flag], type=Count(), help=option.help)
+    elif option.kind == "folder":
+        yield click.Argument([field], metavar="[DIR]", required=False, type=click.Path(file_okay=False, path_type=Path))
     else:
         required = option.kind == "required ids"
         shown = "ID..." if required else "[ID...]"

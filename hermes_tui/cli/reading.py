@@ -3,16 +3,18 @@
 import sys
 from collections import Counter
 from contextlib import aclosing, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from hermes_tui.cli import complete
-from hermes_tui.cli.context import json_option, workspace
+from hermes_tui.cli.context import despite_damage, json_option, workspace
 from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, wait_for
 from hermes_tui.progress import Progress
 from hermes_tui.store.features import State
+from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.tables.sessions import Session
@@ -26,10 +28,9 @@ STATES = {state.label: state for state in State}
 _PLAIN_HITS = 50
 
 
-def _measure(*, previews: bool) -> tuple[list[Session], "Scan"]:
+def _measure(store: Store, *, previews: bool) -> tuple[list[Session], "Scan"]:
     from hermes_tui.store.sizes.scan import Scan, together
 
-    store = workspace().store
     scan = Scan(store.path)
     found: list[Session] = []
 
@@ -60,14 +61,15 @@ def show_usage(usage: Usage) -> None:
 @json_option
 def stats(as_json: bool) -> None:
     """Count sessions, rows and bytes."""
-    found, scan = _measure(previews=False)
+    found, scan = despite_damage(partial(_measure, previews=False))
     sources = dict(Counter(session.source for session in found).most_common())
-    size, wal = (vacuum.file_bytes(scan.path, suffix) for suffix in ("", "-wal"))
+    path = workspace().home.store
+    size, wal = (vacuum.file_bytes(path, suffix) for suffix in ("", "-wal"))
     if as_json:
         usage = scan.total().as_json()
         emit_json({"file_bytes": size, "wal_bytes": wal, "sessions": len(found), "sources": sources, "usage": usage})
         return
-    say(f"{scan.path}: {format_bytes(size)}" + (f", and a WAL of {format_bytes(wal)}" if wal else ""))
+    say(f"{path}: {format_bytes(size)}" + (f", and a WAL of {format_bytes(wal)}" if wal else ""))
     by_source = ", ".join(f"{count:,} {one_line(source)}" for source, count in sources.items())
     paragraph(counted(len(found), "session") + (f": {by_source}" if found else ""))
     say()
@@ -80,7 +82,7 @@ def stats(as_json: bool) -> None:
 @json_option
 def list_sessions(source: str | None, limit: int | None, as_json: bool) -> None:
     """List every session, largest first."""
-    found, scan = _measure(previews=not as_json)
+    found, scan = despite_damage(partial(_measure, previews=not as_json))
     found = sorted((s for s in found if source in (None, s.source)), key=lambda s: (-scan.size(s.id), s.id))[:limit]
     if as_json:
         array = JsonArray()
@@ -117,18 +119,15 @@ def search(
     """Find messages, newest first. The query is plain text; quotes keep a phrase together."""
     from hermes_tui.store.reading.search import Query, Search
 
-    store = workspace().store
-    session_id = wait_for(store.find([session]))[0].id if session else None
-    finder = Search(Query(" ".join(words), session_id, role, STATES.get(state or ""), scan))
     most = (limit if limit is not None else 0 if as_json else _PLAIN_HITS) or sys.maxsize
-    array = JsonArray()
+    array, shown = JsonArray(), set[int]()
 
-    async def stream() -> int:
-        count = 0
+    async def stream(store: Store, finder: Search) -> None:
         async with store.connect() as db, aclosing(finder.hits(db)) as pages:
             async for page in pages:
-                hits = page[: most - count]
-                count += len(page)
+                new = [hit for hit in page if hit.row_id not in shown]
+                hits = new[: most - len(shown)]
+                shown.update(hit.row_id for hit in new)
                 if as_json:
                     array.extend(
                         {"session_id": h.session_id, "row_id": h.row_id, "state": h.state.label}
@@ -139,18 +138,23 @@ def search(
                     say(
                         f"{one_line(hit.session_id)}  row {hit.row_id}  {hit.state.label} {hit.role}\n    {hit.snippet}"
                     )
-                if count > most:
+                if len(shown) > most:
                     break
-        return count
 
-    count = wait_for(stream(), finder.progress)
+    def look(store: Store) -> str:
+        session_id = wait_for(store.find([session]))[0].id if session else None
+        finder = Search(Query(" ".join(words), session_id, role, STATES.get(state or ""), scan))
+        wait_for(stream(store, finder), finder.progress)
+        return finder.note
+
+    note = despite_damage(look)
     if as_json:
         array.close()
-    if finder.note:
-        say(finder.note, err=True)
-    if count > most:
+    if note:
+        say(note, err=True)
+    if len(shown) > most:
         say(f"These are the newest {most:,}; --limit 0 shows all.", err=True)
-    elif not count and not as_json:
+    elif not shown and not as_json:
         say("Nothing found." + ("" if scan else " --scan also reads what the index omits."), err=True)
 
 
@@ -165,15 +169,17 @@ def export(names: tuple[str, ...], kind: str | None, output: Path | None, chain:
     from hermes_tui.export import export, new_file
     from hermes_tui.store.tables.lineage import Lineage
 
-    store = workspace().store
-    chosen = wait_for(store.find(names))
-    if chain:
-        lineage = Lineage(wait_for(store.sessions()))
-        chosen = list({part.id: part for session in chosen for part in lineage.chain(session)}.values())
     kind = kind or ("jsonl" if (output.suffix == ".jsonl" if output else as_json) else "md")
-    progress = Progress()
-    with new_file(output) if output else nullcontext(sys.stdout) as out:
-        count = wait_for(export(store, chosen, kind, out, progress), progress)
+
+    def write(store: Store) -> tuple[list[Session], int]:
+        chosen, progress = wait_for(store.find(names)), Progress()
+        if chain:
+            lineage = Lineage(wait_for(store.sessions()))
+            chosen = list({part.id: part for session in chosen for part in lineage.chain(session)}.values())
+        with new_file(output) if output else nullcontext(sys.stdout) as out:
+            return chosen, wait_for(export(store, chosen, kind, out, progress), progress)
+
+    chosen, count = despite_damage(write)
     if output and as_json:
         emit_json({"path": output, "format": kind, "sessions": len(chosen), "messages": count})
     elif output:

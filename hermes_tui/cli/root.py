@@ -27,6 +27,7 @@ Examples:
 
 # Besides the jobs of the registry.
 _COMMANDS = {
+    "check": "check:check",
     "completion": "start:completion",
     "config": "config:config",
     "demo": "start:demo",

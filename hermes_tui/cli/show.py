@@ -5,7 +5,7 @@ import json
 import click
 
 from hermes_tui.cli import complete
-from hermes_tui.cli.context import json_option, workspace
+from hermes_tui.cli.context import despite_damage, json_option, workspace
 from hermes_tui.cli.output import JsonArray, emit_json, say, table, wait_for, warn
 from hermes_tui.cli.reading import STATES, session_entry, show_usage
 from hermes_tui.errors import InputError
@@ -14,6 +14,7 @@ from hermes_tui.store.copies.copy_map import map_copies
 from hermes_tui.store.features import State
 from hermes_tui.store.reading import browse
 from hermes_tui.store.reading.generations import GENERATION_HEADINGS, generations_of
+from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.scan import usage_of
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import clip
@@ -29,17 +30,19 @@ from hermes_tui.units import format_bytes, iso_time
 @json_option
 def show(name: str, state: str | None, unfold: bool, generations: bool, row_id: int | None, as_json: bool) -> None:
     """Show one session and its rows. A unique prefix of the id works."""
-    (session,) = wait_for(workspace().store.find([name]))
-    if row_id is not None:
-        wait_for(_show_body(session, row_id, as_json))
-    else:
-        progress = Progress("Reading the session")
-        wait_for(_show_rows(session, STATES.get(state or ""), not unfold, generations, as_json, progress), progress)
+
+    def look(store: Store) -> None:
+        (session,) = wait_for(store.find([name]))
+        if row_id is not None:
+            wait_for(_show_body(store, session, row_id, as_json))
+        else:
+            progress, wanted = Progress("Reading the session"), STATES.get(state or "")
+            wait_for(_show_rows(store, session, wanted, not unfold, generations, as_json, progress), progress)
+
+    despite_damage(look)
 
 
-async def _show_body(session: Session, row_id: int, as_json: bool) -> None:
-
-    store = workspace().store
+async def _show_body(store: Store, session: Session, row_id: int, as_json: bool) -> None:
     if await store.read(browse.session_of, row_id) != session.id:
         raise InputError(f"Session {session.id!r} has no row {row_id}.")
     cells = await store.read(browse.body, row_id)
@@ -51,15 +54,19 @@ async def _show_body(session: Session, row_id: int, as_json: bool) -> None:
 
 
 async def _show_rows(
-    session: Session, state: State | None, folded: bool, generations: bool, as_json: bool, progress: Progress
+    store: Store,
+    session: Session,
+    state: State | None,
+    folded: bool,
+    generations: bool,
+    as_json: bool,
+    progress: Progress,
 ) -> None:
-
-    opened = workspace()
-    async with opened.store.connect() as db:
+    async with store.connect() as db:
         copy_map = await map_copies(db, session.id)
         commits = await db.run(generations_of, copy_map) if generations else []
     usage = usage_of(copy_map)
-    warning = usage.resume_warning(await opened.resume_limit())
+    warning = usage.resume_warning(await workspace().resume_limit())
     progress.begin("")
     entry = session_entry(session, usage.as_json()) | {"over_resume_limit": bool(warning)}
     if not as_json:
@@ -78,7 +85,7 @@ async def _show_rows(
         say(json.dumps(entry)[:-1] + ', "rows":' if as_json else _line("Row", "State", "Role", "Size", "", "Text"))
         for start in range(0, len(lines.ids), 1000):
             ids = lines.ids[start : start + 1000]
-            async with opened.store.connect() as db:  # not held while a pager keeps us waiting
+            async with store.connect() as db:  # not held while a pager keeps us waiting
                 heads = await browse.heads(db, ids)
             page = [(heads[i], lines.copies[at] if folded else 1) for at, i in enumerate(ids, start) if i in heads]
             if as_json:

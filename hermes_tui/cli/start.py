@@ -10,16 +10,18 @@ from hermes_tui.cli.context import json_option, names_a_store, workspace
 from hermes_tui.cli.output import emit_json, say, wait_for
 from hermes_tui.errors import RefusedError
 from hermes_tui.home.locate import Home
+from hermes_tui.home.restore_points import restore_points
 from hermes_tui.progress import Progress
 from hermes_tui.workspace import Workspace
 
 
 def browse() -> None:
     opened = workspace()
-    if not names_a_store() and not opened.home.store.exists():
+    is_lost = not opened.home.store.exists() and bool(restore_points(opened.home))
+    if not names_a_store() and not opened.home.store.exists() and not is_lost:
         _open_demo(f"No Hermes store was found at {opened.home.store}, so this is a synthetic demo.")
         return
-    if not opened.home.store.is_file() or not sys.stdout.isatty():
+    if not (opened.home.store.is_file() or is_lost) or not sys.stdout.isatty():
         wait_for(opened.store.features())  # says why
     _run_app(opened)
 

@@ -11,6 +11,7 @@ from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import one_line
 
 SHOWN = 10
+FILE_PARTS = ("live", "history", "withdrawn", "redundant", "word_index", "trigram_index", "other", "free")
 PART_NAMES = {
     "live": "Live rows",
     "history": "Unique history",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from hermes_tui.diagnosis.health import Health
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.sessions.delete import Delete
@@ -40,6 +41,14 @@ class Evidence(NamedTuple):
     found: Inspection
     space: Space
     beside: Mapping[str, int]  # bytes by kind, of the files around the store
+    health: Health
+
+    @property
+    def has_sick_index(self) -> bool:
+        """Its size then says nothing about free pages or its layout."""
+        return any(
+            problem.name in ("damaged_index", "stale_index", "unfinished_migration") for problem in self.health.problems
+        )
 
     def is_notable(self, size: int, share: float) -> bool:
         return size >= max(_SMALLEST, share * (self.space.file_bytes - self.beside["wal"]))
@@ -53,7 +62,9 @@ class Evidence(NamedTuple):
 
 async def _copies(evidence: Evidence) -> Finding | None:
     space = evidence.space
-    size = await asyncio.to_thread(space.share, reclaimed=space.survey.copied_text)
+    size = await asyncio.to_thread(
+        space.share, reclaimed=[session.id for session in space.sessions if session.id in space.survey.copied_text]
+    )
     if not evidence.is_notable(size, _WASTE_FROM):
         return None
     total = space.survey.total()
@@ -70,7 +81,7 @@ async def _copies(evidence: Evidence) -> Finding | None:
 async def _legacy_index(evidence: Evidence) -> Finding | None:
     layout = evidence.space.calibration.layout
     size = await asyncio.to_thread(evidence.space.share, migrated=True) if layout in OUTDATED else 0
-    if not evidence.is_notable(size, _WASTE_FROM):
+    if evidence.has_sick_index or not evidence.is_notable(size, _WASTE_FROM):
         return None
     why = "keeps two more copies of all text" if layout is Layout.INLINE else "has an older, larger layout"
     remedy = "Run `hermes-tui sessions optimize-storage`."
@@ -79,7 +90,7 @@ async def _legacy_index(evidence: Evidence) -> Finding | None:
 
 async def _free_pages(evidence: Evidence) -> Finding | None:
     size = evidence.space.calibration.pages.total - (await evidence.space.estimate()).size_after
-    if not evidence.is_notable(size, _WASTE_FROM):
+    if evidence.has_sick_index or not evidence.is_notable(size, _WASTE_FROM):
         return None
     sentence = "Deleted rows have left free pages and index entries in the file."
     return await evidence.cured_by(Optimize(), "free_pages", size, sentence, "Run `hermes-tui sessions optimize`.")

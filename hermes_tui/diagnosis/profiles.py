@@ -31,6 +31,7 @@ def cells(home: Home, found: Diagnosis | HermesTuiError) -> tuple[str, ...]:
     if isinstance(found, HermesTuiError):
         return home.profile, size, "", "", "", "", found.message
     first = next(iter(found.findings), None)
+    finding = f"{first.cause.replace('_', ' ')}, {format_bytes(first.bytes)}" if first else "healthy"
     return (
         home.profile,
         size,
@@ -38,5 +39,5 @@ def cells(home: Home, found: Diagnosis | HermesTuiError) -> tuple[str, ...]:
         f"{found.open_sessions:,}",
         format_bytes(found.parts["redundant"]),
         "?" if found.trigger is None else f"{found.trigger:,}" if found.trigger else "off",
-        f"{first.cause.replace('_', ' ')}, {format_bytes(first.bytes)}" if first else "healthy",
+        finding if found.health.sound else found.health.problems[0].name.replace("_", " "),
     )

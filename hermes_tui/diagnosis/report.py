@@ -1,18 +1,21 @@
 """The whole diagnosis of one store."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hermes_tui.diagnosis import breakdown
 from hermes_tui.diagnosis.breakdown import Share
 from hermes_tui.diagnosis.findings import Evidence, Finding, find
 from hermes_tui.diagnosis.growth import Growth
-from hermes_tui.errors import ConfigError
+from hermes_tui.diagnosis.health import Health, check_health
+from hermes_tui.errors import ConfigError, DamagedError
 from hermes_tui.home import settings
 from hermes_tui.home.files import side_files
+from hermes_tui.home.restore_points import restore_points
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.progress import Progress
+from hermes_tui.store.examination import Depth
 from hermes_tui.store.features import Layout
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite import vacuum
@@ -20,26 +23,31 @@ from hermes_tui.units import counted
 from hermes_tui.workspace import Workspace
 
 ESTIMATED = "This SQLite has no dbstat, so the sizes of the indexes are estimates."
+_PAGES_CHECKED_UP_TO = 300_000_000  # bytes. In a larger store, only damage that the scan meets is found
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     """Without the survey behind it, which is large and which a screen would keep alive."""
 
-    estimated: bool
-    layout: Layout
-    sessions: int
-    open_sessions: int
-    usage: Usage
+    health: Health
     file_bytes: int
     parts: dict[str, int]
     beside: dict[str, int]
-    findings: list[Finding]
-    largest: dict[str, list[Share]]
-    growth: Growth
     trigger: int | None  # None if the config cannot be read
-    unresumable: dict[str, tuple[int, int]]  # by session: visible rows now, and after a reclaim
     notes: list[str]
+    # The rest stays empty for a store that cannot be measured.
+    estimated: bool = True
+    layout: Layout = Layout.NONE
+    sessions: int = 0
+    open_sessions: int = 0
+    usage: Usage = field(default_factory=Usage)
+    findings: list[Finding] = field(default_factory=list)
+    largest: dict[str, list[Share]] = field(default_factory=dict)
+    growth: Growth = field(default_factory=lambda: Growth([]))
+    unresumable: dict[str, tuple[int, int]] = field(
+        default_factory=dict
+    )  # by session: visible rows, and after a reclaim
 
     @property
     def prune_is_cause(self) -> bool:
@@ -47,6 +55,8 @@ class Diagnosis:
 
     @property
     def verdict(self) -> str:
+        if not self.health.sound:
+            return "The store is not well, and that matters more than its size."
         state = {None: "Prune's setting is unknown", 0: "Prune is off"}.get(self.trigger)
         state = state or f"Prune is on at {self.trigger:,} tokens"
         if not self.findings:
@@ -61,6 +71,7 @@ class Diagnosis:
     def as_json(self) -> dict[str, Any]:
         """No message text, title or path, so that it can go into a bug report."""
         return {
+            "health": [problem.as_json() for problem in self.health.problems],
             "file_bytes": self.file_bytes,
             "parts": self.parts,
             "estimated": self.estimated,
@@ -92,8 +103,11 @@ async def diagnose_home(workspace: Workspace, progress: Progress) -> Diagnosis:
 
 
 async def diagnose(found: Inspection) -> Diagnosis:
-    workspace, space = found.workspace, await found.space(copies=True)
-    notes = [] if space.calibration.pages.exact else [ESTIMATED]
+    workspace, path = found.workspace, found.home.store
+    file_bytes = vacuum.file_bytes(path)
+    depth = Depth.PAGES if file_bytes < _PAGES_CHECKED_UP_TO else Depth.GLANCE
+    health = await check_health(found.home, depth, found.progress)
+    notes = list(health.notes)
     try:
         config = await workspace.config()
         trigger, limit = config.number(settings.TRIGGER), config.number(settings.MAX_RESUME)
@@ -101,9 +115,17 @@ async def diagnose(found: Inspection) -> Diagnosis:
     except ConfigError as error:
         trigger, limit = None, 0
         notes.append(error.message)
-    path, survey = workspace.home.store, space.survey
-    file_bytes = vacuum.file_bytes(path)
     beside = {"wal": vacuum.file_bytes(path, "-wal"), **await asyncio.to_thread(side_files, workspace.home)}
+    parts = dict.fromkeys(breakdown.FILE_PARTS, 0) | {"other": file_bytes}
+    unmeasured = Diagnosis(health, file_bytes, parts, beside, trigger, notes)
+    if health.needs_rescue and (path.exists() or restore_points(found.home)):
+        return unmeasured
+    try:
+        space = await found.space(copies=True)
+    except DamagedError:
+        return replace(unmeasured, health=await check_health(found.home, Depth.PAGES, found.progress))
+    survey = space.survey
+    notes += [] if space.calibration.pages.exact else [ESTIMATED]
     unresumable = {
         session_id: ((usage := survey.usage(session_id)).visible_rows, usage.visible_after_reclaim)
         for session_id in survey.over(limit)
@@ -114,19 +136,16 @@ async def diagnose(found: Inspection) -> Diagnosis:
             f"{counted(len(unresumable), 'session')} over sessions.max_resume_messages ({limit:,} visible rows), "
             f"which Hermes will not resume; {still:,} after a reclaim."
         )
-    return Diagnosis(
+    return replace(
+        unmeasured,
         estimated=not space.calibration.pages.exact,
         layout=space.calibration.layout,
         sessions=len(space.sessions),
         open_sessions=sum(not session.ended for session in space.sessions),
         usage=survey.total(),
-        file_bytes=file_bytes,
         parts=breakdown.parts(space, file_bytes),
-        beside=beside,
-        findings=await find(Evidence(found, space, beside)),
+        findings=await find(Evidence(found, space, beside, health)),
         largest=await asyncio.to_thread(breakdown.largest, space),
         growth=Growth.of(survey),
-        trigger=trigger,
         unresumable=unresumable,
-        notes=notes,
     )

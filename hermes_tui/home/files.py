@@ -28,7 +28,7 @@ def bytes_under(paths: Iterable[Path]) -> int:
 def side_files(home: Home) -> dict[str, int]:
     """Bytes by kind, for what lies around the store."""
     name = home.store.name
-    copies = [p for p in home.folder.iterdir() if p.name.startswith(f"{name}.") and p.suffix != ".lock"]
+    copies = [p for p in home.folder.glob("*") if p.name.startswith(f"{name}.") and p.suffix != ".lock"]
     return {
         "backups": bytes_under([*copies, home.folder / "backups"]),
         "snapshots": bytes_under([home.folder / "state-snapshots"]),

@@ -44,8 +44,12 @@ class Home:
         return self.folder / "sessions"
 
     @property
+    def our_folder(self) -> Path:
+        return self.folder / "hermes-tui"
+
+    @property
     def undo_folder(self) -> Path:
-        return self.folder / "hermes-tui" / "undo"
+        return self.our_folder / "undo"
 
     def profiles(self) -> list["Home"]:
         """Every home under the same root that has a store, this one included."""

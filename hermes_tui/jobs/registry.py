@@ -15,6 +15,8 @@ COMMANDS = {
     "sessions delete": "sessions.delete:Delete",
     "sessions archive": "sessions.archive:Archive",
     "sessions unarchive": "sessions.archive:Unarchive",
+    "sessions repair": "health.repair:Repair",
+    "rescue": "health.rescue:Rescue",
     "prune": "sessions.prune:Prune",
 }
 

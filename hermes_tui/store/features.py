@@ -1,6 +1,7 @@
 """What this store has, read from its schema. Nothing else looks at what differs between Hermes releases."""
 
 import sqlite3
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 from functools import cached_property
@@ -8,6 +9,7 @@ from functools import cached_property
 WORD_INDEX = "messages_fts"
 TRIGRAM_INDEX = "messages_fts_trigram"
 CJK_INDEX = "messages_fts_cjk"
+TRASH_PREFIX = "fts_v22_trash_"  # the old indexes, while Hermes migrates
 
 PAYLOAD = (
     "content", "api_content", "tool_calls", "reasoning", "reasoning_content", "reasoning_details",
@@ -34,6 +36,21 @@ class Layout(Enum):
     INLINE = "inline"  # each index holds its own copy of the text
     OLDER = "older"  # external content, but with more text indexed than today
     COMPACT = "compact"
+
+
+def layout_of(schema: Mapping[str, str]) -> Layout:
+    words = schema.get(WORD_INDEX)
+    if words is None:
+        return Layout.NONE
+    if "tool_name" not in words:
+        return Layout.INLINE
+    older = "messages_fts_src" not in words or "tool_calls" in schema.get(TRIGRAM_INDEX, "")
+    return Layout.OLDER if older else Layout.COMPACT
+
+
+def is_search_object(name: str) -> bool:
+    """A table, view or trigger of a search index, all of which can be built again from the messages."""
+    return name.startswith((WORD_INDEX, TRASH_PREFIX))
 
 
 def quoted(name: str) -> str:
@@ -100,13 +117,15 @@ class Features:
 
     @property
     def layout(self) -> Layout:
-        words = self.schema.get(WORD_INDEX)
-        if words is None:
-            return Layout.NONE
-        if "tool_name" not in words:
-            return Layout.INLINE
-        older = "messages_fts_src" not in words or "tool_calls" in self.schema.get(TRIGRAM_INDEX, "")
-        return Layout.OLDER if older else Layout.COMPACT
+        return layout_of(self.schema)
+
+    @property
+    def has_meta(self) -> bool:
+        return "state_meta" in self.schema
+
+    @property
+    def is_replicated(self) -> bool:
+        return "_litestream_seq" in self.schema or "_litestream_lock" in self.schema
 
     def present(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(column for column in columns if column in self.message_columns)

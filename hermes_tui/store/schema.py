@@ -66,10 +66,13 @@ _INDEXES = {
 }
 
 
+def create_table(table: str) -> str:
+    columns = (f"{name} {declared}" for declared, names in _TABLES[table].items() for name in names.split())
+    return f"CREATE TABLE {table} ({', '.join(columns)})"
+
+
 def _statements() -> Iterator[str]:
-    for table, declarations in _TABLES.items():
-        columns = (f"{name} {declared}" for declared, names in declarations.items() for name in names.split())
-        yield f"CREATE TABLE {table} ({', '.join(columns)})"
+    yield from map(create_table, _TABLES)
     for name, (table, key, only) in _INDEXES.items():
         unique = "UNIQUE " if name.endswith("_unique") else ""
         yield f"CREATE {unique}INDEX {name} ON {table}({key})" + (f" WHERE {only}" if only else "")

@@ -87,7 +87,7 @@ def _open(path: Path) -> Iterator[sqlite3.Connection]:
 
 def _failure(error: sqlite3.Error, path: Path) -> StoreError:
     explained = failures.explain(error, path)
-    return StoreError(explained.message, "" if explained.hint == failures.REPAIR else explained.hint)
+    return StoreError(explained.message, "" if explained.hint == failures.CHECK else explained.hint)
 
 
 class UndoWriter:

@@ -36,6 +36,7 @@ class HermesApp(BaseApp):
         Binding("R,f5", "reload", "Refresh", show=False),
         Binding("P", "profiles", "Profiles", show=False),
         Binding("u", "undo", "Undo the last job", show=False),
+        Binding("F", "cure", "Repair or rescue a sick store", show=False),
         Binding("question_mark,f1", "help", "Help"),
         Binding("q", "quit", "Quit"),
     ]
@@ -89,6 +90,11 @@ class HermesApp(BaseApp):
         from hermes_tui.jobs.undo.undo import Undo
 
         self.start_job(Undo())
+
+    def action_cure(self) -> None:
+        from hermes_tui.jobs.health.repair import Repair
+
+        self.start_job((self.catalog.health and self.catalog.health.cure) or Repair())
 
     def action_profiles(self) -> None:
         from hermes_tui.ui.dialogs.profiles import ProfilesDialog

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from textual.app import App
 from textual.worker import get_current_worker
 
-from hermes_tui.errors import HermesTuiError
+from hermes_tui.errors import DamagedError, HermesTuiError
 from hermes_tui.home.locate import Home
 from hermes_tui.text import printable
 from hermes_tui.ui.catalog import Catalog
@@ -54,6 +54,17 @@ class BaseApp(App[None]):
         self.catalog.forget_measurement()
         self.follow_store(afresh=afresh)
         self.catalog_changed()
+
+    def read_despite(self, damage: DamagedError) -> None:
+        """For damage that a screen has met, and the catalog had not."""
+
+        async def switch_to_a_copy() -> None:
+            await self.catalog.read_despite(damage)
+            self.epoch += 1
+            self.catalog_changed()
+
+        if not any(worker.group == "salvage" for worker in self.workers):
+            in_background(self, switch_to_a_copy, "salvage", self.complain)
 
     def open_profile(self, home: Home) -> None:
         self.catalog = Catalog(replace(self.workspace, home=home), self.catalog_changed)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hermes_tui.errors import ConfigError, HermesTuiError, StoreBusyError, os_failure
+from hermes_tui.errors import ConfigError, DamagedError, EmptyStoreError, HermesTuiError, StoreBusyError, os_failure
 from hermes_tui.progress import Progress
+from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.scan import Scan, together
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.holders import Holders, find_holders
@@ -16,8 +17,10 @@ from hermes_tui.store.tables.sessions import Session
 from hermes_tui.workspace import Workspace
 
 if TYPE_CHECKING:
+    from hermes_tui.diagnosis.health import Health
     from hermes_tui.home.config import Config
     from hermes_tui.jobs.engine.inspection import Inspection
+    from hermes_tui.store.salvage.readable_copy import ReadableCopy
     from hermes_tui.store.sizes.space import Space
 
 POLL_SECONDS = 1.5
@@ -31,31 +34,39 @@ class Catalog:
         self.scan = Scan(workspace.home.store)
         self.measured = False
         self.problem: HermesTuiError | None = None
+        self.health: Health | None = None
+        self.readable_copy: ReadableCopy | None = None  # of a damaged store
         self.config: Config | None = None
         self.config_problem: ConfigError | None = None
         self.holders = Holders()
         self.file_bytes = 0
         self.reclaim_gain: int | None = None  # from the plan of a reclaim, once there is one
-        self._on_change = on_change
+        self._path, self._on_change = workspace.home.store, on_change
         self._space: Space | None = None
         self._space_mark: tuple[int, ...] = ()
         self._measuring = asyncio.Lock()
         self._mark: tuple[int, ...] = ()
         self._config_mark: tuple[int, ...] = ()
 
+    @property
+    def store(self) -> Store:
+        """For reading. Jobs use the workspace's."""
+        return self.readable_copy.store if self.readable_copy else self.workspace.store
+
     async def read_first_page(self) -> None:
         """Enough for the first screen, however large the store is."""
         with suppress(HermesTuiError, OSError):  # `follow` reports it
-            self.file_bytes = vacuum.stored_bytes(self.scan.path)
+            self.file_bytes = vacuum.stored_bytes(self._path)
             self.sessions, _ = await self.workspace.store.read(sessions.page, sessions.NEWEST, _FIRST_PAGE)
 
     async def follow(self, *, afresh: bool) -> None:
         """Runs until cancelled. Between changes it only looks at the files' dates, and holds nothing open."""
-        self.measured &= not afresh
+        self.measured &= not afresh and not self.readable_copy
+        self.health = self.readable_copy = None
         self._mark = self._mark[:1]  # the inode alone: read again, but as the same file
         while True:
             began = time.monotonic()
-            mark = vacuum.change_mark(self.scan.path)
+            mark = vacuum.change_mark(self._path)
             changed = mark != self._mark or isinstance(self.problem, StoreBusyError)
             await together(self._look_around(), *([self._update(mark)] if changed else []))
             # A store that is slow to read is read less often.
@@ -65,19 +76,45 @@ class Catalog:
         replaced = self._mark[:1] not in ((), mark[:1])
         self._mark = mark
         try:
-            self.file_bytes = vacuum.stored_bytes(self.scan.path)
-            if self.measured and not replaced:
-                await together(self.scan.refresh(), self._read_sessions())
-            else:
-                await self._measure()
+            self.file_bytes = vacuum.stored_bytes(self._path)
+            if replaced or self.problem:
+                self.measured &= not self.readable_copy
+                self.health = self.readable_copy = None
+            try:
+                if self.measured and not replaced:
+                    await together(self.scan.refresh(), self._read_sessions(), self._check_health())
+                else:
+                    await together(self._measure(), self._check_health())
+            except DamagedError as damage:
+                await self.read_despite(damage)
             self.problem = None
             self._on_change()
             await self._estimate_reclaim()
         except (HermesTuiError, OSError) as error:
             self.problem = error if isinstance(error, HermesTuiError) else os_failure(error)
             if replaced or not mark[0]:
-                self.sessions, self.scan, self.measured = [], Scan(self.scan.path), False
+                self.sessions, self.scan, self.measured = [], Scan(self._path), False
+            if isinstance(error, EmptyStoreError):
+                await self._check_health(pages=True)
         self._on_change()
+
+    async def _check_health(self, *, pages: bool = False) -> None:
+        from hermes_tui.diagnosis.health import check_health
+        from hermes_tui.store.examination import Depth
+
+        if pages or self.health is None:  # a job, or R, forgets it
+            self.health = await check_health(self.workspace.home, Depth.PAGES if pages else Depth.GLANCE, Progress())
+        self._on_change()
+
+    async def read_despite(self, damage: DamagedError) -> None:
+        """From now on, screens read a copy of all that can still be read."""
+        from hermes_tui.store.salvage.readable_copy import ReadableCopy
+
+        self.measured = False
+        await self._check_health(pages=True)
+        self.readable_copy = await ReadableCopy.of(self._path, damage, self.scan.progress)
+        await self._measure()
+        self.forget_measurement()  # it is the copy's, and no job must plan with it
 
     async def _measure(self) -> None:
         from hermes_tui.store.sizes.space import Space
@@ -85,13 +122,13 @@ class Catalog:
 
         async with self._measuring:
             self.forget_measurement()
-            survey, mark = Survey(self.scan.path), self._mark
+            survey, mark = Survey(self.store.path), self._mark
             self.scan, self.measured = survey, False
 
             def show_sessions(found: list[Session]) -> None:
                 self.sessions = found
 
-            work = asyncio.ensure_future(Space.of(self.workspace.store, survey, on_sessions=show_sessions))
+            work = asyncio.ensure_future(Space.of(self.store, survey, on_sessions=show_sessions))
             try:
                 while not (await asyncio.wait([work], timeout=0.4))[0]:
                     self._on_change()
@@ -105,7 +142,7 @@ class Catalog:
         self._space = self.reclaim_gain = None
 
     def current_measurement(self) -> "Space | None":
-        return self._space if vacuum.change_mark(self.scan.path) == self._space_mark else None
+        return self._space if vacuum.change_mark(self._path) == self._space_mark else None
 
     async def inspect(self, progress: Progress) -> "Inspection":
         """With the store measured. Screens share one measurement until the store changes, so their figures agree."""
@@ -116,9 +153,10 @@ class Catalog:
             await asyncio.sleep(0.05)
         async with self._measuring:
             found = await Inspection.begin(self.workspace, progress)
-            mark = vacuum.change_mark(self.scan.path)
+            mark = vacuum.change_mark(self._path)
             found.measured = self._space = self.current_measurement()
-            self._space, self._space_mark = await found.space(copies=True), mark
+            if not (self.health and self.health.needs_rescue):
+                self._space, self._space_mark = await found.space(copies=True), mark
         return found
 
     async def _estimate_reclaim(self) -> None:
@@ -126,7 +164,7 @@ class Catalog:
         from hermes_tui.jobs.shrink.reclaim import Reclaim
 
         copies = self.scan.total().redundant
-        if not copies.rows:
+        if not copies.rows or self.readable_copy:
             self.reclaim_gain = None
         elif self._space and self._space.survey.total().redundant == copies:  # new messages do not change the gain
             found = Inspection(self.workspace, Progress(), self.holders, measured=self._space)
@@ -135,10 +173,10 @@ class Catalog:
             self.reclaim_gain = (await Reclaim().plan(await self.inspect(Progress()))).gain
 
     async def _read_sessions(self) -> None:
-        self.sessions = await self.workspace.store.sessions()
+        self.sessions = await self.store.sessions()
 
     async def _look_around(self) -> None:
-        holders = await asyncio.to_thread(find_holders, self.scan.path)
+        holders = await asyncio.to_thread(find_holders, self._path)
         config_mark = vacuum.change_mark(self.workspace.home.config)
         if (holders, config_mark) != (self.holders, self._config_mark):
             self.holders, self._config_mark = holders, config_mark

@@ -67,7 +67,7 @@ def test_a_damaged_store_is_refused(home, command):
     with home.store.open("r+b") as file:
         file.seek((page - 1) * 4096)
         file.write(b"\xff" * 64)
-    assert_refused(home, "hermes sessions repair", *command)
+    assert_refused(home, "hermes-tui check", *command)
 
 
 @each_job

@@ -57,7 +57,7 @@ def state_of(home):
 
 
 @pytest.mark.parametrize("mishap", ["kill", "cancel", "fill"])
-@pytest.mark.parametrize("name", [name for name in CASES if name not in ("clean-up", "unarchive")])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("clean-up", "unarchive", "rescue")])
 def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
     if mishap == "fill" and not can_mount(tmp_path):
         pytest.skip("needs a mount namespace, for a small volume")
@@ -83,7 +83,10 @@ def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
         assert "Traceback" not in result.stderr
         stopped += result.returncode != 0
         ask(victim, "sessions", "recover")
-        oracle.assert_sound(victim)
+        if case.is_sick:
+            assert state_of(victim) == start
+        else:
+            oracle.assert_sound(victim)
         assert "reclaim" not in name or oracle.shown(victim) == shown
         if name in ("reclaim", "delete", "prune") and rng.random() < 0.5:  # undo straight away, with no rerun
             job(victim, "undo")

@@ -106,7 +106,8 @@ def test_a_holder_that_has_turned_up_rules_out_a_vacuum(home, case, meddled):
     result = meddled(lambda stack: stack.enter_context(holder(home)))
     assert home.store.stat().st_size >= size
     assert not case.needs_solitude or "needs it to itself" in result.stderr
-    oracle.assert_sound(home)
+    if not case.is_sick:
+        oracle.assert_sound(home)
 
 
 @each_case(lambda case: case.writes_store)

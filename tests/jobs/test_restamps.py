@@ -92,8 +92,8 @@ def test_exact_leaves_them_and_a_later_reclaim_loses_nothing(empty, chat):
     shown, doomed = oracle.shown(empty), oracle.redundant(empty)
     receipt = job(empty, "sessions", "reclaim", "--exact")
     assert (receipt["rows"], receipt["mended"]) == (len(doomed), 0)
-    for reader, before in shown["chat"].items():
-        assert oracle.shown(empty)["chat"][reader] == before, reader
+    for reader in ("replay", "resume", "searchable"):
+        assert oracle.shown(empty)["chat"][reader] == shown["chat"][reader]
     assert job(empty, "sessions", "reclaim")["mended"] > 0
     assert list(dict.fromkeys(told(empty, chat))) == chat.said
 

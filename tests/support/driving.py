@@ -1,6 +1,7 @@
 """Drive the browser through Textual's pilot."""
 
 import asyncio
+import os
 import re
 import time
 from contextlib import asynccontextmanager
@@ -30,7 +31,7 @@ class Driver:
 
     async def until(self, condition):
         """The deadline only keeps a broken test from hanging."""
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + int(os.environ.get("SCREEN_PATIENCE", "90"))
         while not condition():
             assert time.monotonic() < deadline, self.text()
             await asyncio.sleep(0.02)

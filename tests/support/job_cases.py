@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.support import damage
 from tests.support.running import job
 from tests.support.shapes import reshape
 
@@ -18,6 +19,7 @@ class Case:
     setup: Callable = lambda home: None
     needs_solitude: bool = False
     writes_store: bool = True
+    is_sick: bool = False  # before the job
 
     @property
     def command(self):
@@ -40,6 +42,8 @@ CASES = {
     "archive": Case("sessions archive --source cli"),
     "unarchive": Case("sessions unarchive big", after="sessions archive big"),
     "prune": Case("prune fresh", "fresh"),
+    "repair": Case("sessions repair", None, setup=damage.ruin_search_index, is_sick=True, needs_solitude=True),
+    "rescue": Case("rescue --install", None, setup=damage.zero_three_leaves, is_sick=True, needs_solitude=True),
     "undo of a reclaim": Case("undo", after="sessions reclaim"),
     "undo of a prune": Case("undo", "fresh", after="prune fresh"),
     "undo of a delete": Case("undo", None, after="sessions delete middle fresh"),

@@ -35,7 +35,8 @@ def needs(wanted: Iterable[tuple[Path, int]], *, alone: bool) -> tuple[Need, ...
     """One entry per volume."""
     margin = MARGIN if alone else MARGIN_FOR_HERMES
     volumes: dict[int, tuple[Path, int]] = {}
-    for folder, size in wanted:
+    for path, size in wanted:
+        folder = next(folder for folder in (path, *path.parents) if folder.exists())
         device = folder.stat().st_dev
         first, total = volumes.get(device, (folder, margin))
         volumes[device] = first, total + size

@@ -18,7 +18,8 @@ class Job(ABC):
     name: ClassVar[str]  # in the names of its undo files
     title: ClassVar[str]
     brief: ClassVar[str] = ""  # its line in Maintain and in the palette; without one it is not listed there
-    reads_store: ClassVar[bool] = True
+    reads_store: ClassVar[bool] = True  # if not, it can be planned on a store that cannot be opened
+    frees_space: ClassVar[bool] = True  # if not, Maintain does not plan it ahead to show its gain
     undo_handlers: ClassVar[Mapping[str, UndoHandler]] = {}  # by the kind of record that it writes
     undo_while_open: ClassVar[WhileOpen] = WhileOpen.NEVER
 
@@ -33,7 +34,7 @@ class Job(ABC):
 
 @dataclass(frozen=True)
 class Option:
-    kind: Literal["flag", "count", "ids", "required ids", "selection"]
+    kind: Literal["flag", "count", "ids", "required ids", "selection", "folder"]
     help: str = ""
 
 
@@ -55,6 +56,10 @@ def session_ids(*, required: bool = False) -> Any:
 
 def ids_and_filters() -> Any:
     return _option(Option("selection"))
+
+
+def new_folder() -> Any:
+    return _option(Option("folder"), None)
 
 
 def no_undo_flag() -> Any:

@@ -14,10 +14,11 @@ from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.inspection import Inspection, scan_holders
 from hermes_tui.jobs.engine.job import Job
-from hermes_tui.jobs.engine.reports import Plan, Receipt
+from hermes_tui.jobs.engine.reports import Offer, Plan, Receipt
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.progress import Progress
+from hermes_tui.store.health.problems import REPLICATED
 from hermes_tui.store.indexes import fts
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.holders import Holders, check_shared_write
@@ -38,6 +39,10 @@ async def make_plan(job: Job, found: Inspection, *, recover: bool = False) -> Pl
         vacuums = any(isinstance(step, ReturnSpace) and step.vacuums(alone=found.alone) for step in plan.steps)
         other_way = "; or pass --no-vacuum, which needs almost none" if vacuums and "no_vacuum" in job.options() else ""
         blockers = [*plan.blockers, *disk_space.blockers(needs, other_way)]
+        if vacuums and (await found.store.features()).is_replicated:
+            offer = Offer("v", "No VACUUM", {"no_vacuum": True}) if "no_vacuum" in job.options() else None
+            warning = REPLICATED + " --no-vacuum avoids that." * bool(offer)
+            plan = replace(plan, warnings=(*plan.warnings, warning), offer=offer)
         try:
             await _check_allowed(plan.steps, found.workspace, found.holders)
         except RefusedError as refusal:
@@ -96,7 +101,8 @@ class Run:
                 writer.holders = await scan_holders(home, assume_stopped=plan.assume_stopped)
                 await _check_allowed(plan.steps, self._workspace, writer.holders)
                 writer.require_disk(_disk_needed(plan, home, alone=writer.alone))
-                async with writer.store_open() if any(step.opens_store for step in plan.steps) else nullcontext():
+                opened = writer.store_open(expect_damage=any(step.expects_damage for step in plan.steps))
+                async with opened if any(step.opens_store for step in plan.steps) else nullcontext():
                     for step in plan.steps:
                         await step.run(writer)
         if failed := writer.outcome.failed_checks:

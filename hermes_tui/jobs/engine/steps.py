@@ -21,6 +21,7 @@ class Step(ABC):
     opens_store: ClassVar[bool] = True
     needs_solitude: ClassVar[bool] = False
     changes_messages: ClassVar[bool] = True
+    expects_damage: ClassVar[bool] = False
 
     def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
         return []
@@ -61,7 +62,7 @@ class ReturnSpace(Step):
     async def run(self, writer: Writer) -> None:
         writer.progress.begin("Merging the search indexes")
         if not self.vacuums(alone=writer.alone):
-            if writer.outcome.rows:
+            if writer.outcome.rows or writer.alone:
                 await writer.apply([Edit(fts.merge_gradually)])
             writer.outcome.notes.append(SHRINKS_LATER)
             return

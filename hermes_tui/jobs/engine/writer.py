@@ -16,9 +16,9 @@ from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import scan_holders
 from hermes_tui.progress import Progress
-from hermes_tui.store import soundness
 from hermes_tui.store.change import Change, Changes, Skip
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
+from hermes_tui.store.health import page_checks
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
@@ -93,7 +93,7 @@ class Writer:
         return other
 
     @asynccontextmanager
-    async def store_open(self) -> AsyncIterator[None]:
+    async def store_open(self, *, expect_damage: bool = False) -> AsyncIterator[None]:
         """The store, checked for damage. With no holder it is locked, so that none can turn up."""
         async with self._store.connect(write=True) as self._db:
             if self.alone:
@@ -101,9 +101,15 @@ class Writer:
                 if latecomers := await scan_holders(self.home, assume_stopped=True):
                     self._db.exclusive = False  # so that closing spares their WAL
                     raise latecomers.refusal("It was opened just as the job began.")
-            self.progress.begin("Checking the store")
-            await soundness.check_sound(self._db)
+            if not expect_damage:
+                self.progress.begin("Checking the store")
+                await page_checks.check_sound(self._db)
             yield
+
+    async def require_solitude(self) -> None:
+        """For a step that cannot lock the store, just before it acts."""
+        if latecomers := await scan_holders(self.home, assume_stopped=True):
+            raise latecomers.refusal("This job needs it to itself.")
 
     async def read(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._db.run(step, *args, **kwargs)

@@ -20,7 +20,7 @@ class Note:
 
 
 def _path(home: Home) -> Path:
-    return home.undo_folder.parent / f"{home.store.name}.deleting.json"
+    return home.our_folder / f"{home.store.name}.deleting.json"
 
 
 def recall(home: Home, key: list[object]) -> Note:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.job import Job, flag, no_undo_flag
+from hermes_tui.jobs.engine.job import Job, flag, no_undo_flag, no_vacuum_flag
 from hermes_tui.jobs.engine.reports import Offer, Plan
 from hermes_tui.jobs.engine.steps import KEEP_HERMES_STOPPED, ReturnSpace, Step
 from hermes_tui.jobs.shrink.optimize_storage import NARROWER_SEARCH, OUTDATED, ReplaceIndexes
@@ -26,9 +26,10 @@ class CleanUp(Job):
 
     with_index: bool = flag("Include optimize-storage, which narrows Hermes's search.")
     no_undo: bool = no_undo_flag()
+    no_vacuum: bool = no_vacuum_flag()
 
     async def plan(self, found: Inspection) -> Plan:
-        plan = await Reclaim(no_undo=self.no_undo).plan(found)
+        plan = await Reclaim(no_undo=self.no_undo, no_vacuum=self.no_vacuum).plan(found)
         if not found.alone:
             left_out = "Optimize and optimize storage are left out: they need Hermes stopped."
             return replace(plan, notes=(*plan.notes, left_out))
@@ -53,11 +54,9 @@ class CleanUp(Job):
             return replace(plan, summary="No lossless job is worth running now.")
         return replace(
             plan,
-            summary=" ".join(
-                [*sentences, f"With one VACUUM at the end, this frees about {format_bytes(gain)} in all."]
-            ),
+            summary=" ".join([*sentences, f"In all, this frees about {format_bytes(gain)}."]),
             question="Clean up the store?",
-            steps=(*steps, ReturnSpace(size_after)),
+            steps=(*steps, ReturnSpace(size_after, self.no_vacuum)),
             report=lambda outcome: f"{report_copies(outcome)} {index_report}".strip(),
             gain=gain,
             notes=tuple(dict.fromkeys(["No message is lost.", *plan.notes, KEEP_HERMES_STOPPED])),

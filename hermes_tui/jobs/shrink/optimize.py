@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.job import Job
+from hermes_tui.jobs.engine.job import Job, no_vacuum_flag
 from hermes_tui.jobs.engine.reports import Plan
 from hermes_tui.jobs.engine.steps import KEEP_HERMES_STOPPED, ReturnSpace
 from hermes_tui.store.sqlite import vacuum
@@ -28,6 +28,8 @@ class Optimize(Job):
     title = "Optimize"
     brief = "Merge the indexes and VACUUM; deletes no row"
 
+    no_vacuum: bool = no_vacuum_flag()
+
     async def plan(self, found: Inspection) -> Plan:
         size_after, gain = vacuum.stored_bytes(found.home.store), 0  # the estimate takes a scan, so only if it matters
         needs = disk_space.needs(disk_space.for_vacuum(found.home.store, size_after), alone=True)
@@ -36,8 +38,10 @@ class Optimize(Job):
         return Plan(
             f"Merging the search indexes and dropping free pages frees about {format_bytes(gain)}.",
             "Optimize the store?",
-            steps=(Vacuum(size_after),),
-            report=lambda _: "Merged the search indexes and rewrote the file without its free pages.",
+            steps=(Vacuum(size_after, self.no_vacuum),),
+            report=lambda _: (
+                f"Merged the search indexes{'' if self.no_vacuum else ' and rewrote the file without its free pages'}."
+            ),
             gain=gain,
             notes=("No row is deleted: removing copies is what reclaim does.", KEEP_HERMES_STOPPED),
         )

@@ -27,8 +27,7 @@ class FillNewHome(Step):
     opens_store = False
 
     def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
-        volume = next(path for path in (self.target.folder, *self.target.folder.parents) if path.exists())
-        return [(volume, 2 * sum(entry.bytes for entry in self.reader.index))]
+        return [(self.target.folder, 2 * sum(entry.bytes for entry in self.reader.index))]
 
     async def run(self, writer: Writer) -> None:
         handlers = undo_handlers() | {deletion.PART: undeletion.unpack_part}

@@ -1,112 +1,41 @@
-"""The two full-text indexes: their compact layout, their upkeep, and the states in which we leave them alone."""
+"""The two full-text indexes: their upkeep, and the states in which we leave them alone."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
 
 from hermes_tui.errors import RefusedError
 from hermes_tui.progress import Progress
 from hermes_tui.store.change import Change
-from hermes_tui.store.features import CJK_INDEX, TRIGRAM_INDEX, WORD_INDEX, Layout, quoted
-from hermes_tui.store.indexes import trigrams
+from hermes_tui.store.features import CJK_INDEX, TRASH_PREFIX, TRIGRAM_INDEX, WORD_INDEX, Layout, quoted
+from hermes_tui.store.indexes import layouts, trigrams
 from hermes_tui.store.sqlite import failures
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.undo_file import UndoWriter
 
-TOOL_TEXT_INDEXED = 8192
-UNINDEXED_SOURCES = ("cron", "subagent")  # by the trigram index
 EVENTS = ("insert", "delete", "update")
+PREFIX_MARKER = "fts_tool_full_content_high_water"
 _MERGE_PAGES = 200  # in one step
-_HIGH_WATER, _PROGRESS = "fts_rebuild_high_water", "fts_rebuild_progress"
-
-
-def _words(row: str) -> dict[str, str]:
-    head = f"substr(ifnull({row}.content, ''), 1, {TOOL_TEXT_INDEXED})"
-    content = f"CASE {row}.role WHEN 'tool' THEN {head} ELSE {row}.content END"
-    return {"content": content, "tool_name": f"{row}.tool_name", "tool_calls": f"{row}.tool_calls"}
-
-
-def _spoken(row: str, delegate: str) -> str:
-    """Rows that a person exchanged with the agent: no tool output, scheduled runs or delegates."""
-    return f"""{row}.role != 'tool' AND (
-        SELECT owner.source NOT IN {UNINDEXED_SOURCES} AND ({delegate}) IS NULL
-        FROM sessions owner WHERE owner.id = {row}.session_id)"""
-
-
-@dataclass(frozen=True)
-class Index:
-    """One index of the compact layout. Its view and its triggers are made from the same two definitions."""
-
-    name: str
-    values: Callable[[str], dict[str, str]]
-    covers: Callable[[str], str]
-    options: str = ""
-
-    def statements(self) -> Iterator[str]:
-        columns = ", ".join(self.values("m"))
-        projected = ", ".join(f"{value} AS {column}" for column, value in self.values("m").items())
-        source = f"SELECT m.id AS id, m.role AS role, {projected} FROM messages m WHERE {self.covers('m')}"
-        yield f"CREATE VIEW {self.name}_src AS {source}"
-        yield (
-            f"CREATE VIRTUAL TABLE {self.name} USING fts5"
-            f"({columns}, content='{self.name}_src', content_rowid='id'{self.options})"
-        )
-        add = f"INSERT INTO {self.name}(rowid, {columns}) SELECT {self._entry('new')};"
-        remove = f"INSERT INTO {self.name}({self.name}, rowid, {columns}) SELECT 'delete', {self._entry('old')};"
-        watched = [*self.values("m"), "role"]
-        changed = " OR ".join(f"new.{column} IS NOT old.{column}" for column in watched)
-        for event, when, body in (
-            ("INSERT", _settled("new"), add),
-            ("DELETE", _settled("old"), remove),
-            (f"UPDATE OF {', '.join(watched)}", f"({changed}) AND {_settled('old')}", f"{remove} {add}"),
-        ):
-            name = f"{self.name}_{event[:6].lower()}"
-            yield f"CREATE TRIGGER {name} AFTER {event} ON messages WHEN {when} BEGIN {body} END"
-
-    def _entry(self, row: str) -> str:
-        return f"{row}.id, {', '.join(self.values(row).values())} WHERE {self.covers(row)}"
-
-
-def _settled(row: str) -> str:
-    """While Hermes rebuilds in chunks, it will come to the ids between its two markers by itself."""
-    done, goal = (f"ifnull((SELECT value + 0 FROM state_meta WHERE key = '{k}'), -1)" for k in (_PROGRESS, _HIGH_WATER))
-    return f"{row}.id NOT BETWEEN {done} + 1 AND {goal}"
-
-
-def _compact(conn: Connection) -> tuple[Index, Index]:
-    marked = "CASE WHEN json_valid(owner.model_config) THEN json_extract(owner.model_config, '$._delegate_from') END"
-    # The upgrade from 0.13 marks old delegates behind the index's back, so there the mark must not count.
-    covers = partial(_spoken, delegate=marked if conn.features.has_states else "NULL")
-    return (
-        Index(WORD_INDEX, _words, lambda row: "1"),
-        Index(
-            TRIGRAM_INDEX,
-            lambda row: {c: f"{row}.{c}" for c in ("content", "tool_name")},
-            covers,
-            ", tokenize='trigram'",
-        ),
-    )
 
 
 def marker(conn: Connection, key: str) -> object:
-    return (
-        conn.one("SELECT value FROM state_meta WHERE key = ?", (key,)) if "state_meta" in conn.features.schema else None
-    )
+    return conn.one("SELECT value FROM state_meta WHERE key = ?", (key,)) if conn.features.has_meta else None
 
 
 def unfinished_work(conn: Connection) -> RefusedError | None:
     """Why the indexes are Hermes's to finish, if they are."""
     schema = conn.features.schema
-    if marker(conn, _HIGH_WATER) is not None or any(name.startswith("fts_v22_trash_") for name in schema):
+    if marker(conn, layouts.HIGH_WATER) is not None or any(name.startswith(TRASH_PREFIX) for name in schema):
         return RefusedError(
             "Hermes began an index migration and has not finished it.",
-            "Let it finish: run `hermes sessions optimize-storage`.",
+            "Finish it with `hermes sessions optimize-storage`, or with `hermes-tui sessions repair`.",
         )
     triggers = [f"{index}_{event}" for index in conn.features.search_indexes for event in EVENTS]
     if marker(conn, "fts_stale") is not None or not all(name in schema for name in triggers):
-        return RefusedError("The search index is out of date, and Hermes means to rebuild it.", "Start Hermes once.")
+        return RefusedError(
+            "The search index is out of date, and Hermes means to rebuild it.",
+            "Start Hermes once, or run `hermes-tui sessions repair`.",
+        )
     return None
 
 
@@ -141,10 +70,11 @@ def run_all(conn: Connection, statements: list[str]) -> None:
     conn.forget_features()
 
 
-def rebuild(conn: Connection, index: str) -> None:
+def rebuild(conn: Connection, index: str, fill: str | None = None) -> None:
+    """`fill` is the statement that fills a new inline index, which has no text to rebuild from."""
     # Fewer, larger segments, merged once at the end instead of over and over.
     with _tuned(conn, index, "hashsize", 32 << 20, default=1 << 20), _tuned(conn, index, "automerge", 0, default=4):
-        _command(conn, index, "rebuild")
+        conn.execute(fill) if fill else _command(conn, index, "rebuild")
 
 
 def rebuild_all(conn: Connection, forms: dict[int, bool], progress: Progress) -> None:
@@ -202,11 +132,10 @@ def seal_deletions(conn: Connection, _undo: UndoWriter) -> Iterator[Change]:
 def install_compact(conn: Connection) -> None:
     """Swap in empty indexes of the compact layout. Rebuild them in the same transaction."""
     drop_triggers(conn)
-    indexes = _compact(conn)
-    for index in indexes:
-        conn.execute(f"DROP TABLE IF EXISTS {index.name}")
-        conn.execute(f"DROP VIEW IF EXISTS {index.name}_src")
+    for index in (WORD_INDEX, TRIGRAM_INDEX):
+        conn.execute(f"DROP TABLE IF EXISTS {index}")
+        conn.execute(f"DROP VIEW IF EXISTS {index}_src")
     conn.execute("CREATE TABLE IF NOT EXISTS state_meta (key TEXT PRIMARY KEY, value TEXT)")
-    conn.execute("DELETE FROM state_meta WHERE key IN ('fts_optimize_available', 'fts_tool_full_content_high_water')")
+    conn.execute("DELETE FROM state_meta WHERE key IN ('fts_optimize_available', ?)", (PREFIX_MARKER,))
     conn.execute("REPLACE INTO state_meta (key, value) VALUES ('fts_storage_version', '3')")
-    run_all(conn, [statement for index in indexes for statement in index.statements()])
+    run_all(conn, list(layouts.statements(conn, Layout.COMPACT).values()))

@@ -17,6 +17,7 @@ from hermes_tui.store.sqlite.varint import varints
 
 _SOURCE = f"{TRIGRAM_INDEX}_src"
 _INLINE_TEXT = f"{TRIGRAM_INDEX}_content"
+_FIRST_PAST_NUL = 3_047_000  # a guess between the releases that were tried, 3.40 and 3.54
 
 
 @cache
@@ -25,6 +26,12 @@ def reads_past_nul() -> bool:
         trial.execute("CREATE VIRTUAL TABLE t USING fts5(text, tokenize='trigram')")
         trial.execute("INSERT INTO t VALUES (char(0) || 'json:')")
         return bool(trial.execute("SELECT 1 FROM t('json')").fetchone())
+
+
+def form_of_release(version: int) -> bool:
+    """The form that a SQLite release, numbered as in a file's header, gives to new entries."""
+    major, minor, patch = sqlite3.sqlite_version_info
+    return reads_past_nul() if version == major * 10**6 + minor * 1000 + patch else version >= _FIRST_PAST_NUL
 
 
 def holds_base64(conn: Connection) -> bool:

@@ -8,11 +8,11 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, I
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hermes_tui.errors import InputError
+from hermes_tui.errors import DamagedError, InputError
 from hermes_tui.progress import Progress
 from hermes_tui.store.copies.copy_map import map_copies
 from hermes_tui.store.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, State
-from hermes_tui.store.indexes import fts
+from hermes_tui.store.health import search_checks
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.tables.messages import flushed_form
@@ -93,6 +93,7 @@ class Search:
         self.note = ""  # how the hits were found, where that is not plain
         self.progress = progress or Progress()
         self._found = False
+        self._rows_seen: set[int] = set()
         self._first_seen: dict[int, tuple[int, object]] = {}  # row id and timestamp, by what was said
         self._messages: set[tuple[int, object]] = set()  # what was said, and its moment
         self._moments: dict[str, dict[int, int]] = {}  # by session and row; empty where timestamps tell them apart
@@ -101,7 +102,22 @@ class Search:
         """Newest first, one per message. Each way of looking is tried only if the stricter one before found nothing."""
         if not self.terms:
             return
-        indexes = await db.run(lambda conn: [] if fts.unfinished_work(conn) else conn.features.search_indexes)
+        try:
+            trusted = self.query.scan or await db.run(_is_trusted)
+            async for page in self._look(
+                db, await db.run(lambda conn: conn.features.search_indexes if trusted else [])
+            ):
+                yield page
+            was_misled = not self._found and trusted and await search_checks.has_bad_leaf(db)
+        except DamagedError:
+            trusted = was_misled = True
+        if was_misled:
+            async for page in self._look(db, []):
+                yield page
+        if was_misled or not trusted:
+            self.note = "The search index is not in order, so every row was read. `hermes-tui check` says more."
+
+    async def _look(self, db: Database, indexes: list[str]) -> AsyncIterator[list[Hit]]:
         for way in self._ways(indexes):
             self.note = way.note
             for index in way.indexes:
@@ -137,6 +153,8 @@ class Search:
             if not index:
                 rows = await asyncio.to_thread(self._matching, rows, all if joiner == "AND" else any)
             # The newest copy is the one that Hermes shows, so its state is the message's.
+            rows = [row for row in rows if row.row_id not in self._rows_seen]
+            self._rows_seen.update(row.row_id for row in rows)
             new = [row for row in rows if await self._is_new(db, row) and self.query.state in (None, row.state)]
             self._found |= bool(rows)
             if new:
@@ -211,6 +229,11 @@ class Search:
         if text.startswith(('{"', '[{"')):  # JSON, whose escapes would clutter the line
             shown = _ESCAPE.sub(lambda escape: escape[1] or " ", shown)
         return ("…" if start else "") + one_line(shown) + ("…" if end < len(text) else "")
+
+
+def _is_trusted(conn: Connection) -> bool:
+    checks = (search_checks.is_migrating, search_checks.has_lost_its_structure, search_checks.why_stale)
+    return not any(check(conn) for check in checks)
 
 
 def _text(row: _Candidate) -> str:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from hermes_tui.progress import Progress
 from hermes_tui.store.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, Layout, quoted
-from hermes_tui.store.indexes import fts, trigrams
+from hermes_tui.store.indexes import layouts, trigrams
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import pages
 from hermes_tui.store.sizes.pages import Pages
@@ -154,7 +154,7 @@ class Space:
     def __init__(self, calibration: Calibration, survey: Survey, sessions: list[Session]) -> None:
         self.calibration, self.survey, self.sessions = calibration, survey, sessions
         self.file_bytes = stored_bytes(survey.path)
-        self._unspoken = {s.id for s in sessions if s.source in fts.UNINDEXED_SOURCES or s.delegate_of is not None}
+        self._unspoken = {s.id for s in sessions if s.source in layouts.UNINDEXED_SOURCES or s.delegate_of is not None}
         self._total = survey.total().total
         self._whole: dict[tuple[str, Layout], _Load] = {}
 

@@ -15,7 +15,7 @@ from hermes_tui.progress import Progress
 from hermes_tui.store.copies.copy_map import CopyMap
 from hermes_tui.store.copies.rule import Kind
 from hermes_tui.store.features import PAYLOAD, bytes_of, holds_image
-from hermes_tui.store.indexes.fts import TOOL_TEXT_INDEXED
+from hermes_tui.store.indexes.layouts import TOOL_TEXT_INDEXED
 from hermes_tui.store.sizes.scan import LOWEST_ID, Scan, id_range, json_rows
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite.connection import Connection

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import aiosqlite
 
-from hermes_tui.errors import StoreError
+from hermes_tui.errors import NotAStoreError
 from hermes_tui.store.sqlite import failures
 from hermes_tui.store.sqlite.connection import BUSY_SLICE, Connection
 from hermes_tui.store.sqlite.holders import find_holders
@@ -57,6 +57,7 @@ class _Turnstile:
 
 
 _READERS = _Turnstile()
+_OPEN: set["Database"] = set()
 
 
 class Database:
@@ -85,6 +86,8 @@ class Database:
                 await self._halt(running)
         try:
             return running.result()
+        except UnicodeDecodeError as error:  # SQLite's complaint quotes the noise that it found
+            raise failures.damaged(self.path, "malformed database schema") from error
         except sqlite3.Error as error:
             if late:
                 raise TooSlowError from None
@@ -126,7 +129,7 @@ class Database:
             running.exception()  # marks it as seen
 
         self._conn.stop.set()
-        await _to_the_end(interrupt)
+        await to_the_end(interrupt)
 
     def _connect(self) -> sqlite3.Connection:
         self._conn = Connection.to(self.path, write=self._writes)
@@ -146,31 +149,38 @@ class Database:
                     reader.all("PRAGMA schema_version")
 
 
-async def _to_the_end(work: Callable[[], Awaitable[None]]) -> None:
+async def to_the_end(work: Callable[[], Awaitable[None]]) -> None:
     """Finish `work`, which must be safe to start again, and only then pass on a cancel that came meanwhile."""
     try:
         await work()
     except asyncio.CancelledError:
-        await _to_the_end(work)
+        await to_the_end(work)
         raise
 
 
 @asynccontextmanager
 async def open_file(path: Path, *, write: bool) -> AsyncIterator[Database]:
     db = Database(path, write=write)
-    try:
-        owner = await aiosqlite.Connection(db._connect, iter_chunk_size=64)
-    except sqlite3.Error as error:
-        raise failures.explain(error, path) from error
-    try:
-        yield db
-    finally:
-        with ExitStack() as until_closed:
+    with ExitStack() as until_closed:
+        _OPEN.add(db)
+        until_closed.callback(_OPEN.remove, db)
+        try:
+            owner = await aiosqlite.Connection(db._connect, iter_chunk_size=64)
+        except sqlite3.Error as error:
+            raise failures.explain(error, path) from error
+        try:
+            yield db
+        finally:
             try:
                 db._protect_wal(until_closed)
             finally:
                 if closed := owner.stop():  # unlike a task, this future outlives a cancel of all tasks
-                    await _to_the_end(lambda: asyncio.shield(closed))
+                    await to_the_end(lambda: asyncio.shield(closed))
+
+
+async def no_connection_open() -> None:
+    while _OPEN:
+        await asyncio.sleep(0.01)
 
 
 @asynccontextmanager
@@ -178,8 +188,10 @@ async def open_store(path: Path, *, write: bool) -> AsyncIterator[Database]:
     failures.check_access(path, write=write)
     async with open_file(path, write=write) as db:
         if not await db.run(_prepare):
-            what = "is empty" if path.stat().st_size == 0 else "is a SQLite database, but not a Hermes store"
-            raise StoreError(f"{path} {what}: it lacks Hermes's sessions and messages tables.", "Check the path.")
+            if await db.run(lambda conn: any(name.startswith("messages_fts") for name in conn.features.schema)):
+                raise failures.damaged(path, "its schema lacks Hermes's sessions or messages table")
+            what = "is a SQLite database, but not a Hermes store: it lacks Hermes's sessions and messages tables"
+            raise NotAStoreError(f"{path} {what}.", "Check the path.")
         yield db
 
 

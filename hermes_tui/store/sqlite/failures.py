@@ -6,9 +6,17 @@ import stat
 from functools import cache
 from pathlib import Path
 
-from hermes_tui.errors import HermesTuiError, HotJournalError, RefusedError, StoreBusyError, StoreError
+from hermes_tui.errors import (
+    DamagedError,
+    EmptyStoreError,
+    HermesTuiError,
+    HotJournalError,
+    RefusedError,
+    StoreBusyError,
+    StoreError,
+)
 
-REPAIR = "Keep a copy of the file, then run `hermes sessions repair`."
+CHECK = "`hermes-tui check` says what is at risk, and what to do."
 _OLDEST_SQLITE = (3, 35)
 
 
@@ -23,11 +31,15 @@ def check_access(path: Path, *, write: bool) -> None:
     try:
         info = path.stat()
     except (FileNotFoundError, NotADirectoryError):
-        raise StoreError(f"{path} does not exist.", "Check the path, or name a store with --db or --home.") from None
+        raise EmptyStoreError(
+            f"{path} does not exist.", "Check the path, or name a store with --db or --home."
+        ) from None
     except OSError as error:
         raise StoreError(f"Cannot open {path}: {error.strerror}.", "Run as the user who owns it.") from None
     if not stat.S_ISREG(info.st_mode):
         raise StoreError(f"{path} is not a file.", "Use --home for a folder and --db for a file.")
+    if not info.st_size:  # SQLite would delete a WAL beside it, which may be all that is left
+        raise EmptyStoreError(f"{path} is empty.", CHECK)
     if not os.access(path, os.R_OK | os.W_OK if write else os.R_OK):
         raise StoreError(f"No permission to {'write' if write else 'read'} {path}.", "Run as the user who owns it.")
     foreign = hasattr(os, "geteuid") and os.geteuid() not in (0, info.st_uid)
@@ -45,8 +57,10 @@ def _header_says_wal(path: Path, _inode: int) -> bool:
         return file.read(19)[18:] == b"\x02"
 
 
-def damaged(path: Path, detail: object) -> StoreError:
-    return StoreError(f"{path} is damaged ({detail}).", REPAIR)
+def damaged(path: Path, detail: object) -> DamagedError:
+    error = DamagedError(f"{path} is damaged ({detail}).", CHECK)
+    error.detail = str(detail)
+    return error
 
 
 def explain(error: sqlite3.Error, path: Path) -> HermesTuiError:
@@ -62,7 +76,7 @@ def explain(error: sqlite3.Error, path: Path) -> HermesTuiError:
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
             return StoreBusyError(f"{path} is locked by another program.", "Wait for it to finish, then try again.")
         case sqlite3.SQLITE_NOTADB:
-            return StoreError(f"{path} is not a SQLite database.", "Check that it is the file you meant.")
+            return DamagedError(f"{path} is not a SQLite database, or has lost its header.", CHECK)
         case sqlite3.SQLITE_CORRUPT:
             return damaged(path, error)
         case sqlite3.SQLITE_FULL:
@@ -82,6 +96,8 @@ def explain(error: sqlite3.Error, path: Path) -> HermesTuiError:
             )
         case sqlite3.SQLITE_CONSTRAINT:
             return RefusedError(f"The store refused the change: {error}.")
+    if "vtable constructor failed" in str(error) or "invalid fts5 file format" in str(error):
+        return damaged(path, error)
     if "no such tokenizer" in str(error):
         return cjk_refusal()
     return StoreError(f"SQLite failed on {path}: {error}.")

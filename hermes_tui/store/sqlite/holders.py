@@ -38,7 +38,7 @@ def find_holders(store: Path) -> Holders:
     identities = set(_identities([str(side_file(store, suffix)) for suffix in ("", "-wal", "-shm", "-journal")]))
     pids, unreadable = [], []
     try:
-        owner = store.stat().st_uid
+        owner = (store if store.exists() else store.parent).stat().st_uid
         for pid in set(psutil.pids()) - {os.getpid()}:
             try:
                 if sys.platform == "win32" and not _may_be_hermes(_describe(pid)):
@@ -60,6 +60,20 @@ def find_holders(store: Path) -> Holders:
     if sys.platform == "win32":
         doubt = "on Windows the list of open files can be incomplete"
     return Holders(tuple(clip(_describe(pid), 70) for pid in sorted(pids)), doubt)
+
+
+def with_deleted_wal(store: Path) -> list[str]:
+    """The processes that still write to a WAL which has been deleted. Only Linux shows them."""
+    deleted, pids = f"{side_file(store, '-wal')} (deleted)", set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if any(
+                str(descriptor.readlink()) == deleted
+                for descriptor in (process / "fd").iterdir()
+                if descriptor.is_symlink()
+            ):
+                pids.add(int(process.name))
+    return [clip(_describe(pid), 70) for pid in sorted(pids)]
 
 
 def _may_be_hermes(description: str) -> bool:

@@ -1,12 +1,12 @@
 """The file as a whole: its size, the exclusive lock, and VACUUM."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from hermes_tui.errors import StoreError
 from hermes_tui.store.sqlite import failures
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.sqlite.database import Database
+from hermes_tui.store.sqlite.database import Database, open_store
 
 
 def file_bytes(path: Path, suffix: str = "") -> int:
@@ -66,3 +66,14 @@ def vacuum(conn: Connection) -> None:
 def truncate_wal(conn: Connection) -> None:
     if conn.one("PRAGMA wal_checkpoint(TRUNCATE)"):  # reports a busy reader in its result, without raising
         raise StoreError("The WAL could not be emptied, because a reader is using it.", "Stop Hermes and try again.")
+
+
+async def copy_store(source: Path, target: Path) -> None:
+    """Over the empty file `target`, with whatever a WAL of `source` holds."""
+
+    def copy(conn: Connection) -> None:
+        with closing(Connection.to(target, write=True)) as other:
+            conn.backup(other)
+
+    async with open_store(source, write=False) as db:
+        await db.run(copy)

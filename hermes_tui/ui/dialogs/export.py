@@ -54,7 +54,7 @@ class ExportDialog(Dialog[None]):
             path = Path(os.path.expanduser(self.query_one(Input).value.strip())).absolute()  # noqa: PTH111 (never raises)
             with new_file(path) as file:
                 kind = "jsonl" if path.suffix == ".jsonl" else "md"
-                count = await export(self.app.workspace.store, self._sessions, kind, file, self._progress)
+                count = await export(self.app.catalog.store, self._sessions, kind, file, self._progress)
             self.app.say(f"Wrote {counted(count, 'message')} to {path}.")
             self.call_later(self.action_close)
 

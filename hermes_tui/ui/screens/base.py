@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from hermes_tui.errors import HermesTuiError, HotJournalError
+from hermes_tui.errors import DamagedError, HermesTuiError, HotJournalError
 from hermes_tui.progress import Progress
 from hermes_tui.ui.base_app import BaseApp
 from hermes_tui.ui.catalog import Catalog
@@ -60,21 +60,27 @@ class Tab(Screen[None]):
         in_background(self, work, group, self.report)
 
     def report(self, error: HermesTuiError) -> None:
+        if isinstance(error, DamagedError) and not (self.catalog.readable_copy or self.catalog.problem):
+            self.app.read_despite(error)
         self._problem = error
         self._show_problem()
 
     def _show_problem(self) -> None:
-        problem = self.catalog.problem or self._problem
-        banner = self.query_one("#problem", Static)
-        banner.display = problem is not None
-        if problem:
-            way_on = "R to roll it back now" if isinstance(problem, HotJournalError) else "R to try again"
-            banner.update(
-                content(
-                    (f"{problem.message}\n", "bold"),
-                    f"{problem.hint} Press {way_on}, or P for another profile.".strip(),
-                )
+        """Ill health comes first, on every screen."""
+        catalog = self.catalog
+        problem, health = catalog.problem or self._problem, catalog.health
+        if health and not health.sound and (health.cure or not problem):
+            first, copy = health.problems[0], catalog.readable_copy
+            way_on = (
+                f"Press F to {health.cure.title.lower()} it; a preview comes first." if health.cure else first.remedy
             )
+            self.write("#problem", (copy.notice if copy else first.summary, "bold"), f" {way_on}")
+        elif problem:
+            way_on = "R to roll it back now" if isinstance(problem, HotJournalError) else "R to try again"
+            advice = f"{problem.hint} Press {way_on}, or P for another profile.".strip()
+            self.write("#problem", (f"{problem.message}\n", "bold"), advice)
+        else:
+            self.write("#problem")
 
     @contextmanager
     def showing_progress(self, selector: str) -> Iterator[Progress]:

@@ -55,8 +55,11 @@ class GrowthScreen(Tab):
         self.query_one("#page").display = False
         with self.showing_progress("#verdict") as progress:
             self.diagnosis = found = await diagnose(await self.catalog.inspect(progress))
-        self.query_one("#page").display = True
+        self.query_one("#page").display = bool(found.largest)
         self.write("#verdict", (found.verdict, "bold"))
+        if found.health.problems and found.health != self.catalog.health:  # it has looked deeper
+            self.catalog.health = found.health
+            self.catalog_changed()
         findings = self.query_one(OptionList)
         findings.set_options([content(f.sentence, (f"\n{_remedy(f)}", "accent")) for f in found.findings])
         findings.display, findings.highlighted = bool(found.findings), 0 if found.findings else None
@@ -70,7 +73,7 @@ class GrowthScreen(Tab):
 
     @property
     def _shares(self) -> list[Share]:
-        return self.diagnosis.largest[self.kind] if self.diagnosis else []
+        return self.diagnosis.largest.get(self.kind, []) if self.diagnosis else []
 
     def _show_largest(self) -> None:
         shares = self._shares

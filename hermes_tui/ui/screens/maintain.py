@@ -74,6 +74,9 @@ class MaintainScreen(Tab):
                 for f in self.files
             ]
         )
+        if self.catalog.health and self.catalog.health.needs_rescue:
+            self._show_jobs({entry.job: 0 for entry in MENU if entry.job})
+            return
         with self.showing_progress("#retention") as progress:
             found = await self.catalog.inspect(progress)
             self._show_jobs({entry.job: (await entry.job.plan(found)).gain for entry in MENU if entry.job})

@@ -100,7 +100,7 @@ class PruneScreen(Tab):
         trigger, *others = (config.number(field.key) for field in _FIELDS)
         self._fill(trigger > 0, (trigger or PRESETS["Balanced"][0], *others))
         with self.showing_progress("#sample") as progress:
-            self.sample = sample = await tuning.Sample.load(self.app.workspace.store, progress)
+            self.sample = sample = await tuning.Sample.load(self.catalog.store, progress)
         self.write("#sample", (f"{sample}", "bold"))
         replayed = ", ".join(f"“{clip(session.label, 28)}”" for session in sample.sessions)
         self.write("#legend", (f"{tuning.LEGEND} Replayed: {replayed or 'none'}.", "muted"))

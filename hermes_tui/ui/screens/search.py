@@ -73,7 +73,7 @@ class SearchScreen(Tab):
         self.hits, self._terms, self.searching = [], search.terms, True
         self.table.show(0, self._cells)
         with self.showing_progress("#status") as search.progress:
-            async with self.app.workspace.store.connect() as db, aclosing(search.hits(db)) as pages:
+            async with self.catalog.store.connect() as db, aclosing(search.hits(db)) as pages:
                 async for page in pages:
                     unknown = list({hit.session_id for hit in page} - self._labels.keys())
                     self._labels |= {i: session.label for i, session in (await db.run(sessions.by_id, unknown)).items()}

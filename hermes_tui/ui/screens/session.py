@@ -91,7 +91,7 @@ class SessionScreen(SessionActions):
         self._show_summary()
 
     async def load(self) -> None:
-        store = self._workspace.store
+        store = self.catalog.store
         async with store.connect() as db:
             self.session = (await db.run(sessions.by_id, [self.session_id])).get(self.session_id)
             if self.session is None or self._workspace != self.app.workspace:
@@ -166,7 +166,7 @@ class SessionScreen(SessionActions):
 
     async def _read_heads(self) -> None:
         ids = self.lines.ids[self._asked_for.start : self._asked_for.stop]
-        async with self._workspace.store.connect() as db:
+        async with self.catalog.store.connect() as db:
             found = await browse.heads(db, [row_id for row_id in ids if row_id not in self._heads])
         kept = self._heads if len(self._heads) < _HEADS_KEPT else {i: self._heads[i] for i in ids if i in self._heads}
         self._heads = kept | found
@@ -178,7 +178,7 @@ class SessionScreen(SessionActions):
             self.fetch(partial(self._show_body, row_id), "body")
 
     async def _show_body(self, row_id: int) -> None:
-        async with self._workspace.store.connect() as db:
+        async with self.catalog.store.connect() as db:
             self._cells = await db.run(browse.body, row_id)
             head = (await browse.heads(db, [row_id])).get(row_id)
             original = await db.run(conversation.original_of, row_id, self.copy_map)
@@ -225,7 +225,7 @@ class SessionScreen(SessionActions):
             if self.shown_id not in (None, self._selected):
                 await self._show_body(self._selected)
                 return
-            original = await self._workspace.store.read(conversation.original_of, self._selected, self.copy_map)
+            original = await self.catalog.store.read(conversation.original_of, self._selected, self.copy_map)
             await self._show_body(original or self._selected)
             if not original:
                 self.app.say("This row is not a stub of a fuller one.")
@@ -261,7 +261,7 @@ class SessionScreen(SessionActions):
 
     def action_generations(self) -> None:
         async def show(copy_map: CopyMap) -> None:
-            commits = await self._workspace.store.read(generations_of, copy_map)
+            commits = await self.catalog.store.read(generations_of, copy_map)
             changed, rows = sum(c.changed for c in commits), sum(c.rows for c in commits)
             summary = (
                 f"{counted(len(commits), 'commit')} changed {counted(changed, 'message')} and stored "

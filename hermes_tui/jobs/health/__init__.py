@@ -1,0 +1,1 @@
+"""Jobs for a sick store."""

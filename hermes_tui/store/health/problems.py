@@ -1,0 +1,32 @@
+"""The kinds of ill health."""
+
+from dataclasses import dataclass
+
+REPAIR = "Stop Hermes, then run `hermes-tui sessions repair`."
+RESCUE = "Stop Hermes, then run `hermes-tui rescue NEW_FOLDER`, which leaves these files as they are."
+REPLICATED = (
+    "Litestream replicates this store. A VACUUM rewrites every page, so all of it would be uploaded again, "
+    "and the replica may need a new snapshot."
+)
+REPAIRABLE = ("damaged_index", "stale_index", "unfinished_migration", "orphan_messages")
+NEEDS_RESCUE = ("damaged_pages", "empty_file")
+_WARNINGS = ("replicated",)
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    what: str
+    remedy: str
+    at_risk: bool = False  # whether messages may be lost
+
+    @property
+    def is_warning(self) -> bool:
+        return self.name in _WARNINGS
+
+    @property
+    def summary(self) -> str:
+        return f"{self.what} {'Messages are at risk.' if self.at_risk else 'No message is at risk.'}"
+
+    def as_json(self) -> dict[str, object]:
+        return {"problem": self.name, "summary": self.summary, "remedy": self.remedy, "at_risk": self.at_risk}
