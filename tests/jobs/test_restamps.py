@@ -88,13 +88,17 @@ def test_the_preview_says_how_the_history_changes(empty, chat):
     assert shown < shown_before
 
 
-def test_exact_leaves_them_and_a_later_reclaim_loses_nothing(empty, chat):
+@pytest.mark.parametrize("seed", [1, 4, 11, 16, 22, 49, *range(100, 100 + ROUNDS)])
+def test_soak_exact_leaves_them_and_a_later_reclaim_loses_nothing(empty, seed):
+    chat = write_chat(empty, seed, 20, uids=seed % 3 == 0, withdraws_tails=seed % 3 != 2)
     shown, doomed = oracle.shown(empty), oracle.redundant(empty)
     receipt = job(empty, "sessions", "reclaim", "--exact")
     assert (receipt["rows"], receipt["mended"]) == (len(doomed), 0)
     for reader in ("replay", "resume", "searchable"):
         assert oracle.shown(empty)["chat"][reader] == shown["chat"][reader]
-    assert job(empty, "sessions", "reclaim")["mended"] > 0
+    job(empty, "sessions", "reclaim")
+    stamps = timestamps_by_message(empty, chat)
+    assert len(set().union(*stamps.values())) == sum(map(len, stamps.values()))
     assert list(dict.fromkeys(told(empty, chat))) == chat.said
 
 

@@ -52,6 +52,10 @@ class StoredRow:
         return row
 
     @property
+    def time(self) -> float:
+        return self.timestamp if isinstance(self.timestamp, int | float) else 0.0
+
+    @property
     def opens_turn(self) -> bool:
         return self.said.role == "user" or self.said.is_summary
 
@@ -99,6 +103,18 @@ def link_copies(rows: Sequence[StoredRow]) -> None:
         turns[-1].rows.append(row)
     for run in _runs(turns):
         _link_run(run, turns)
+    _link_equal_uids(spoken)
+
+
+def _link_equal_uids(rows: list[StoredRow]) -> None:
+    """Where a copy's place no longer proves it, its uid does. Two live rows stay two: the model is sent both."""
+    live = {row.first for row in rows if row.state == State.LIVE}
+    firsts: dict[int, StoredRow] = {}
+    for row in (row for row in rows if not row.copy_of and row.said.role != "user"):
+        first = row if row.uid is None else firsts.setdefault(row.uid, row)
+        if first is not row and row.said == first.said and first.state != State.LIVE and not {row, first} <= live:
+            row.copy_of = first
+            live.update([first] if row in live else [])
 
 
 def _link_equal_timestamps(rows: Sequence[StoredRow]) -> list[StoredRow]:
@@ -126,11 +142,10 @@ def _runs(turns: list[_Turn]) -> Iterator[list[_Turn]]:
     for turn in turns:
         head, earlier = turn.head, by_key[turn.key]
         if head.said.role == "user":
-            assert isinstance(head.timestamp, int | float)
             # A commit may store a request in another form: with its picture, a summary or the time in front.
-            if not earlier and (head.timestamp < newest_request or head.said.is_summary):
+            if not earlier and (head.time < newest_request or head.said.is_summary):
                 earlier = by_time[head.timestamp]
-            newest_request = max(newest_request, head.timestamp)
+            newest_request = max(newest_request, head.time)
         elif earlier and not _is_same_summary(turn, turns[earlier[-1]], turns):
             earlier = []
         if not (run and run[-1].runs_into(turn) and _extend(run, turn, earlier, turns)):
@@ -187,6 +202,7 @@ def _link_run(run: list[_Turn], turns: list[_Turn]) -> None:
         return
     is_commit, uids_count = _is_commit(run, turns), any(turn.keeps_uid for turn in run)
     messages = {row.first for turn in run for row in turn.rows if row.copy_of}
+    began = turns[run[0].number - 1].rows[-1].time if run[0].number else 0.0
     for turn, following in zip(run, [*run[1:], None], strict=True):
         if turn.source:
             source: _Turn | None = turn.source
@@ -194,11 +210,17 @@ def _link_run(run: list[_Turn], turns: list[_Turn]) -> None:
         elif turn.is_new_summary:
             after_tail = following.source if following and following.source else run[0]
             source = _turn_before(after_tail.number, turns)
-            pairs = _pair_tail(turn, source, is_last=following is None) if source else []
+            began = max(began, turn.head.time)
+            # An older request after it, with no earlier row left, hides where the tail began.
+            has_lost_landmark = not following and any(
+                t.head.time < began for t in turns[turn.number + 1 : turn.number + 2]
+            )
+            pairs = _pair_tail(turn, source, is_last=following is None) if source and not has_lost_landmark else []
         else:
             continue
         for row, earlier in pairs if is_commit else ():
-            if not uids_count or row.uid == earlier.uid or row.said.is_summary:
+            has_new_stamp = row.time >= began or row.time == earlier.time  # an older one is the message's own
+            if has_new_stamp and (not uids_count or row.uid == earlier.uid or row.said.is_summary):
                 _link(row, earlier, messages, since=run[0].head.id)
         if source:
             said_there = {row.said for row in source.rows}
@@ -213,7 +235,9 @@ def _pair_turn(turn: _Turn, source: _Turn, *, is_last: bool) -> list[tuple[Store
 
     pairs = list(takewhile(is_pair, zip(turn.rows, source.rows, strict=False)))
     if not is_last:
-        return pairs
+        # Past a missing id, the source may go on with rows of another turn, whose request a reclaim has deleted.
+        is_whole = len(pairs) == len(source.rows) == len(turn.rows)
+        return pairs if is_whole else pairs[:1] + list(takewhile(lambda pair: pair[1].follows, pairs[1:]))
     # New rows come right after the last turn of a commit, so it counts only if it is whole. And in a turn that is
     # still under way nothing is stamped anew, so a new timestamp after a kept one is a new message.
     kept_timestamp = [row.timestamp == earlier.timestamp for row, earlier in pairs[1:]]
@@ -249,42 +273,86 @@ def _link(row: StoredRow, earlier: StoredRow, messages: set[StoredRow], since: i
         messages.add(earlier.first)
 
 
+class _Reply(NamedTuple):
+    """All that followed a request."""
+
+    turn: int  # counting each request once
+    rows: list[StoredRow]
+
+
+class _Replies:
+    """The replies seen so far, to recognise a copy of one that has lost its request."""
+
+    def __init__(self) -> None:
+        self._by_words: dict[tuple[Said, ...], dict[int, _Reply]] = defaultdict(dict)
+        self._current = _Reply(0, [])
+        self.places: dict[Said, set[int]] = defaultdict(set)  # the turns that have said it
+
+    def begin_turn(self) -> None:
+        if all(row.state != State.WITHDRAWN for row in self._current.rows):  # a rewound turn is in no later commit
+            self._by_words[tuple(row.said for row in self._current.rows)][self._current.turn] = self._current
+        self._current = _Reply(self._current.turn + 1, [])
+
+    def add(self, row: StoredRow) -> None:
+        self.places[row.said].add(self._current.turn)
+        if not row.doubtful:
+            self._current.rows.append(row)
+
+    def in_turn(self, turn: int, piece: list[StoredRow]) -> _Reply | None:
+        return self._by_words.get(tuple(row.said for row in piece), {}).get(turn)
+
+    def only(self, piece: list[StoredRow]) -> _Reply | None:
+        """The reply that `piece` repeats, if it has a message that was said nowhere else."""
+        places = (self.places.get(row.said, set()) for row in piece)
+        turn = next((turn for found in places if len(found) == 1 for turn in found), None)
+        return self.in_turn(turn, piece) if turn is not None else None
+
+
 def _without_headless_copies(rows: list[StoredRow]) -> Iterator[StoredRow]:
     """Link and leave out the copies whose user messages an exact reclaim has deleted.
 
-    Such a copy is the whole reply of exactly one earlier turn. It counts if the reply of a neighbouring turn stands
-    beside it, with one id missing where the user message was.
+    Such a copy is the whole reply of an earlier turn, and has one id missing between it and the copy of a neighbouring
+    turn's reply. One of those replies must have a message that was said only once.
     """
     pieces: list[list[StoredRow]] = []
     for row in rows:
-        if not pieces or row.opens_turn or pieces[-1][0].opens_turn or not row.follows:
+        if not pieces or row.opens_turn or not row.follows:
             pieces.append([])
         pieces[-1].append(row)
-    replies: dict[tuple[Said, ...], dict[StoredRow, list[StoredRow]]] = defaultdict(dict)  # by the turn's first row
+    replies, previous, request = _Replies(), None, None
 
-    def source_of(at: int) -> tuple[StoredRow, list[StoredRow]] | None:
-        if not 0 < at < len(pieces) or pieces[at - 1][0].opens_turn or not pieces[at][-1].is_answer:
+    def is_headless(at: int) -> bool:
+        return 0 < at < len(pieces) and not (pieces[at][0].opens_turn or pieces[at][0].copy_of)
+
+    def adjoins_next(at: int) -> bool:
+        return is_headless(at + 1) and pieces[at][-1].is_answer and pieces[at][-1].id + 2 == pieces[at + 1][0].id
+
+    def source_of(at: int) -> _Reply | None:
+        piece = pieces[at]
+        if previous and adjoins_next(at - 1) and (source := replies.in_turn(previous.turn + 1, piece)):
+            return source
+        if not adjoins_next(at):
             return None
-        found = replies.get(tuple(row.said for row in pieces[at]), {})
-        return next(iter(found.items())) if len(found) == 1 else None
+        if source := replies.only(piece):
+            return source if replies.in_turn(source.turn + 1, pieces[at + 1]) else None
+        following = replies.only(pieces[at + 1])
+        return replies.in_turn(following.turn - 1, piece) if following else None
 
-    def are_neighbours(at: int) -> bool:
-        one, other = source_of(at), source_of(at + 1)
-        return bool(one and other and one[0].id < other[0].id and pieces[at][-1].id + 2 == pieces[at + 1][0].id)
-
-    turn: list[StoredRow] = []
     for at, piece in enumerate(pieces):
-        if piece[0].opens_turn:
-            if turn:
-                replies[tuple(row.said for row in turn[1:])].setdefault(turn[0].first, turn[1:])
-            turn = []
-        elif (source := source_of(at)) and not piece[0].copy_of:
-            if are_neighbours(at - 1) or are_neighbours(at):
-                messages: set[StoredRow] = set()
-                for row, earlier in zip(piece, source[1], strict=True):
-                    _link(row, earlier, messages, since=piece[0].id)
-                continue
-            for row in piece:
-                row.doubtful = pieces[at - 1][-1].is_answer
-        turn += piece
+        previous = source_of(at) if is_headless(at) and piece[-1].is_answer else None
+        if previous:
+            messages: set[StoredRow] = set()
+            for row, earlier in zip(piece, previous.rows, strict=True):
+                _link(row, earlier, messages, since=piece[0].id)
+            continue
+        head = piece[0]
+        if head.said.role == "user" and not head.copy_of and not head.said.is_summary:
+            replies.begin_turn()
+            request = head
+        if not head.opens_turn or head.first is request:
+            new = [row for row in piece if not (row.copy_of or row.opens_turn)]
+            repeats_only = is_headless(at) and all(row.said in replies.places for row in new)
+            for row in new:
+                row.doubtful = repeats_only and pieces[at][0].id - pieces[at - 1][-1].id == 2 and piece[-1].is_answer
+                replies.add(row)
         yield from piece

@@ -159,9 +159,16 @@ class GapFiller:
                 following = conn.all(nearest, (row_id,))
                 if following and following[0][1] == 0:  # whatever retired the next row retired this one too
                     changes |= dict(zip(FLAGS, following[0][1:], strict=True))
-                elif "active" in listed or self._follows_retired_rows(row_id, rows_of):
+                elif "active" in listed or self._is_stored_again(row_id) or self._follows_retired_rows(row_id, rows_of):
                     changes |= {"active": 0, "compacted": 1}
             rows.update(conn, "messages", row_id, changes)
+
+    def _is_stored_again(self, row_id: int) -> bool:
+        """Whether a live request up to this row has a live copy after it, which only a commit can have written."""
+        query = f"""SELECT 1 FROM messages m CROSS JOIN messages later USING (session_id, timestamp, role)
+                    WHERE m.{_SAME_SESSION} AND m.id <= ?1 AND m.active = 1 AND later.id > ?1 AND later.active = 1
+                      AND later.content IS m.content AND m.role = 'user' LIMIT 1"""
+        return bool(self._conn.one(query, (row_id,)))
 
     def _follows_retired_rows(self, row_id: int, rows_of: RowsOf) -> bool:
         """Whether the last surviving row before it was live in the copy, and is archived now."""
