@@ -6,6 +6,7 @@ class HermesTuiError(Exception):
         super().__init__(message)
         self.message = message
         self.hint = hint
+        self.is_in_json = False  # whether the command's JSON has reported it already
 
     def __str__(self) -> str:
         return f"{self.message} {self.hint}".strip()
@@ -39,6 +40,10 @@ class EmptyStoreError(StoreError):
 
 class NotAStoreError(StoreError):
     """The file is some other SQLite database."""
+
+
+class ColdStorageError(StoreError):
+    """Cold storage is gone or damaged."""
 
 
 class HotJournalError(StoreError):

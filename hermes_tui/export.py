@@ -3,11 +3,13 @@
 import asyncio
 import base64
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from hermes_tui import new_files
 from hermes_tui.errors import InputError, os_failure
@@ -17,8 +19,8 @@ from hermes_tui.store.reading import conversation
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.tables.messages import Message
 from hermes_tui.store.tables.sessions import Session
-from hermes_tui.text import STRUCTURED, one_line, printable, readable
-from hermes_tui.units import format_time, usable_time
+from hermes_tui.text import STRUCTURED, Image, images_in, one_line, printable, readable
+from hermes_tui.units import counted, format_time, usable_time
 
 FORMATS = ("md", "jsonl")
 _SLICE = 1_000_000
@@ -45,26 +47,57 @@ def new_file(path: Path) -> Iterator[TextIO]:
         raise
 
 
-async def export(store: Store, sessions: Sequence[Session], format: str, out: TextIO, progress: Progress) -> int:
-    """Returns the number of messages written."""
+class Exported(NamedTuple):
+    messages: int
+    images: int
+    warning: str
+
+    def __str__(self) -> str:
+        return counted(self.messages, "message") + f" and {counted(self.images, 'image')}" * bool(self.images)
+
+
+class _ImageFolder:
+    """Beside a Markdown file. It is made when the first image comes, and never over something that is there."""
+
+    def __init__(self, document: Path) -> None:
+        stem = re.sub(r"[^\w.-]+", "_", document.stem)
+        names = (document.with_name(f"{stem}_images{f'_{n}' if n > 1 else ''}") for n in count(1))
+        self.path = next(path for path in names if not os.path.lexists(path))
+        self.saved = 0
+
+    def save(self, image: Image) -> str:
+        """Returns the Markdown that shows it."""
+        self.saved += 1
+        name = f"{self.saved:03}{image.suffix}"
+        new_files.write_atomically(self.path / name, [image.decoded()])
+        return f"![Image {self.saved}]({self.path.name}/{name})\n\n"
+
+
+async def export(
+    store: Store, sessions: Sequence[Session], format: str, out: TextIO, progress: Progress, path: Path | None = None
+) -> Exported:
+    """`path` is the file that `out` writes, if it is one. Markdown then gets its images as files beside it."""
     render = _markdown if format == "md" else _jsonl
+    folder = _ImageFolder(path) if path and format == "md" else None
     written = 0
 
     def write(session: Session, page: list[Message]) -> None:
-        for text in (text for message in page for text in render(session, message)):
-            out.writelines(text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
+        for message in page:
+            for text in render(session, message):
+                out.writelines(text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
+            out.writelines(map(folder.save, images_in(message["content"])) if folder else ())
 
-    async with store.connect() as db:
+    async with store.connect() as db, store.cold() as cold:
         # All are looked up first, so that a damaged page shows before anything is written.
         for session, ids in [(session, await conversation.conversation_ids(db, session.id)) for session in sessions]:
             progress.begin("Exporting", len(ids))
             if format == "md":
                 out.write(f"# {session.label}\n\n{session.byline}\n\n")
-            async for page in conversation.pages(db, ids):
+            async for page in conversation.pages(db, ids, cold):
                 await asyncio.to_thread(write, session, page)
                 written += len(page)
                 progress.done += len(page)
-    return written
+    return Exported(written, folder.saved if folder else 0, cold.problem)
 
 
 def _jsonl(session: Session, message: Message) -> Iterator[str]:

@@ -2,11 +2,13 @@
 
 import json
 import re
-from typing import Any
+from base64 import b64decode
+from typing import Any, NamedTuple
 
 from hermes_tui.units import format_bytes
 
 STRUCTURED = "\x00json:"  # how Hermes marks content that is a list or a dict
+SLIMMED_IMAGE = "hermes-tui keeps it in cold storage as"  # in the text part that a slim leaves
 CJK = "[\u1100-\u11ff\u2e80-\u9fff\ua960-\ua97f\uac00-\ud7af\uf900-\ufaff\uff00-\uffef]"  # slow to compile
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -43,6 +45,38 @@ def parse_json(text: object) -> Any:
 def json_object(text: object) -> dict[str, Any]:
     value = parse_json(text)
     return value if isinstance(value, dict) else {}
+
+
+class Image(NamedTuple):
+    media_type: str
+    base64: str
+
+    @property
+    def suffix(self) -> str:
+        """From a fixed list, since the type is stored text."""
+        return {"image/png": ".png", "image/jpeg": ".jpg", "image/gif": ".gif", "image/webp": ".webp"}.get(
+            self.media_type, ".bin"
+        )
+
+    def decoded(self) -> bytes:
+        digits = self.base64.replace("=", "")
+        return b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + "==")
+
+
+def image_in(part: object) -> Image | None:
+    """Of one part of structured content, in OpenAI's form or Anthropic's."""
+    match part:
+        case {"image_url": str(url) | {"url": str(url)}} if found := _DATA_URL.match(url):
+            return Image(found[1], found[2])
+        case {"type": "image", "source": {"type": "base64", "media_type": str(kind), "data": str(data)}}:
+            found = _DATA_URL.match(f"data:{kind};base64,{data}")
+            return Image(found[1], found[2]) if found else None
+    return None
+
+
+def images_in(content: object) -> list[Image]:
+    parts = content.get("content") if isinstance(content, dict) else content
+    return [image for part in parts if (image := image_in(part))] if isinstance(parts, list) else []
 
 
 def without_images(text: str, unread: int = 0) -> str:

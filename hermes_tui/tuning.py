@@ -34,7 +34,7 @@ class Sample:
         """The named sessions, or else the longest, which are the ones that a prune acts on."""
         chosen = await store.find(names)
         conversations = []
-        async with store.connect() as db:
+        async with store.connect() as db, store.cold() as cold:
             if not chosen:
                 census = await take_census(db)
                 longest = heapq.nlargest(SESSIONS_REPLAYED, census, key=lambda session_id: census[session_id].rows)
@@ -44,7 +44,7 @@ class Sample:
             for session in chosen:
                 describe, entries = Describer(), list[Entry]()
                 ids = await conversation.conversation_ids(db, session.id)
-                async for page in conversation.pages(db, ids[:MESSAGES_REPLAYED]):
+                async for page in conversation.pages(db, ids[:MESSAGES_REPLAYED], cold):
                     await asyncio.to_thread(entries.extend, map(describe, page))
                 conversations.append(entries)
                 progress.done += 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import signal
 import sys
@@ -48,6 +49,15 @@ def warn(text: str) -> None:
 
 def emit_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, default=str))
+
+
+def error_json(error: Exception) -> dict[str, Any]:
+    """The kind is the name of the error's class: RefusedError gives "refused"."""
+    name = re.sub("(?<=.)(?=[A-Z])", "_", type(error).__name__.removesuffix("Error")).lower()
+    kind = {"hermes_tui": "failed", "empty_store": "no_store"}.get(name, name)
+    is_usage = isinstance(error, click.UsageError)
+    message = error.format_message() if isinstance(error, click.ClickException) else str(error)
+    return {"error": {"kind": "usage" if is_usage else kind, "message": message}}
 
 
 class JsonArray:

@@ -11,7 +11,7 @@ import click
 
 from hermes_tui.cli import complete
 from hermes_tui.cli.context import despite_damage, json_option, workspace
-from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, wait_for
+from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, wait_for, warn
 from hermes_tui.progress import Progress
 from hermes_tui.store.features import State
 from hermes_tui.store.session_db import Store
@@ -86,13 +86,17 @@ def list_sessions(source: str | None, limit: int | None, as_json: bool) -> None:
     found = sorted((s for s in found if source in (None, s.source)), key=lambda s: (-scan.size(s.id), s.id))[:limit]
     if as_json:
         array = JsonArray()
-        array.extend(session_entry(session, scan.usage(session.id).as_json()) for session in found)
+        array.extend(
+            session_entry(s, scan.usage(s.id).as_json())
+            | {"bytes": scan.size(s.id), "prompt_bytes": scan.prompts.get(s.id, 0)}
+            for s in found
+        )
         array.close()
         return
 
     def cells(session: Session) -> tuple[str, ...]:
         usage = scan.usage(session.id)
-        sizes = (format_bytes(usage.total.bytes), format_bytes(usage.redundant.bytes))
+        sizes = (format_bytes(scan.size(session.id)), format_bytes(usage.redundant.bytes))
         when = format_age(session.last_active)
         return clip(session.id, 60), *sizes, f"{usage.live_rows:,}", f"{usage.archived_rows:,}", when, session.label
 
@@ -166,21 +170,25 @@ def search(
 @click.option("--json", "as_json", is_flag=True, help="JSONL on stdout; with --output, a JSON summary.")
 def export(names: tuple[str, ...], kind: str | None, output: Path | None, chain: bool, as_json: bool) -> None:
     """Write conversations out, without copies and with pruned results in full."""
-    from hermes_tui.export import export, new_file
+    from hermes_tui.export import Exported, export, new_file
     from hermes_tui.store.tables.lineage import Lineage
 
     kind = kind or ("jsonl" if (output.suffix == ".jsonl" if output else as_json) else "md")
 
-    def write(store: Store) -> tuple[list[Session], int]:
+    def write(store: Store) -> tuple[list[Session], Exported]:
         chosen, progress = wait_for(store.find(names)), Progress()
         if chain:
             lineage = Lineage(wait_for(store.sessions()))
             chosen = list({part.id: part for session in chosen for part in lineage.chain(session)}.values())
         with new_file(output) if output else nullcontext(sys.stdout) as out:
-            return chosen, wait_for(export(store, chosen, kind, out, progress), progress)
+            return chosen, wait_for(export(store, chosen, kind, out, progress, output), progress)
 
-    chosen, count = despite_damage(write)
+    chosen, done = despite_damage(write)
+    if done.warning:
+        warn(done.warning)
     if output and as_json:
-        emit_json({"path": output, "format": kind, "sessions": len(chosen), "messages": count})
+        emit_json(
+            {"path": output, "format": kind, "sessions": len(chosen), "messages": done.messages, "images": done.images}
+        )
     elif output:
-        say(f"Wrote {counted(count, 'message')} to {output}.")
+        say(f"Wrote {done} to {output}.")

@@ -3,6 +3,7 @@
 import gc
 import io
 import sys
+from itertools import takewhile
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -34,6 +35,8 @@ _COMMANDS = {
     "diagnose": "diagnose:diagnose",
     "tune": "config:tune",
     "undo": "undo:undo",
+    "files list": "files:list_files",
+    "sessions cold": "retention:cold",
     "sessions export": "reading:export",
     "sessions list": "reading:list_sessions",
     "sessions prune": "retention:no_such_prune",
@@ -43,7 +46,7 @@ _COMMANDS = {
     "sessions show": "show:show",
     "sessions stats": "reading:stats",
 }
-_GROUPS = {"sessions": "Read, search, export and maintain sessions."}
+_GROUPS = {"sessions": "Read, search, export and maintain sessions.", "files": "See and clean the rest of the home."}
 
 
 class _LazyGroup(click.Group):
@@ -73,12 +76,19 @@ class _LazyGroup(click.Group):
 
 class _Root(_LazyGroup):
     def invoke(self, ctx: click.Context) -> Any:
+        wants_json = "--json" in takewhile(lambda word: word != "--", ctx.args)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
-        except (HermesTuiError, OSError) as error:
-            expected = error if isinstance(error, HermesTuiError) else os_failure(error)
+        except (HermesTuiError, OSError, click.UsageError) as error:
+            expected = os_failure(error) if isinstance(error, OSError) else error
+            if wants_json and not getattr(expected, "is_in_json", False):
+                from hermes_tui.cli.output import emit_json, error_json
+
+                emit_json(error_json(expected))
+            if isinstance(error, click.UsageError):
+                raise
             raise click.ClickException(printable(str(expected))) from error
 
 

@@ -4,28 +4,38 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hermes_tui.store.features import TRIGRAM_INDEX, WORD_INDEX
+from hermes_tui.home.inventory import Entry
+from hermes_tui.store.features import CJK_INDEX, TRIGRAM_INDEX, WORD_INDEX
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.tables.lineage import job_name
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import one_line
 
 SHOWN = 10
-FILE_PARTS = ("live", "history", "withdrawn", "redundant", "word_index", "trigram_index", "other", "free")
 PART_NAMES = {
     "live": "Live rows",
+    "doubled": "Doubled live rows",
     "history": "Unique history",
     "withdrawn": "Withdrawn rows",
     "redundant": "Redundant rows",
     "word_index": "Word index",
     "trigram_index": "Trigram index",
-    "other": "Other tables and indexes",
+    "system_prompts": "System prompts",
+    "session_rows": "Session rows",
+    "state_meta": "Hermes's own notes",
+    "row_indexes": "Ordinary indexes",
+    "row_overhead": "Small columns and slack",
+    "other": "Other tables",
     "free": "Free pages",
+}
+BESIDE_NAMES = {
     "wal": "WAL",
     "backups": "Backups",
     "snapshots": "Snapshots",
     "transcripts": "Transcripts",
     "undo_files": "Undo files",
+    "cold_storage": "Cold storage",
+    "home_files": "Logs and other files",
 }
 
 
@@ -40,19 +50,41 @@ class Share:
     row_id: int | None = None
 
 
-def parts(space: Space, file_bytes: int) -> dict[str, int]:
-    """They sum to `file_bytes`. "other" is the rest: small columns, slack in pages, other tables, row indexes."""
-    found = {name: tally.bytes for name, tally in space.survey.total().parts().items()}
-    found |= {"word_index": space.index_bytes(WORD_INDEX), "trigram_index": space.index_bytes(TRIGRAM_INDEX)}
-    free = space.calibration.pages.free
-    known = sum(found.values()) + free
-    if known > file_bytes:  # some of it is still in the WAL, or the estimate overshoots
+def parts(space: Space, file_bytes: int, doubled: int) -> dict[str, int]:
+    """They sum to `file_bytes`."""
+    found = dict.fromkeys(PART_NAMES, 0) | {name: tally.bytes for name, tally in space.survey.total().parts().items()}
+    found |= {"live": found["live"] - doubled, "doubled": doubled, "free": space.calibration.pages.free}
+    for name, extent in space.calibration.pages.extents.items():
+        found[_part_of(name, extent.table)] += extent.now
+    inline_prompts = min(max(sum(space.survey.prompts.values()) - found["system_prompts"], 0), found["session_rows"])
+    found["system_prompts"] += inline_prompts
+    found["session_rows"] -= inline_prompts
+    if (known := sum(found.values())) > file_bytes:  # some of it is still in the WAL, or the estimate overshoots
         found = {name: size * file_bytes // known for name, size in found.items()}
-        free = free * file_bytes // known
-    return found | {"other": file_bytes - sum(found.values()) - free, "free": free}
+    return found | {"row_overhead": file_bytes - sum(found.values())}
 
 
-def largest(space: Space) -> dict[str, list[Share]]:
+def _part_of(name: str, table: str) -> str:
+    if table.startswith(TRIGRAM_INDEX):
+        return "trigram_index"
+    if table.startswith(WORD_INDEX) and not table.startswith(CJK_INDEX):
+        return "word_index"
+    if table in ("system_prompts", "state_meta"):
+        return table
+    return "row_indexes" if name != table else "session_rows" if table == "sessions" else "other"
+
+
+def beside(entries: list[Entry], wal_bytes: int) -> dict[str, int]:
+    """The rest of the home, without other profiles."""
+    groups = dict.fromkeys(["store_copies", "retired_wal"], "backups")
+    groups |= dict.fromkeys(["request_dumps", "session_logs"], "transcripts")
+    found = dict.fromkeys(BESIDE_NAMES, 0) | {"wal": wal_bytes}
+    for entry in (entry for entry in entries if entry.kind not in ("store", "profiles")):
+        found[entry.kind if entry.kind in found else groups.get(entry.kind, "home_files")] += entry.bytes
+    return found
+
+
+def largest(space: Space, meta: Counter[str], files: list[Entry]) -> dict[str, list[Share]]:
     survey = space.survey
     by_source: dict[str, Counter[str]] = defaultdict(Counter)
     by_job: dict[str, Counter[str]] = defaultdict(Counter)
@@ -72,6 +104,10 @@ def largest(space: Space) -> dict[str, list[Share]]:
         "sources": [*_top(by_source).values()],
         "jobs": jobs,
         "rows": _largest_rows(space),
+        "notes": [Share(prefix, one_line(prefix), size) for prefix, size in meta.most_common(SHOWN) if size > 10_000],
+        "folders": [Share(e.kind, one_line(f"{e.path} ({e.kind})"), e.bytes) for e in files if e.kind != "store"][
+            :SHOWN
+        ],
     }
 
 

@@ -56,6 +56,9 @@ class Growth:
         return int((self.points[-1].total - earlier) / days)
 
     def __str__(self) -> str:
+        days = min(int((time.time() - self.points[0].time) / DAY), RECENT_DAYS) if self.points else RECENT_DAYS
+        if days < 2:
+            return "The store is too new to say how fast it grows."
         if rate := self.bytes_per_day:
-            return f"Rows grew by {format_bytes(rate)} a day over the last {RECENT_DAYS} days."
+            return f"Rows grew by {format_bytes(rate)} a day over the last {days} days."
         return f"No rows were written in the last {RECENT_DAYS} days."

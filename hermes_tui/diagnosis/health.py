@@ -1,14 +1,17 @@
 """The health of a home's store."""
 
 import asyncio
+from contextlib import closing
 from dataclasses import dataclass, replace
 
+from hermes_tui.errors import ColdStorageError
 from hermes_tui.home.locate import Home
 from hermes_tui.home.restore_points import restore_points
 from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.health.repair import Repair
 from hermes_tui.jobs.health.rescue import Rescue
 from hermes_tui.progress import Progress
+from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.examination import Depth, examine
 from hermes_tui.store.health.problems import NEEDS_RESCUE, REPAIRABLE, Problem
 from hermes_tui.store.sqlite import vacuum
@@ -50,6 +53,11 @@ async def check_health(home: Home, depth: Depth, progress: Progress) -> Health:
         problems[0] = replace(problems[0], remedy=f"{problems[0].remedy} {newest}")
     if vacuum.file_bytes(home.store) > _LARGEST_SNAPSHOT:
         notes.append("The store is over 1 GiB, so the snapshot that Hermes takes before an update leaves it out.")
+    with closing(ColdStorage(home.store)) as cold:
+        try:
+            await asyncio.to_thread(cold.sessions)
+        except ColdStorageError as error:
+            notes.append(f"{error.message} Slimmed images and reasoning cannot be shown or restored.")
     if holders and depth is Depth.EVERYTHING:
         notes.append("The store is in use, so any check that would keep Hermes waiting was replaced by a lighter one.")
     return Health(tuple(problems), tuple(notes))

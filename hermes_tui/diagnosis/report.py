@@ -1,28 +1,36 @@
 """The whole diagnosis of one store."""
 
 import asyncio
+import heapq
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hermes_tui.diagnosis import breakdown
 from hermes_tui.diagnosis.breakdown import Share
-from hermes_tui.diagnosis.findings import Evidence, Finding, find
+from hermes_tui.diagnosis.evidence import Evidence, Finding
+from hermes_tui.diagnosis.findings import find
 from hermes_tui.diagnosis.growth import Growth
 from hermes_tui.diagnosis.health import Health, check_health
 from hermes_tui.errors import ConfigError, DamagedError
 from hermes_tui.home import settings
-from hermes_tui.home.files import side_files
 from hermes_tui.home.restore_points import restore_points
+from hermes_tui.jobs.cold.keep import Keep
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.progress import Progress
+from hermes_tui.store.copies.doubles import find_doubles
 from hermes_tui.store.examination import Depth
 from hermes_tui.store.features import Layout
+from hermes_tui.store.sizes.meta import meta_bytes
+from hermes_tui.store.sizes.survey import Survey
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.sqlite.database import Database
 from hermes_tui.units import counted
 from hermes_tui.workspace import Workspace
 
 ESTIMATED = "This SQLite has no dbstat, so the sizes of the indexes are estimates."
+_SESSIONS_PROBED = 30
 _PAGES_CHECKED_UP_TO = 300_000_000  # bytes. In a larger store, only damage that the scan meets is found
 
 
@@ -115,17 +123,22 @@ async def diagnose(found: Inspection) -> Diagnosis:
     except ConfigError as error:
         trigger, limit = None, 0
         notes.append(error.message)
-    beside = {"wal": vacuum.file_bytes(path, "-wal"), **await asyncio.to_thread(side_files, workspace.home)}
-    parts = dict.fromkeys(breakdown.FILE_PARTS, 0) | {"other": file_bytes}
+    beside = breakdown.beside(await found.inventory(), vacuum.file_bytes(path, "-wal"))
+    parts = dict.fromkeys(breakdown.PART_NAMES, 0) | {"other": file_bytes}
     unmeasured = Diagnosis(health, file_bytes, parts, beside, trigger, notes)
     if health.needs_rescue and (path.exists() or restore_points(found.home)):
         return unmeasured
     try:
         space = await found.space(copies=True)
+        async with found.store.connect() as db:
+            meta, doubled = await meta_bytes(db), await _doubled_bytes(db, space.survey)
     except DamagedError:
         return replace(unmeasured, health=await check_health(found.home, Depth.PAGES, found.progress))
     survey = space.survey
     notes += [] if space.calibration.pages.exact else [ESTIMATED]
+    with suppress(ConfigError):
+        if (danger := await Keep().plan(found)).steps:
+            notes.append(f"{danger.summary} `hermes-tui sessions keep` copies them to cold storage first.")
     unresumable = {
         session_id: ((usage := survey.usage(session_id)).visible_rows, usage.visible_after_reclaim)
         for session_id in survey.over(limit)
@@ -143,9 +156,18 @@ async def diagnose(found: Inspection) -> Diagnosis:
         sessions=len(space.sessions),
         open_sessions=sum(not session.ended for session in space.sessions),
         usage=survey.total(),
-        parts=breakdown.parts(space, file_bytes),
-        findings=await find(Evidence(found, space, beside, health)),
-        largest=await asyncio.to_thread(breakdown.largest, space),
+        parts=breakdown.parts(space, file_bytes, sum(doubled.values())),
+        findings=await find(Evidence(found, space, beside["wal"], health, meta, doubled)),
+        largest=await asyncio.to_thread(breakdown.largest, space, meta, await found.inventory()),
         growth=Growth.of(survey),
         unresumable=unresumable,
     )
+
+
+async def _doubled_bytes(db: Database, survey: Survey) -> dict[str, int]:
+    """The fault doubles whole sessions, so the others are looked at only if one of the largest has it."""
+    live_rows = {session_id: usage.live_rows for session_id, usage in survey.usages.items()}
+    largest = heapq.nlargest(_SESSIONS_PROBED, live_rows, key=lambda session_id: survey.usage(session_id).live_bytes)
+    probed = await find_doubles(db, {session_id: live_rows[session_id] for session_id in largest})
+    found = await find_doubles(db, live_rows) if probed else {}
+    return {session_id: sum(size for _, size in rows) for session_id, rows in found.items()}

@@ -25,18 +25,6 @@ def bytes_under(paths: Iterable[Path]) -> int:
     return total
 
 
-def side_files(home: Home) -> dict[str, int]:
-    """Bytes by kind, for what lies around the store."""
-    name = home.store.name
-    copies = [p for p in home.folder.glob("*") if p.name.startswith(f"{name}.") and p.suffix != ".lock"]
-    return {
-        "backups": bytes_under([*copies, home.folder / "backups"]),
-        "snapshots": bytes_under([home.folder / "state-snapshots"]),
-        "transcripts": bytes_under([home.transcripts]),
-        "undo_files": bytes_under([home.undo_folder]),
-    }
-
-
 def transcripts_by_session(home: Home, session_ids: Collection[str]) -> dict[str, list[Path]]:
     """Match names found in the folder against ids, so that an id never becomes a path or a pattern."""
     if home.store != Home.at(home.folder).store:

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 COMMANDS = {
     "sessions clean-up": "shrink.clean_up:CleanUp",
     "sessions reclaim": "shrink.reclaim:Reclaim",
+    "sessions slim": "shrink.slim:Slim",
+    "files clean": "files.clean:CleanFiles",
     "sessions optimize": "shrink.optimize:Optimize",
     "sessions optimize-storage": "shrink.optimize_storage:OptimizeStorage",
     "sessions delete": "sessions.delete:Delete",
@@ -17,6 +19,9 @@ COMMANDS = {
     "sessions unarchive": "sessions.archive:Unarchive",
     "sessions repair": "health.repair:Repair",
     "rescue": "health.rescue:Rescue",
+    "sessions restore": "cold.restore:Restore",
+    "sessions keep": "cold.keep:Keep",
+    "sessions undouble": "sessions.undouble:Undouble",
     "prune": "sessions.prune:Prune",
 }
 

@@ -108,7 +108,7 @@ async def _why_stale(db: Database, depth: Depth, seconds: float | None) -> str:
 
 def _locate_damage(pages: PageFile, detail: str) -> Problem:
     """`detail` is SQLite's complaint."""
-    if not any(pages.read(number).strip(b"\x00") for number in pages.numbers()) and not pages.header:
+    if pages.read(1) and not any(pages.read(number).strip(b"\x00") for number in pages.numbers()):
         return Problem("empty_file", "The store holds nothing but zeros.", RESCUE, at_risk=True)
     remains = Remains(pages)
     tables = [table for name, table in remains.tables.items() if not is_search_object(name)]

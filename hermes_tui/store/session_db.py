@@ -1,8 +1,8 @@
 """SessionDB, the face of the store."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from hermes_tui import new_files
 from hermes_tui.errors import RefusedError, StoreError
 from hermes_tui.store import schema
+from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.features import Features
 from hermes_tui.store.indexes import fts
 from hermes_tui.store.pruning import rewrite
@@ -120,6 +121,11 @@ class Store(SessionDB):
     async def read(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         async with self.connect() as db:
             return await db.run(step, *args, **kwargs)
+
+    @asynccontextmanager
+    async def cold(self) -> AsyncIterator[ColdStorage]:
+        with closing(ColdStorage(self.path)) as cold:
+            yield cold
 
     async def features(self) -> Features:
         return await self.read(lambda conn: conn.features)

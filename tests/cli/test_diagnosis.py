@@ -139,7 +139,7 @@ def test_all_profiles_in_one_table_even_if_one_is_broken(home):
     (home.folder / "profiles/p6/state.db").write_text("junk" * 99)
     found = ask(home, "diagnose", "--all-profiles")
     assert [entry["profile"] for entry in found] == ["default", *(f"p{number}" for number in range(7))]
-    assert "not a SQLite database" in found[-1]["error"]
+    assert "cannot be read" in found[-1]["error"]
     assert len(output(home, "diagnose", "--all-profiles").splitlines()) == 9
 
 

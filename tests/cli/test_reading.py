@@ -157,7 +157,10 @@ def _other_database(home):
 def test_a_bad_store_gets_one_message_and_is_not_written(home, spoil, cause, command):
     spoil(home)
     before = home.store.read_bytes()
-    assert cause in refusal(home, *command)
+    if command[0] == "diagnose" and cause in ("not a SQLite", "is empty", "is damaged"):
+        assert ask(home, *command)["health"]
+    else:
+        assert cause in refusal(home, *command)
     assert home.store.read_bytes() == before
 
 
@@ -230,5 +233,5 @@ async def test_a_refresh_agrees_with_a_new_scan(home):
         writer.session("new", talk(3))
     sql(home, "DELETE FROM messages WHERE session_id = 'open'")
     await scan.refresh()
-    assert {name: scan.usage_json(name) for name in oracle.usage(home)} == oracle.usage(home)
+    assert {name: scan.usage(name).as_json() for name in oracle.usage(home)} == oracle.usage(home)
     assert scan.usages["middle"] is untouched

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from filelock import FileLock
 
-from hermes_tui.cli import job_command
+from hermes_tui.cli import job_running
 from hermes_tui.jobs.engine import inspection
 from hermes_tui.store.sqlite import holders
 from tests.support import oracle
@@ -49,7 +49,7 @@ def test_nothing_runs_without_a_yes_or_when_read_only(home, command):
 
 @pytest.mark.parametrize(("answer", "left"), [("\n", 7), ("y\n", 6)])
 def test_the_question_names_the_target_and_starts_on_no(home, monkeypatch, answer, left):
-    monkeypatch.setattr(job_command, "_can_ask", lambda: True)
+    monkeypatch.setattr(job_running, "_can_ask", lambda: True)
     result = invoke("--home", home.folder, "sessions", "delete", "big", input=answer)
     assert "Delete “The big one”? [y/N]" in result.stderr
     assert len(oracle.table(home, "sessions")) == left

@@ -57,7 +57,9 @@ def state_of(home):
 
 
 @pytest.mark.parametrize("mishap", ["kill", "cancel", "fill"])
-@pytest.mark.parametrize("name", [name for name in CASES if name not in ("clean-up", "unarchive", "rescue")])
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if name not in ("clean-up", "unarchive", "rescue", "keep", "files clean")]
+)
 def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
     if mishap == "fill" and not can_mount(tmp_path):
         pytest.skip("needs a mount namespace, for a small volume")
@@ -88,12 +90,12 @@ def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
         else:
             oracle.assert_sound(victim)
         assert "reclaim" not in name or oracle.shown(victim) == shown
-        if name in ("reclaim", "delete", "prune") and rng.random() < 0.5:  # undo straight away, with no rerun
+        if name in ("reclaim", "delete", "prune", "slim") and rng.random() < 0.5:  # undo straight away, with no rerun
             job(victim, "undo")
             assert state_of(victim) == start
         job(victim, *command)
         assert state_of(victim) == finished
-        if name.startswith(("reclaim", "delete", "prune")):
+        if name.startswith(("reclaim", "delete", "prune", "slim", "undouble")):
             while job(victim, "undo")["summary"] != "Nothing to undo.":
                 pass
             assert state_of(victim) == start

@@ -1,12 +1,13 @@
 """Every job is planned, then something changes behind its back, and then it runs."""
 
+from dataclasses import replace
 import os
 import shutil
 from contextlib import ExitStack
 
 import pytest
 
-from hermes_tui.cli import job_command
+from hermes_tui.cli import job_running
 from hermes_tui.jobs import registry
 from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.run import Run
@@ -31,7 +32,7 @@ def meddled(home, case, monkeypatch):
             return Run(workspace, plan, progress)
 
         with monkeypatch.context() as patch, ExitStack() as stack:
-            patch.setattr(job_command, "Run", after_the_plan)
+            patch.setattr(job_running, "Run", after_the_plan)
             result = invoke("--home", home.folder, *case.command, "--yes")
         assert result.exit_code in (0, 1)
         return result
@@ -43,6 +44,11 @@ def all_of(home, session):
     return [row for row in oracle.table(home, "sessions") if row["id"] == session], [
         row for row in oracle.table(home) if row["session_id"] == session
     ]
+
+
+def _stays(key):
+    """Stubs and images are what some jobs are meant to change."""
+    return "[terminal]" not in str(key) and "base64" not in str(key)
 
 
 def test_every_job_has_a_case():
@@ -91,12 +97,12 @@ def test_a_session_that_the_user_has_turned_to_keeps_every_message(home, case, m
             column = "pinned = 1" if change == "pinned" else "ended_at = NULL"
             sql(home, f"UPDATE sessions SET {column} WHERE id = ?", case.session)
         (before["session"],), _ = all_of(home, case.session)
-        before["said"] = {key for key in oracle.shown(home)[case.session]["any"] if "[terminal]" not in str(key)}
+        before["said"] = {key for key in oracle.shown(home)[case.session]["any"] if _stays(key)}
 
     meddled(turn_to_it)
     (session,), _ = all_of(home, case.session)
     assert session["archived"] <= before["session"]["archived"]
-    assert before["said"] <= oracle.shown(home)[case.session]["any"]
+    assert {key[:2] for key in before["said"]} <= {key[:2] for key in oracle.shown(home)[case.session]["any"]}
     oracle.assert_sound(home)
 
 
@@ -126,9 +132,11 @@ def test_as_root_every_new_file_gets_the_owner_of_the_home(home, case):
 
     home.transcripts.mkdir()
     (home.transcripts / "middle.jsonl").write_text("a transcript")
+    replace(case, after="").prepare(home)
     for path in everything():
         os.chown(path, 4321, 4321)
-    case.prepare(home)
+    if case.after:
+        job(home, *case.after.split())
     job(home, *case.command, "--assume-stopped")
     invoke("--home", home.folder, "config", "set", "sessions.retention_days", "7")
     assert {(path.stat().st_uid, path.stat().st_gid) for path in everything()} == {(4321, 4321)}

@@ -11,7 +11,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from hermes_tui.cli import job_command
+from hermes_tui.cli import job_running
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.run import Run
@@ -90,7 +90,7 @@ def test_a_chain_stays_whole_if_its_last_part_is_resumed_after_the_preview(empty
     add_session(empty, "first", talk(4), end_reason="compression")
     add_session(empty, "last", talk(4), parent_session_id="first")
     add_session(empty, "other", talk(4))
-    monkeypatch.setattr(job_command, "Run", resume_first)
+    monkeypatch.setattr(job_running, "Run", resume_first)
     job(empty, "sessions", "delete", "--source", "cli")
     assert sql(empty, "SELECT DISTINCT session_id FROM messages ORDER BY 1") == [("first",), ("last",)]
 
@@ -216,7 +216,7 @@ def test_a_session_that_comes_under_the_guard_after_the_preview_keeps_its_rows(m
         return Run(*arguments)
 
     before = oracle.table(main_branch)
-    monkeypatch.setattr(job_command, "Run", admit_first)
+    monkeypatch.setattr(job_running, "Run", admit_first)
     assert job(main_branch, "sessions", "delete", "big")["sessions"] == 0
     assert oracle.table(main_branch) == before
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.support import damage
+from tests.support.bulk import add_bulk, add_clutter, add_doubled_session
 from tests.support.running import job
 from tests.support.shapes import reshape
 
@@ -42,9 +43,16 @@ CASES = {
     "archive": Case("sessions archive --source cli"),
     "unarchive": Case("sessions unarchive big", after="sessions archive big"),
     "prune": Case("prune fresh", "fresh"),
+    "slim": Case("sessions slim --include-live", setup=add_bulk),
+    "restore of a slim": Case("sessions restore big", setup=add_bulk, after="sessions slim --include-live"),
+    "restore of a delete": Case("sessions restore middle", None, after="sessions delete middle fresh"),
+    "keep": Case("sessions keep big", None, writes_store=False),
+    "undouble": Case("sessions undouble", "doubled", setup=add_doubled_session),
+    "files clean": Case("files clean", None, setup=add_clutter, writes_store=False),
     "repair": Case("sessions repair", None, setup=damage.ruin_search_index, is_sick=True, needs_solitude=True),
     "rescue": Case("rescue --install", None, setup=damage.zero_three_leaves, is_sick=True, needs_solitude=True),
     "undo of a reclaim": Case("undo", after="sessions reclaim"),
+    "undo of a slim": Case("undo", setup=add_bulk, after="sessions slim"),
     "undo of a prune": Case("undo", "fresh", after="prune fresh"),
     "undo of a delete": Case("undo", None, after="sessions delete middle fresh"),
 }

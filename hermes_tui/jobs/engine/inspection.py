@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from hermes_tui.home.files import open_sessions
+from hermes_tui.home.inventory import Entry, take_inventory
 from hermes_tui.home.locate import Home
 from hermes_tui.progress import Progress
 from hermes_tui.store.session_db import Store
@@ -28,6 +29,7 @@ class Inspection:
     assume_stopped: bool = False
     previewed: bool = True  # whether anyone will look at the estimates
     measured: Space | None = None
+    files: list[Entry] | None = None
 
     @classmethod
     async def begin(
@@ -58,3 +60,8 @@ class Inspection:
             return await Space.measure(self.store, self.progress, copies=copies, exact=exact)
         self.measured = self.measured or await Space.measure(self.store, self.progress)
         return self.measured
+
+    async def inventory(self) -> list[Entry]:
+        if self.files is None:
+            self.files = await asyncio.to_thread(take_inventory, self.home)
+        return self.files

@@ -18,6 +18,9 @@ class Job(ABC):
     name: ClassVar[str]  # in the names of its undo files
     title: ClassVar[str]
     brief: ClassVar[str] = ""  # its line in Maintain and in the palette; without one it is not listed there
+    loses: ClassVar[str] = "nothing"  # beside that line
+    asks: ClassVar[bool] = True  # if not, its command runs without a question
+    for_all_profiles: ClassVar[bool] = False
     reads_store: ClassVar[bool] = True  # if not, it can be planned on a store that cannot be opened
     frees_space: ClassVar[bool] = True  # if not, Maintain does not plan it ahead to show its gain
     undo_handlers: ClassVar[Mapping[str, UndoHandler]] = {}  # by the kind of record that it writes
@@ -34,8 +37,11 @@ class Job(ABC):
 
 @dataclass(frozen=True)
 class Option:
-    kind: Literal["flag", "count", "ids", "required ids", "selection", "folder"]
+    kind: Literal["flag", "count", "text", "choice", "choices", "ids", "selection", "argument", "folder"]
     help: str = ""
+    metavar: str = ""
+    choices: tuple[str, ...] = ()
+    required: bool = False
 
 
 def _option(option: Option, default: object = MISSING) -> Any:
@@ -51,11 +57,27 @@ def count(help: str) -> Any:
 
 
 def session_ids(*, required: bool = False) -> Any:
-    return _option(Option("required ids")) if required else _option(Option("ids"), ())
+    return _option(Option("ids", required=True)) if required else _option(Option("ids"), ())
 
 
-def ids_and_filters() -> Any:
-    return _option(Option("selection"))
+def ids_and_filters(*, required: bool = True) -> Any:
+    return _option(Option("selection", required=required), MISSING if required else None)
+
+
+def text(metavar: str, help: str) -> Any:
+    return _option(Option("text", help, metavar), None)
+
+
+def choice(help: str, *allowed: str) -> Any:
+    return _option(Option("choice", help, choices=allowed), None)
+
+
+def choices(help: str, *allowed: str) -> Any:
+    return _option(Option("choices", help, choices=allowed), ())
+
+
+def argument(metavar: str) -> Any:
+    return _option(Option("argument", metavar=metavar, required=True))
 
 
 def new_folder() -> Any:

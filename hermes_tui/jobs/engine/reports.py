@@ -40,6 +40,7 @@ class Plan:
     gain: int = 0  # the job's one estimate of the bytes that it frees; negative if the store grows
     undo_bytes: int = 0  # 0 for no undo file
     items: tuple[Item, ...] = ()
+    item_unit: str = "Rows"
     skipped: tuple[Skip, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -64,6 +65,8 @@ class Plan:
     def facts(self) -> list[tuple[str, str]]:
         if not self.question:
             return []
+        if not any(step.opens_store for step in self.steps):
+            return [("Disk needed", str(need)) for need in self.needs]
         change = f"{format_bytes(self.bytes_before)} now, about {format_bytes(self.bytes_after)} after"
         stays = f"stays at {format_bytes(self.bytes_before)}"
         facts = [("File", change if self.bytes_after != self.bytes_before else stays)]
@@ -97,6 +100,7 @@ class Receipt:
         before, after = format_bytes(self.bytes_before), format_bytes(self.bytes_after)
         freed = self.bytes_before - self.bytes_after
         facts = [("File", f"{before} before, {after} now" + (f": {format_bytes(freed)} freed" if freed > 0 else ""))]
+        facts *= bool(freed or self.rows)
         if self.undo_name:
             facts.append(("Undo file", f"{self.undo_name}, {format_bytes(self.undo_bytes)}"))
         return facts

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import disk_space
+from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.store.indexes import fts
 from hermes_tui.store.sqlite import vacuum
@@ -55,6 +56,9 @@ class ReturnSpace(Step):
 
     def vacuums(self, *, alone: bool) -> bool:
         return alone and not self.no_vacuum
+
+    def notes(self, found: Inspection) -> list[str]:
+        return [KEEP_HERMES_STOPPED if self.vacuums(alone=found.alone) else SHRINKS_LATER]
 
     def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
         return disk_space.for_vacuum(home.store, self.size_after) if self.vacuums(alone=alone) else []

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -136,6 +136,22 @@ class Writer:
         if self._undo.enabled:
             self.require_disk([(self.home.folder, path.stat().st_size)])
             await self._db.run(pack)
+
+    async def copy_out(self, copiers: Iterable[Callable[[Connection], Iterator[int]]]) -> None:
+        """Slow reads whose results go to a file of ours. Each yields its progress wherever it holds no lock."""
+
+        def for_a_moment(_conn: Connection, work: Iterator[int]) -> bool:
+            deadline = time.monotonic() + PAUSE
+            for done in work:
+                self.progress.done += done
+                if time.monotonic() > deadline:
+                    return True
+            return False
+
+        async with nullcontext(self._db) if hasattr(self, "_db") else self._store.connect() as db:
+            work = await db.run(lambda conn: (done for copier in copiers for done in copier(conn)))
+            while await db.run(for_a_moment, work):
+                self.require_disk([(self.home.folder, 0)])
 
     def require_disk(self, wanted: list[tuple[Path, int]]) -> None:
         for refusal in disk_space.blockers(disk_space.needs(wanted, alone=self.alone)):

@@ -23,6 +23,7 @@ from hermes_tui.units import counted
 @dataclass(frozen=True)
 class _SetArchived(Job):
     archives: ClassVar[bool]
+    for_all_profiles = True
 
     selection: Selection = ids_and_filters()
 

@@ -1,11 +1,13 @@
 """Delete sessions, with their delegates, their prompts and their transcript files."""
 
 import asyncio
+import math
 import shlex
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, flag, ids_and_filters, no_undo_flag, no_vacuum_flag
 from hermes_tui.jobs.engine.reports import Item, Plan, largest_first, name_or_count
-from hermes_tui.jobs.engine.steps import SHRINKS_LATER, ReturnSpace, Step
+from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
 from hermes_tui.jobs.sessions import unfinished
 from hermes_tui.jobs.sessions.selection import Choice, Selection
@@ -26,8 +28,9 @@ from hermes_tui.store.sqlite.vacuum import change_mark
 from hermes_tui.store.tables.in_use import InUse, WhileOpen
 from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
-from hermes_tui.units import counted, format_bytes
+from hermes_tui.units import DAY, counted, format_bytes
 
+_LONG_IDLE_DAYS = 7
 _UNDO_SHARE = 0.4  # of the bytes, once compressed
 _UNDO_BYTES_PER_SESSION = 500
 
@@ -73,17 +76,21 @@ class Delete(Job):
     name = "delete"
     title = "Delete sessions"
     brief = "By age, source, title or size; can be undone"
+    loses = "those sessions, with undo"
+    for_all_profiles = True
     undo_handlers = {deletion.SESSION: undeletion.restore_session, deletion.PART: undeletion.restore_part}
     undo_while_open = WhileOpen.ALWAYS  # a session that undo brings back may well be open, but nobody holds it
 
     selection: Selection = ids_and_filters()
     include_pinned: bool = flag("Do not skip pinned sessions.")
     include_archived: bool = flag("Let filters match archived sessions too.")
+    include_open: bool = flag(f"Let filters match sessions that never ended, once idle for {_LONG_IDLE_DAYS} days.")
     no_undo: bool = no_undo_flag()
     no_vacuum: bool = no_vacuum_flag()
 
     async def plan(self, found: Inspection) -> Plan:
         key = [list(self.selection.names), dict(self.selection.filters), self.include_pinned, self.include_archived]
+        key += ["open"] * self.include_open
         earlier = unfinished.recall(found.home, key)
         names = [name for name in self.selection.names if not any(known.startswith(name) for known in earlier.ids)]
         named = await found.store.find(names)
@@ -118,7 +125,7 @@ class Delete(Job):
             undo_bytes=0 if self.no_undo else undo_bytes,
             items=largest_first(Item(s.id, s.label, *space.survey.usage(s.id).total) for s in doomed),
             skipped=skipped,
-            notes=(*notes, *([] if returning.vacuums(alone=found.alone) else [SHRINKS_LATER])),
+            notes=(*notes, *returning.notes(found)),
             warnings=("Without an undo file, these sessions are gone for good.",) if self.no_undo else (),
             details={"sessions": len(doomed)},
             counts={"sessions": 0},
@@ -143,14 +150,24 @@ class Delete(Job):
     def _objection(self, session: Session, lineage: Lineage, in_use: InUse) -> str | None:
         if not self.include_pinned and lineage.is_pinned(session):
             return "pinned"
-        if reason := self.selection.never_ended(session) or in_use.reason(session):
+        if not self._is_abandoned(session) and (reason := self.selection.never_ended(session)):
+            return reason + f", and was active in the last {_LONG_IDLE_DAYS} days" * self.include_open
+        if reason := in_use.reason(session, self._while_open([session])):
             return reason
         if session.archived and not (self.selection.names or self.include_archived):
             return "archived session"
         delegates = lineage.delegates(session)
         if not self.include_pinned and any(delegate.pinned for delegate in delegates):
             return "one of its delegates is pinned"
-        return "one of its delegates is in use" if any(map(in_use.reason, delegates)) else None
+        is_busy = any(in_use.reason(delegate, self._while_open([delegate])) for delegate in delegates)
+        return "one of its delegates is in use" if is_busy else None
+
+    def _is_abandoned(self, session: Session) -> bool:
+        is_long_idle = (session.last_active or math.inf) < time.time() - _LONG_IDLE_DAYS * DAY
+        return self.include_open and not session.ended and is_long_idle
+
+    def _while_open(self, parts: list[Session]) -> WhileOpen:
+        return WhileOpen.ALWAYS if any(map(self._is_abandoned, parts)) else WhileOpen.NEVER
 
     def _edits(self, doomed: list[Session], lineage: Lineage) -> tuple[Edit, ...]:
         """One for each conversation, so that all of it stays if Hermes takes up any part."""
@@ -162,7 +179,14 @@ class Delete(Job):
         for parts in conversations.values():
             # From the bottom up: run again after a kill, the job finds delegates only through their parent.
             changes = partial(deletion.delete_sessions, ids=[session.id for session in reversed(parts)])
-            edits.append(Edit(changes, Guard.as_previewed(parts), whole=True, if_cut_short=cut_short))
+            edits.append(
+                Edit(
+                    changes,
+                    replace(Guard.as_previewed(parts), while_open=self._while_open(parts)),
+                    whole=True,
+                    if_cut_short=cut_short,
+                )
+            )
         return tuple(edits)
 
     def _notes(self, finishes: bool, delegates: int, file_bytes: int) -> Iterator[str]:
@@ -173,7 +197,7 @@ class Delete(Job):
         if file_bytes:
             yield f"Their transcript files ({format_bytes(file_bytes)}) go too."
         if not self.no_undo:
-            yield "The undo file keeps all of it until you discard that."
+            yield "The undo file keeps all of it until you discard that, and `sessions restore ID` brings one back."
 
 
 def _left_to_hermes(session: Session, protected: set[str], lineage: Lineage) -> str | None:

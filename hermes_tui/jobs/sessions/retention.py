@@ -13,6 +13,7 @@ from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import DAY, counted, format_bytes
 
+WARNING_DAYS = 7
 _CLOSED_BY_HERMES = "startup_orphan_reap"
 
 
@@ -24,8 +25,10 @@ class Retention:
     skipped: tuple[Skip, ...] = ()
 
     @classmethod
-    def of(cls, config: Config, space: Space) -> "Retention":
-        return cls.under(bool(config.get(settings.AUTO_PRUNE).value), config.number(settings.RETENTION_DAYS), space)
+    def of(cls, config: Config, space: Space, ahead: int = 0) -> "Retention":
+        """As it will be `ahead` days from now."""
+        days = config.number(settings.RETENTION_DAYS)
+        return cls.under(bool(config.get(settings.AUTO_PRUNE).value), days - min(ahead, max(days, 0)), space)
 
     @classmethod
     def under(cls, enabled: bool, days: int, space: Space) -> "Retention":

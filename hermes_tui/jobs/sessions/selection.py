@@ -1,6 +1,9 @@
 """Choose sessions by id or by Hermes's filters, and say which of them must be left alone."""
 
+import heapq
+import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -42,6 +45,29 @@ def _by_size(text: str) -> Test:
     return lambda _, size: size > limit
 
 
+def _by_answer(is_so: Callable[[Session], bool]) -> Callable[[str], Test]:
+    def build(text: str) -> Test:
+        if (answer := text.strip().lower()) not in ("yes", "no"):
+            raise InputError(f"{text!r} is neither yes nor no.")
+        return lambda session, _: is_so(session) == (answer == "yes")
+
+    return build
+
+
+def _scheduled(text: str) -> Test:
+    parse_count(text)
+    return lambda session, _: session.job is not None
+
+
+def _newest_runs(sessions: Iterable[Session], count: int) -> set[str]:
+    runs: dict[str | None, list[Session]] = defaultdict(list)
+    for session in sessions:
+        runs[session.job].append(session)
+    newest = (heapq.nlargest(count, of_job, key=lambda run: run.started_at or math.inf) for of_job in runs.values())
+    return {run.id for of_job in newest for run in of_job}
+
+
+KEEP_LAST = "keep-last"
 FILTERS = {
     "older-than": Filter(
         "AGE", "Last active before this: 90d, 12h", _by_time(lambda s: s.last_active, earlier=True), dated=True
@@ -58,6 +84,10 @@ FILTERS = {
     "min-messages": Filter("N", "With at least this many live messages", _by_count(most=False)),
     "max-messages": Filter("N", "With at most this many live messages", _by_count(most=True)),
     "larger-than": Filter("SIZE", "Storing more than this: 50MB", _by_size),
+    "model": Filter("TEXT", "With this in the model's name", lambda text: lambda s, _: text.lower() in s.model.lower()),
+    "pinned": Filter("yes|no", "Pinned: yes or no", _by_answer(lambda session: session.pinned)),
+    "ended": Filter("yes|no", "Ended: yes or no", _by_answer(lambda session: session.ended)),
+    KEEP_LAST: Filter("N", "Scheduled runs, but for each job's newest N", _scheduled),
 }
 
 
@@ -111,7 +141,10 @@ class Selection:
     def choose(self, among: Iterable[Session], size: Callable[[str], int]) -> Choice:
         tests = dict(zip(self.filters, self._tests(), strict=True))
         dated = [tests.pop(name) for name in self.filters if FILTERS[name].dated]
-        choice = Choice()
+        choice, among = Choice(), list(among)
+        if KEEP_LAST in self.filters:
+            kept = _newest_runs(among, parse_count(self.filters[KEEP_LAST]))
+            among = [session for session in among if session.id not in kept]
         for session in (s for s in among if all(test(s, size(s.id)) for test in tests.values())):
             if dated and None in (session.started_at, session.last_active):
                 choice.skipped[session] = "no usable date"

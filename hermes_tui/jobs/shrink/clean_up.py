@@ -22,6 +22,7 @@ class CleanUp(Job):
     name = "clean-up"
     title = "Clean up"
     brief = "Reclaim and optimize in one step; loses nothing"
+    for_all_profiles = True
     undo_while_open = Reclaim.undo_while_open
 
     with_index: bool = flag("Include optimize-storage, which narrows Hermes's search.")

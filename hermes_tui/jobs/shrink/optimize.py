@@ -27,6 +27,7 @@ class Optimize(Job):
     name = "optimize"
     title = "Optimize"
     brief = "Merge the indexes and VACUUM; deletes no row"
+    for_all_profiles = True
 
     no_vacuum: bool = no_vacuum_flag()
 

@@ -51,6 +51,8 @@ class OptimizeStorage(Job):
     name = "optimize-storage"
     title = "Optimize storage"
     brief = "Replace an old search index; deletes no row"
+    loses = "some reach of Hermes's search"
+    for_all_profiles = True
 
     no_vacuum: bool = no_vacuum_flag()
 

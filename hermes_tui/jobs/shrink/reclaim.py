@@ -11,7 +11,7 @@ from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, flag, no_undo_flag, no_vacuum_flag, session_ids
 from hermes_tui.jobs.engine.reports import Item, Plan, largest_first
-from hermes_tui.jobs.engine.steps import KEEP_HERMES_STOPPED, SHRINKS_LATER, ReturnSpace, Step
+from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
 from hermes_tui.jobs.shrink.optimize import finishing
 from hermes_tui.store import row_edits
@@ -79,6 +79,7 @@ class Reclaim(Job):
     name = "reclaim"
     title = "Reclaim"
     brief = "Delete the copies that prune left"
+    for_all_profiles = True
     undo_handlers = {removal.KIND: removal.restore, mending.KIND: mending.restore}
     undo_while_open = WhileOpen.BETWEEN_TURNS
 
@@ -134,7 +135,7 @@ class Reclaim(Job):
             notes=(
                 _what_changes(restamped),
                 *plan.notes,
-                KEEP_HERMES_STOPPED if last_step.vacuums(alone=found.alone) else SHRINKS_LATER,
+                *last_step.notes(found),
             ),
         )
 

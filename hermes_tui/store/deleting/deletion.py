@@ -6,6 +6,7 @@ History goes first and the session's own row last, so undo, which runs backwards
 import re
 from collections.abc import Iterator, Sequence
 
+from hermes_tui.errors import RefusedError
 from hermes_tui.store import row_edits
 from hermes_tui.store.change import Change, Skip
 from hermes_tui.store.features import columns_of, quoted
@@ -14,7 +15,7 @@ from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, Raw, Tally, listed
 from hermes_tui.store.tables import transcript
-from hermes_tui.store.tables.signature import signature
+from hermes_tui.store.tables.signature import Signature, signature
 from hermes_tui.store.undo_file import PROMPT, RECORD_BYTES, RECORD_ROWS, UndoWriter
 
 PART, SESSION = "part", "session"
@@ -61,20 +62,50 @@ def delete_sessions(conn: Connection, undo: UndoWriter, ids: Sequence[str]) -> I
     for session_id in ids:
         while found := conn.raw("SELECT * FROM sessions WHERE id = ?", (session_id,)):
             part, is_last = _next_part(conn, session_id)
-            row_ids = [row["id"] for row in part]
-            counters = transcript.counters_of(conn, row_ids)
-            if undo.enabled and is_last:
-                _save_session(conn, undo, session_id, found[0], part)
-            elif undo.enabled:
-                _save_part(conn, undo, session_id, part, counters)
-            del part  # a row of 50 MB need not be here while SQLite has it too
-            row_edits.delete(conn, row_ids)
+            size = len(part)
             if is_last:
+                _save_session(conn, undo, session_id, found[0], part)
+                _delete_rows(conn, part)
                 _delete_session(conn, session_id, found[0])
             else:
-                transcript.shift_counters(conn, session_id, *(-count for count in counters))
+                delete_part(conn, undo, session_id, part)
             counts = {"sessions": 1, "deleted": [session_id]} if is_last else {}
-            yield Change(len(row_ids), counts, work=len(row_ids) + is_last)
+            yield Change(size, counts, work=size + is_last)
+
+
+def delete_part(conn: Connection, undo: UndoWriter, session_id: str, part: list[Raw]) -> None:
+    """Some rows of a session that stays, at least for now. Empties `part`."""
+    ids = [row["id"] for row in part]
+    counters = transcript.counters_of(conn, ids)
+    if undo.enabled:
+        left = signature(conn, session_id).without(ids)
+        live_sum = left.live_sum - sum(row["id"] for row in part if row.get("active") != 0)
+        _save_part(conn, undo, session_id, part, left._replace(live_sum=live_sum), counters)
+    _delete_rows(conn, part)
+    transcript.shift_counters(conn, session_id, *(-count for count in counters))
+
+
+def _delete_rows(conn: Connection, part: list[Raw]) -> None:
+    ids = [row["id"] for row in part]
+    part.clear()  # a row of 50 MB need not be here while SQLite has it too
+    row_edits.delete(conn, ids)
+
+
+def copy_session(conn: Connection, file: UndoWriter, session_id: str) -> Iterator[int]:
+    """Write the records that a delete would, and change nothing. Yields the rows of each."""
+    ids = conn.column("SELECT id FROM messages WHERE session_id = ? ORDER BY id", (session_id,))
+    left, part = Signature(len(ids), sum(ids)), list[Raw]()
+    for row_id in ids:
+        if (row := rows.fetch(conn, row_id)) is None:
+            raise RefusedError(f"Session {session_id!r} changed while it was copied.", "Try again.")
+        part.append(row)
+        if len(part) >= RECORD_ROWS or sum(map(rows.size_of, part)) >= RECORD_BYTES or row_id == ids[-1]:
+            left = left.without([row["id"] for row in part])
+            _save_part(conn, file, session_id, part, left, (0, 0))
+            yield len(part)
+            part = []
+    for session in conn.raw("SELECT * FROM sessions WHERE id = ?", (session_id,)):
+        _save_session(conn, file, session_id, session, [])
 
 
 def _next_part(conn: Connection, session_id: str) -> tuple[list[Raw], bool]:
@@ -91,19 +122,21 @@ def _next_part(conn: Connection, session_id: str) -> tuple[list[Raw], bool]:
     return part, len(part) == len(ids)
 
 
-def _save_part(conn: Connection, undo: UndoWriter, session_id: str, part: list[Raw], counters: tuple[int, int]) -> None:
-    ids = [row["id"] for row in part]
-    left = signature(conn, session_id).without(ids)
+def _save_part(
+    conn: Connection, undo: UndoWriter, session_id: str, part: list[Raw], left: Signature, counters: tuple[int, int]
+) -> None:
     header = {
         "top": conn.one("SELECT max(id) FROM messages WHERE session_id = ?", (session_id,)),
-        "left": left._replace(live_sum=left.live_sum - sum(row["id"] for row in part if row.get("active") != 0)),
+        "left": left,
         "counters": counters,
-        "trigrams": trigrams.forms(conn, ids),
+        "trigrams": trigrams.forms(conn, [row["id"] for row in part]),
     }
     undo.add(PART, session_id, _tally(part), header, part)
 
 
 def _save_session(conn: Connection, undo: UndoWriter, session_id: str, session: Raw, messages: list[Raw]) -> None:
+    if not undo.enabled:
+        return
     for digest in prompt_hashes(conn, session) - undo.prompts:
         # Even one that others still use: Hermes may collect it before the undo.
         undo.add(PROMPT, digest, Tally(), {}, conn.raw("SELECT * FROM system_prompts WHERE hash = ?", (digest,)))

@@ -5,14 +5,16 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
+from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.copies.copy_map import CopyMap
 from hermes_tui.store.features import PAYLOAD, State, bytes_of
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
-from hermes_tui.store.sqlite.rows import IN_LIST, listed
+from hermes_tui.store.sqlite.rows import IN_LIST, fetch, listed
 from hermes_tui.store.tables.sessions import opening_words
 from hermes_tui.text import one_line, readable, without_images
 from hermes_tui.units import format_bytes, usable_time
@@ -102,6 +104,18 @@ def body(conn: Connection, row_id: int) -> list[Cell]:
     for column in conn.features.present(PAYLOAD):
         query = f"SELECT {bytes_of(column)}, substr(CAST({column} AS BLOB), 1, ?) FROM messages WHERE id = ?"
         cells += [Cell(column, size, data) for size, data in conn.all(query, (BODY_LIMIT, row_id)) if size]
+    with closing(ColdStorage(conn.path)) as cold:
+        if cold.is_in_use and sum(cell.size for cell in cells) < BODY_LIMIT and (row := fetch(conn, row_id)):
+            whole = cold.thaw(row)
+            values = {
+                column: whole[column] for column in conn.features.present(PAYLOAD) if whole[column] is not row[column]
+            }
+            by_column = {cell.column: cell for cell in cells}
+            by_column |= {
+                column: Cell(column, len(value), bytes(value[:BODY_LIMIT])) for column, value in values.items()
+            }
+            cells = list(by_column.values())
+            cells += [Cell("cold storage", len(cold.problem), cold.problem.encode())] * bool(cold.problem)
     return cells
 
 

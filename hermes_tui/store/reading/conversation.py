@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
+from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.copies.rule import Kind
 from hermes_tui.store.features import State, bytes_of
@@ -16,18 +17,22 @@ from hermes_tui.store.tables.messages import Message, call_ids, decode
 _PAGE_BYTES = 2_000_000
 
 
-async def pages(db: Database, ids: Sequence[int]) -> AsyncIterator[list[Message]]:
-    """Messages, a few MB at a time. A row that has been deleted meanwhile is left out."""
+async def pages(db: Database, ids: Sequence[int], cold: ColdStorage | None = None) -> AsyncIterator[list[Message]]:
+    """Messages, a few MB at a time. A row that has been deleted meanwhile is left out.
+
+    With `cold`, they are as they were before any slim.
+    """
     position = 0
     while position < len(ids):
-        page, position = await db.run(_page, ids, position)
+        page, position = await db.run(_page, ids, position, cold)
         yield page
 
 
-def _page(conn: Connection, ids: Sequence[int], position: int) -> tuple[list[Message], int]:
+def _page(conn: Connection, ids: Sequence[int], position: int, cold: ColdStorage | None) -> tuple[list[Message], int]:
     page, size, deadline = [], 0, time.monotonic() + 0.05
     while position < len(ids) and size < _PAGE_BYTES and time.monotonic() < deadline:
         if raw := rows.fetch(conn, ids[position]):
+            raw = cold.thaw(raw) if cold else raw
             size += rows.size_of(raw)
             page.append(decode(raw))
         position += 1

@@ -5,11 +5,13 @@ import re
 import time
 import unicodedata
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hermes_tui.errors import DamagedError, InputError
+from hermes_tui.errors import ColdStorageError, DamagedError, InputError
 from hermes_tui.progress import Progress
+from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.copies.copy_map import map_copies
 from hermes_tui.store.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, State
 from hermes_tui.store.health import search_checks
@@ -183,16 +185,24 @@ class Search:
         )
         rows: list[_Candidate] = []
         size, deadline = 0, time.monotonic() + 0.1
-        try:
+        with closing(cursor), closing(ColdStorage(conn.path)) as cold:
             for row_id, session_id, state, role, timestamp, call_id, *cells in cursor:
                 if found := [text for text in cells if text]:
-                    said = hash((session_id, role, call_id, *([flushed_form(found[0])] if role == "user" else found)))
+                    if not index and role == "assistant" and cold.is_in_use:
+                        with suppress(ColdStorageError):
+                            found += map(bytes, cold.cells(session_id, row_id).values())
+                    said = hash(
+                        (
+                            session_id,
+                            role,
+                            call_id,
+                            *([flushed_form(found[0])] if role == "user" else sorted(set(found))),
+                        )
+                    )
                     rows.append(_Candidate(row_id, session_id, state, role, timestamp, said, found))
                     size += sum(map(len, found))
                 if len(rows) >= enough or size > 8_000_000 or time.monotonic() > deadline:
                     return rows, row_id
-        finally:
-            cursor.close()
         return rows, None
 
     def _matching(self, rows: list[_Candidate], combine: Callable[[Iterable[bool]], bool]) -> list[_Candidate]:

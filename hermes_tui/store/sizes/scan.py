@@ -12,6 +12,7 @@ from typing import Any
 from hermes_tui.progress import Progress
 from hermes_tui.store.copies.copy_map import CopyMap, Restamps, map_copies
 from hermes_tui.store.features import State
+from hermes_tui.store.sizes.prompts import prompt_bytes
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database, open_store
@@ -40,6 +41,7 @@ class Scan:
         self.path, self.exact = path, exact
         self.progress = progress or Progress()
         self.usages: dict[str, Usage] = {}
+        self.prompts: dict[str, int] = {}  # bytes, by session
         self.restamps: dict[str, Restamps] = {}  # of the sessions that have any
         self._census: dict[str, Signature] = {}
 
@@ -47,7 +49,8 @@ class Scan:
         return self.usages.get(session_id, _NO_ROWS)
 
     def size(self, session_id: str) -> int:
-        return self.usage(session_id).bytes
+        """Of its rows and its system prompt."""
+        return self.usage(session_id).bytes + self.prompts.get(session_id, 0)
 
     def over(self, limit: int) -> list[str]:
         """The sessions with more visible rows than `limit`, where 0 means no limit."""
@@ -60,7 +63,7 @@ class Scan:
     def sizes_only(self) -> "Scan":
         """A copy that can be refreshed by itself."""
         copy = Scan(self.path, self.progress)
-        copy.usages, copy._census = dict(self.usages), self._census
+        copy.usages, copy.prompts, copy._census = dict(self.usages), self.prompts, self._census
         return copy
 
     async def run(self, *, copies: bool = True) -> None:
@@ -74,6 +77,7 @@ class Scan:
             waiting.sort(key=lambda session_id: self._census[session_id].rows)
             self.progress.total = sum(self._census[s].rows for s in (*self._census, *waiting))
             listed.set()
+            self.prompts = await prompt_bytes(db)
 
         async def work(first: Callable[[Database], Awaitable[None]]) -> None:
             async with open_store(self.path, write=False) as db:
@@ -95,6 +99,8 @@ class Scan:
             for session_id in [s for s, found in census.items() if found != self._census.get(s)]:
                 copy_map = await map_copies(db, session_id)
                 self.usages[session_id] = await asyncio.to_thread(usage_of, copy_map)
+            if census.keys() != self._census.keys():
+                self.prompts = await prompt_bytes(db)
             self._census = census
 
     async def _sum_sizes(self, db: Database) -> None:

@@ -27,6 +27,8 @@ from hermes_tui.store.sqlite.rows import IN_LIST, listed
 from hermes_tui.store.sqlite.vacuum import stored_bytes
 from hermes_tui.store.tables.sessions import Session
 
+_COPY_SHARE = 0.9  # a second copy adds no vocabulary
+_EMPTY_STORE = 200_000
 _SAMPLE_ROWS = 1500
 _SAMPLE_TEXT = {WORD_INDEX: 500_000, TRIGRAM_INDEX: 120_000}
 _BASE64_COST = {WORD_INDEX: 1.15, TRIGRAM_INDEX: 3.2}  # index bytes per byte of base64, whose tokens are nearly all new
@@ -184,15 +186,21 @@ class Space:
         return cls(calibrations[0], survey, sessions)
 
     async def estimate(
-        self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False
+        self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False, without: int = 0
     ) -> Estimate:
-        """Of a job that ends with a VACUUM."""
+        """Of a job that ends with a VACUUM. `without` are further bytes of the file that it takes away."""
         size = await asyncio.to_thread(self.size_after, reclaimed=reclaimed, deleted=deleted, migrated=migrated)
+        size = max(size - without, min(size, _EMPTY_STORE))
         return Estimate(size, max(self.file_bytes - size, 0))
 
     def share(self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False) -> int:
         """What a change frees beyond what a plain optimize would."""
         return max(self.size_after() - self.size_after(reclaimed=reclaimed, deleted=deleted, migrated=migrated), 0)
+
+    def with_index_entries(self, row_bytes: int) -> int:
+        """What second copies of rows of the usual kind take in the file."""
+        freed_by_all = self.share(deleted=self.survey.usages) - sum(self.survey.prompts.values())
+        return int(row_bytes * _COPY_SHARE * freed_by_all / max(self._total.bytes, 1))
 
     def index_bytes(self, index: str) -> int:
         return sum(extent.now for extent in self._family(index).values())
@@ -225,8 +233,16 @@ class Space:
         for index in (WORD_INDEX, TRIGRAM_INDEX):
             family = {name: extents.pop(name) for name in self._family(index)}
             size += self._index_after(index, family, reclaimed_ids, gone, row_share, migrated)
+        prompts = sum(survey.prompts.values())
+        prompt_share = 1 - sum(survey.prompts.get(session_id, 0) for session_id in gone) / max(prompts, 1)
+        if (
+            prompts > sum(extent.now for extent in extents.values() if extent.table == "sessions") / 2
+            and "system_prompts" not in extents
+        ):
+            session_share = prompt_share  # they are inline, and most of that table
+        share = {"messages": row_share, "system_prompts": prompt_share}
+        share |= dict.fromkeys(["sessions", "session_model_usage"], session_share)
         for extent in extents.values():
-            share = {"messages": row_share, "sessions": session_share, "session_model_usage": session_share}
             size += max(extent.packed * share.get(extent.table, 1), calibration.pages.page_size)
         return int(size if migrated else min(size, in_use))
 

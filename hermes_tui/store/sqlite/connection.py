@@ -16,6 +16,8 @@ BUSY_SLICE = 0.05  # SQLite's own wait ignores an interrupt, so it is kept short
 
 
 class Connection(sqlite3.Connection):
+    path: Path
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.stop = threading.Event()
@@ -24,7 +26,9 @@ class Connection(sqlite3.Connection):
     @classmethod
     def to(cls, path: Path, *, write: bool) -> "Connection":
         uri = f"{path.absolute().as_uri()}?mode={'rw' if write else 'ro'}"
-        return cls(uri, timeout=BUSY_SLICE, uri=True, isolation_level=None, check_same_thread=False)
+        conn = cls(uri, timeout=BUSY_SLICE, uri=True, isolation_level=None, check_same_thread=False)
+        conn.path = path
+        return conn
 
     def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
         deadline = time.monotonic() + PATIENCE

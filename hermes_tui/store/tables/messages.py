@@ -10,7 +10,7 @@ from hermes_tui.errors import InputError
 from hermes_tui.store.features import DISPLAY, FLAGS, PLAIN_KEY, Features
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, text_of
-from hermes_tui.text import STRUCTURED, json_object, parse_json
+from hermes_tui.text import SLIMMED_IMAGE, STRUCTURED, json_object, parse_json
 
 Message = dict[str, Any]
 
@@ -95,7 +95,11 @@ def flushed_form(content: bytes) -> bytes:
     if not isinstance(parts, list):
         return content.strip()
     texts = (part.get("text", "[screenshot]") if isinstance(part, dict) else part for part in parts)
-    return "\n".join(map(str, texts)).encode("utf-8", "replace").strip()
+    return (
+        "\n".join("[screenshot]" if SLIMMED_IMAGE in text else text for text in map(str, texts))
+        .encode("utf-8", "replace")
+        .strip()
+    )
 
 
 def is_model_only(raw: Raw) -> bool:

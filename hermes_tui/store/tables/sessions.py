@@ -17,7 +17,8 @@ NEWEST = 2**63 - 1
 _FIRST_TEXT = re.compile(r'"text": "((?:[^"\\]|\\u[0-9a-f]{4}|\\[^u])*)')
 _SCHEDULED_ID = re.compile(r"cron_(.+?)_\d{8}_\d{6}")
 _SCHEDULED_REQUEST = re.compile("cron:([^:]+)")
-_TEXT_COLUMNS = ("id", "title", "source", "end_reason", "parent_session_id")
+_TEXT_COLUMNS = ("id", "title", "source", "end_reason", "parent_session_id", "model")
+_TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _OTHER_COLUMNS = ("started_at", "last_activity_at", "ended_at", "message_count", "archived", "pinned")
 
 
@@ -39,6 +40,9 @@ class Session:
     delegate_of: str | None
     forked: bool  # a branch, reset or delegate of its parent, not a continuation
     job: str | None  # the scheduled job that ran it: "" where that is not recorded, None for other sources
+    model: str
+    tokens: int  # input, output and cached
+    cost: float | None  # in dollars: the actual cost, or else the estimate
 
     @property
     def label(self) -> str:
@@ -69,6 +73,8 @@ def _select(conn: Connection, where: str, parameters: Sequence[object], previews
         f"""
         SELECT s.rowid, {request}, {", ".join(f"CAST({column(name)} AS TEXT)" for name in _TEXT_COLUMNS)},
                {", ".join(map(column, _OTHER_COLUMNS))},
+               {" + ".join(f"ifnull({column(name)}, 0)" for name in _TOKEN_COLUMNS)},
+               coalesce(nullif({column("actual_cost_usd")}, 0), {column("estimated_cost_usd")}),
                CASE WHEN instr({column("model_config")}, '_from') THEN {column("model_config")} END,
                (SELECT max(m.timestamp) {own} AND m.timestamp BETWEEN 0 AND {LATEST_TIME}),
                {first_request if previews else "NULL"}
@@ -78,8 +84,8 @@ def _select(conn: Connection, where: str, parameters: Sequence[object], previews
 
 
 def _session(row: Sequence[Any]) -> Session:
-    _, request, id_, title, source, reason, parent, *rest = row
-    started, touched, ended, count, archived, pinned, config, newest, ask = rest
+    _, request, id_, title, source, reason, parent, model, *rest = row
+    started, touched, ended, count, archived, pinned, tokens, cost, config, newest, ask = rest
     job = _SCHEDULED_REQUEST.match(request) if request else source == "cron" and _SCHEDULED_ID.match(id_ or "")
     started, touched = usable_time(started), usable_time(touched)
     if touched is not None:
@@ -103,6 +109,9 @@ def _session(row: Sequence[Any]) -> Session:
         delegate_of=None if delegate_of is None else str(delegate_of),
         forked=bool(markers) and parent in map(markers.get, ("_delegate_from", "_branched_from", "_reset_from")),
         job=intern(job[1]) if job else "" if source == "cron" else None,
+        model=intern(model or ""),
+        tokens=tokens if isinstance(tokens, int) else 0,
+        cost=cost if isinstance(cost, float) and 0 <= cost < 1e12 else None,
     )
 
 
@@ -129,6 +138,14 @@ def by_id(conn: Connection, ids: Sequence[str]) -> dict[str, Session]:
 
 def newest_row_id(conn: Connection) -> int:
     return int(conn.one("SELECT ifnull(max(id), 0) FROM messages"))
+
+
+def row_count(conn: Connection, session_id: str) -> int:
+    return int(conn.one("SELECT count(*) FROM messages WHERE session_id = ?", (session_id,)))
+
+
+def all_ids(conn: Connection) -> set[str]:
+    return set(conn.column("SELECT id FROM sessions"))
 
 
 def written_after(conn: Connection, row_id: int) -> set[str]:

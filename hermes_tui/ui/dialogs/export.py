@@ -54,8 +54,8 @@ class ExportDialog(Dialog[None]):
             path = Path(os.path.expanduser(self.query_one(Input).value.strip())).absolute()  # noqa: PTH111 (never raises)
             with new_file(path) as file:
                 kind = "jsonl" if path.suffix == ".jsonl" else "md"
-                count = await export(self.app.catalog.store, self._sessions, kind, file, self._progress)
-            self.app.say(f"Wrote {counted(count, 'message')} to {path}.")
+                done = await export(self.app.catalog.store, self._sessions, kind, file, self._progress, path)
+            self.app.say(f"Wrote {done} to {path}. {done.warning}")
             self.call_later(self.action_close)
 
         def failed(error: HermesTuiError) -> None:

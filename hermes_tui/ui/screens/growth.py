@@ -7,8 +7,8 @@ from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import OptionList, Static
 
-from hermes_tui.diagnosis.breakdown import PART_NAMES, Share
-from hermes_tui.diagnosis.findings import Finding
+from hermes_tui.diagnosis.breakdown import BESIDE_NAMES, PART_NAMES, Share
+from hermes_tui.diagnosis.evidence import Finding
 from hermes_tui.diagnosis.report import Diagnosis, diagnose
 from hermes_tui.ui.dialogs.filters import FilterDialog
 from hermes_tui.ui.screens.base import Tab
@@ -66,7 +66,7 @@ class GrowthScreen(Tab):
         self.write("#notes", (" ".join(found.notes), "warning"))
         self.write("#parts", *_parts(found))
         self.query_one(Chart).show(found.growth)
-        beside = ", ".join(f"{PART_NAMES[n]} {format_bytes(size)}" for n, size in found.beside.items() if size)
+        beside = ", ".join(f"{BESIDE_NAMES[n]} {format_bytes(size)}" for n, size in found.beside.items() if size)
         self.write("#rate", (f"{found.growth} {f'Beside the file: {beside}.' if beside else ''}", "muted"))
         self._show_largest()
         (findings if found.findings else self.table).focus(scroll_visible=False)

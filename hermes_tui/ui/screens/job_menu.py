@@ -18,7 +18,7 @@ class MenuEntry(NamedTuple):
 
 
 def _entry(job: type[Job]) -> MenuEntry:
-    if "selection" in job.options():
+    if "selection" in job.options() and job.options()["selection"].required:
         return MenuEntry(f"{job.title}…", job.brief, lambda app: app.push_screen(FilterDialog(job)))
     return MenuEntry(job.title, job.brief, lambda app: app.start_job(job()), job() if job.frees_space else None)
 

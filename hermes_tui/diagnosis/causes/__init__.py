@@ -1,0 +1,1 @@
+"""One function for each cause of a large home."""

@@ -1,0 +1,1 @@
+"""Jobs that copy sessions to cold storage, and bring them back."""

@@ -1,0 +1,1 @@
+"""Jobs on the files around the store."""

@@ -1,0 +1,1 @@
+"""Moving images, reasoning and system prompts out to cold storage, and back."""

@@ -1,0 +1,89 @@
+"""Find what a slim can move."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from hermes_tui.store.features import bytes_of, holds_image
+from hermes_tui.store.sizes.scan import LOWEST_ID, id_range
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.database import Database
+from hermes_tui.text import SLIMMED_IMAGE
+
+# Not codex_message_items, which can be the only visible reply.
+REASONING = ("reasoning", "reasoning_content", "reasoning_details", "codex_reasoning_items")
+_REQUIRES_REASONING = re.compile("deepseek|kimi|moonshot|mimo|xiaomi", re.IGNORECASE)
+
+
+class ImageRow(NamedTuple):
+    id: int
+    session_id: str
+    is_live: bool
+    bytes: int
+    sample: tuple[int, str]  # equal for copies
+
+
+class ReasoningRow(NamedTuple):
+    id: int
+    is_live: bool
+    bytes: int
+
+
+@dataclass
+class Bulk:
+    images: list[ImageRow] = field(default_factory=list)
+    reasoning: dict[str, list[ReasoningRow]] = field(default_factory=lambda: defaultdict(list))
+
+
+async def find_bulk(db: Database) -> Bulk:
+    bulk = Bulk()
+    async for found in db.in_chunks(partial(id_range, read=_bulky_rows), LOWEST_ID):
+        for row_id, session_id, is_live, reasoning, image, sample in found:
+            if reasoning:
+                bulk.reasoning[session_id].append(ReasoningRow(row_id, is_live, reasoning))
+            if image:
+                bulk.images.append(ImageRow(row_id, session_id, is_live, image, (image, sample)))
+    return bulk
+
+
+def _bulky_rows(conn: Connection, first: int, last: int) -> list[Any]:
+    features, content = conn.features, "CAST(m.content AS BLOB)"
+    size = " + ".join(bytes_of(f"m.{column}") for column in features.present(REASONING)) or "0"
+    # Where a reply has neither text nor a call, its reasoning is what Hermes shows.
+    says_something = "(trim(m.content, ' ' || char(9, 10, 13)) <> '' OR m.tool_calls NOT IN ('', '[]'))"
+    is_image = f"{holds_image('m.content')} AND NOT instr({content}, CAST(?3 AS BLOB))"
+    sample = f"hex(substr({content}, length({content}) * 2 / 3, 48))"
+    return conn.all(
+        f"""SELECT id, session, is_live, reasoning, image, sample FROM (
+                SELECT m.id, CAST(m.session_id AS TEXT) AS session, {features.live()} AS is_live,
+                       CASE WHEN m.role = 'assistant' AND {says_something} THEN {size} END AS reasoning,
+                       CASE WHEN {is_image} THEN length({content}) END AS image,
+                       CASE WHEN m.content < char(1) THEN {sample} END AS sample
+                FROM messages m WHERE m.id BETWEEN ?1 AND ?2 LIMIT -1)
+            WHERE reasoning OR image""",
+        (first, last, SLIMMED_IMAGE),
+    )
+
+
+def required_by_provider(conn: Connection, session_id: str, live_ids: Collection[int]) -> set[int]:
+    """The live rows whose reasoning a provider wants back on a resume."""
+    features = conn.features
+    route = [
+        column for column in ("model", "billing_provider", "billing_base_url") if column in features.session_columns
+    ]
+    if _REQUIRES_REASONING.search(
+        str(conn.all(f"SELECT {', '.join(route) or 0} FROM sessions WHERE id = ?", [session_id]))
+    ):
+        return set(live_ids)
+    rows = conn.all(
+        f"""SELECT m.id, m.role, m.tool_calls IS NULL, {features.column("codex_message_items")} IS NOT NULL
+            FROM messages m WHERE m.session_id = ? AND {features.live()} AND m.role IN ('user', 'assistant', 'tool')
+            ORDER BY +m.id""",
+        (session_id,),
+    )
+    # Signed reasoning must come back with the calls of a turn that is not over, and Codex's with its message.
+    last_answer = max((row_id for row_id, role, is_plain, _ in rows if role == "assistant" and is_plain), default=0)
+    return {row_id for row_id, _, _, is_paired in rows if is_paired or row_id > last_answer}
