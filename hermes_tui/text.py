@@ -9,10 +9,16 @@ from hermes_tui.units import format_bytes
 
 STRUCTURED = "\x00json:"  # how Hermes marks content that is a list or a dict
 SLIMMED_IMAGE = "hermes-tui keeps it in cold storage as"  # in the text part that a slim leaves
+COMPACTED_HERE = "compacted here: the model sees a summary of everything above"
 CJK = "[\u1100-\u11ff\u2e80-\u9fff\ua960-\ua97f\uac00-\ud7af\uf900-\ufaff\uff00-\uffef]"  # slow to compile
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _DATA_URL = re.compile(r"data:([\w.+/-]{1,60});base64,([A-Za-z0-9+/=]{64,})")
+_SUMMARY = re.compile(
+    r"\A(?:\[PRIOR CONTEXT[^\]]*\](.*?)\[END OF PRIOR CONTEXT[^\]]*\]|\[CONTEXT (?:COMPACTION|SUMMARY))"
+    r"(?:.*--- END OF CONTEXT SUMMARY[^\n]*?---(.*)|.*)",
+    re.DOTALL,
+)
 _BASE64_FIELD = re.compile(r'(?<="data": ")()([A-Za-z0-9+/=]{1024,})')
 
 
@@ -32,6 +38,12 @@ def one_line(text: str) -> str:
 
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def around_summary(text: str) -> str:
+    """What was said, of a row that a compaction has put its summary into. Any other text comes back as it is."""
+    found = _SUMMARY.match(text)
+    return "\n\n".join(filter(None, (part.strip() for part in found.groups("")))) if found else text
 
 
 def parse_json(text: object) -> Any:

@@ -18,8 +18,12 @@ from hermes_tui.units import counted, format_bytes, format_tokens
 SESSIONS_REPLAYED = 8
 MESSAGES_REPLAYED = 2000  # of each
 TRIGGERS = (12_000, 24_000, 48_000, 96_000, 160_000)
-HEADINGS = ("Trigger", "Prunes", "Peak context", "Tokens re-sent", "Old path", "In place")
-LEGEND = "Each prune breaks the provider's prompt cache. Old path and In place are the bytes that it adds to the store."
+HEADINGS = ("Trigger", "Prunes", "Largest context", "Tokens sent", "Disk today", "Disk once fixed")
+LEGEND = (
+    "Each prune makes the provider read the context afresh, without its cache. Hermes up to 0.22.2 also stores the "
+    "whole conversation again each time, which is the disk today. Its next releases store only the shortened results."
+)
+NO_PRUNE = "The Hermes that uses this store has no such prune, so there is nothing to recommend. It came with 0.20."
 _WORTHWHILE = 0.05  # of the cost with the prune off
 _AS_GOOD = 0.03
 
@@ -28,6 +32,7 @@ _AS_GOOD = 0.03
 class Sample:
     sessions: list[Session]
     conversations: list[list[Entry]]
+    has_prune: bool = True  # whether the Hermes of this store does
 
     @classmethod
     async def load(cls, store: Store, progress: Progress, names: tuple[str, ...] = ()) -> "Sample":
@@ -48,7 +53,7 @@ class Sample:
                     await asyncio.to_thread(entries.extend, map(describe, page))
                 conversations.append(entries)
                 progress.done += 1
-        return cls(chosen, conversations)
+        return cls(chosen, conversations, (await store.features()).has_proactive_prune)
 
     def __str__(self) -> str:
         messages = counted(sum(map(len, self.conversations)), "message")
@@ -62,7 +67,8 @@ class WhatIf:
     reason: str
 
     def mark(self, outcome: Outcome, current: int) -> str:
-        marks = {"current": outcome.settings.trigger == current, "best": outcome is self.recommended}
+        is_best = outcome is self.recommended and self.reason != NO_PRUNE
+        marks = {"now": outcome.settings.trigger == current, "best": is_best}
         return ", ".join(word for word, applies in marks.items() if applies)
 
 
@@ -70,6 +76,8 @@ def what_if(sample: Sample, settings: Settings, also: int = 0) -> WhatIf:
     triggers = sorted({0, also, settings.trigger, *TRIGGERS})
     outcomes = [replay(sample.conversations, replace(settings, trigger=trigger)) for trigger in triggers]
     off = outcomes[0]
+    if not sample.has_prune:
+        return WhatIf(outcomes, off, NO_PRUNE)
     cheapest = min(outcome.cost for outcome in outcomes)
     if not any(outcome.prunes for outcome in outcomes):
         return WhatIf(outcomes, off, "Leave it off: it would never fire on these sessions.")
@@ -79,8 +87,28 @@ def what_if(sample: Sample, settings: Settings, also: int = 0) -> WhatIf:
     good = (outcome for outcome in reversed(outcomes) if outcome.cost <= cheapest + off.cost * _AS_GOOD)
     best = min(good, key=lambda outcome: outcome.prunes)
     saving = 1 - best.cost / off.cost
-    reason = f"about {saving:.0%} less input cost than off, cache breaks counted, for {counted(best.prunes, 'prune')}."
-    return WhatIf(outcomes, best, f"Use {best.settings.trigger:,}: {reason}")
+    reason = f"input costs about {saving:.0%} less than with no prune, even counting the cache misses."
+    return WhatIf(outcomes, best, f"Use {best.settings.trigger:,}: {reason} No trigger as cheap prunes less often.")
+
+
+def effect(outcome: Outcome, off: Outcome) -> list[tuple[str, str]]:
+    """What a setting saves and costs, against no prune."""
+    if not outcome.prunes:
+        return [("Effect", "None: it would never prune these sessions.")]
+    saved, missed = off.tokens_sent - outcome.tokens_sent, max(outcome.tokens_uncached - off.tokens_uncached, 0)
+    change = outcome.cost / max(off.cost, 1) - 1
+    return [
+        ("Saves", f"{format_tokens(saved)} of the {format_tokens(off.tokens_sent)} tokens sent"),
+        (
+            "Costs",
+            f"{counted(outcome.prunes, 'cache miss', 'cache misses')}, with {format_tokens(missed)} more tokens at full price",
+        ),
+        ("In all", f"input costs about {abs(change):.0%} {'less' if change < 0 else 'more'} than with no prune"),
+        (
+            "On disk",
+            f"{format_bytes(outcome.old_path_bytes)} of copies with Hermes up to 0.22.2; a reclaim removes them",
+        ),
+    ]
 
 
 def cells(outcome: Outcome) -> tuple[str, ...]:

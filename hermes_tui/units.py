@@ -87,6 +87,10 @@ def format_tokens(tokens: int) -> str:
     return str(tokens)
 
 
+def format_cost(dollars: float) -> str:
+    return f"${dollars:,.2f}" if dollars >= 0.005 else "<$0.01"
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

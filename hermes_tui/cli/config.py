@@ -75,7 +75,7 @@ def set_value(key: str, value: str, dry_run: bool, as_json: bool) -> None:
     if setting.warning:
         warn(setting.warning)
     if key == settings.TRIGGER and parsed:
-        warn(settings.OLD_PATH_WARNING)
+        warn(settings.COPIES_WARNING)
     if key == settings.AUTO_PRUNE and parsed:
         warn("Hermes will delete old sessions with no undo. `hermes-tui sessions retention` shows which.")
 
@@ -120,9 +120,9 @@ def tune(names: tuple[str, ...], as_json: bool, **tried: int | None) -> None:
     say()
     paragraph(tuning.LEGEND)
     paragraph(result.reason)
-    if (best := result.recommended.settings.trigger) != configured:
+    if (best := result.recommended.settings.trigger) != configured and sample.has_prune:
         say(f"To save it: hermes-tui config set {settings.TRIGGER} {best}")
     if warning := loaded.get(settings.TRIGGER).warning:
         warn(warning)
-    if best or configured:
-        warn(settings.OLD_PATH_WARNING)
+    if (best or configured) and sample.has_prune:
+        warn(settings.COPIES_WARNING)

@@ -11,15 +11,17 @@ import click
 
 from hermes_tui.cli import complete
 from hermes_tui.cli.context import despite_damage, json_option, workspace
+from hermes_tui.cli.filters import filter_options, selection_from
 from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, wait_for, warn
 from hermes_tui.progress import Progress
 from hermes_tui.store.features import State
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import clip, one_line
-from hermes_tui.units import counted, format_age, format_bytes, iso_time
+from hermes_tui.units import counted, format_age, format_bytes, format_cost, format_time, iso_time, parse_time
 
 if TYPE_CHECKING:
     from hermes_tui.store.sizes.scan import Scan
@@ -47,6 +49,10 @@ def session_entry(session: Session, usage: dict[str, dict[str, int]]) -> dict[st
         "title": session.title,
         "source": session.source,
         "last_active": iso_time(session.last_active),
+        "model": session.model or None,
+        "tokens": session.tokens,
+        "cost": session.cost,
+        "pinned": session.pinned,
         "usage": usage,
     }
 
@@ -76,14 +82,24 @@ def stats(as_json: bool) -> None:
     show_usage(scan.total())
 
 
-@click.command("list")
-@click.option("--source", metavar="NAME", help="Only sessions from this source.")
-@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the N largest.")
+@click.command("list", params=filter_options())
+@click.option("--sort", type=click.Choice(["size", "recent", "cost"]), default="size", help="Default: size.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N.")
 @json_option
-def list_sessions(source: str | None, limit: int | None, as_json: bool) -> None:
-    """List every session, largest first."""
+def list_sessions(sort: str, limit: int | None, as_json: bool, **filters: str | None) -> None:
+    """List sessions: the largest, the most recent or the costliest first."""
+    source = filters.get("source")
+    selection = selection_from(filters | {"source": None}, required=False)
     found, scan = despite_damage(partial(_measure, previews=not as_json))
-    found = sorted((s for s in found if source in (None, s.source)), key=lambda s: (-scan.size(s.id), s.id))[:limit]
+    found = [
+        s for s in (selection.choose(found, scan.size).chosen if selection else found) if source in (None, s.source)
+    ]
+
+    def rank(session: Session) -> tuple[float, str]:
+        measure = {"size": scan.size(session.id), "recent": session.last_active, "cost": session.cost}[sort]
+        return -(measure or 0), session.id
+
+    found = sorted(found, key=rank)[:limit]
     if as_json:
         array = JsonArray()
         array.extend(
@@ -97,10 +113,10 @@ def list_sessions(source: str | None, limit: int | None, as_json: bool) -> None:
     def cells(session: Session) -> tuple[str, ...]:
         usage = scan.usage(session.id)
         sizes = (format_bytes(scan.size(session.id)), format_bytes(usage.redundant.bytes))
-        when = format_age(session.last_active)
-        return clip(session.id, 60), *sizes, f"{usage.live_rows:,}", f"{usage.archived_rows:,}", when, session.label
+        cost, when = format_cost(session.cost) if session.cost else "", format_age(session.last_active)
+        return clip(session.id, 60), *sizes, f"{usage.live_rows:,}", cost, when, "★ " * session.pinned + session.label
 
-    table([("ID", "Size", "Redundant", "Live", "Archived", "Active", "Title"), *map(cells, found)], "<>>>><<")
+    table([("ID", "Size", "Copies", "Live", "Cost", "Active", "Title"), *map(cells, found)], "<>>>><<")
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -108,6 +124,8 @@ def list_sessions(source: str | None, limit: int | None, as_json: bool) -> None:
 @click.option("--session", metavar="ID", shell_complete=complete.session_ids, help="Only in this session.")
 @click.option("--role", type=click.Choice(["user", "assistant", "tool", "system"]), help="Only this role.")
 @click.option("--state", type=click.Choice(list(STATES)), help="Only this state; else live and archived.")
+@click.option("--after", metavar="DATE", help="Only messages from then on: 2026-01-31, or 30d.")
+@click.option("--before", metavar="DATE", help="Only messages before then.")
 @click.option("--scan", is_flag=True, help="Read every row, to find what the index omits.")
 @click.option("--limit", type=click.IntRange(min=0), metavar="N", help="At most N hits, 0 for all; 50 without --json.")
 @json_option
@@ -116,6 +134,8 @@ def search(
     session: str | None,
     role: str | None,
     state: str | None,
+    after: str | None,
+    before: str | None,
     scan: bool,
     limit: int | None,
     as_json: bool,
@@ -124,6 +144,7 @@ def search(
     from hermes_tui.store.reading.search import Query, Search
 
     most = (limit if limit is not None else 0 if as_json else _PLAIN_HITS) or sys.maxsize
+    since, until = (None if typed is None else parse_time(typed) for typed in (after, before))
     array, shown = JsonArray(), set[int]()
 
     async def stream(store: Store, finder: Search) -> None:
@@ -135,19 +156,21 @@ def search(
                 if as_json:
                     array.extend(
                         {"session_id": h.session_id, "row_id": h.row_id, "state": h.state.label}
-                        | {"role": h.role, "snippet": h.snippet}
+                        | {"role": h.role, "snippet": h.snippet, "time": iso_time(h.time)}
                         for h in hits
                     )
-                for hit in () if as_json else hits:
-                    say(
-                        f"{one_line(hit.session_id)}  row {hit.row_id}  {hit.state.label} {hit.role}\n    {hit.snippet}"
-                    )
+                else:
+                    owners = await db.run(sessions.by_id, list({hit.session_id for hit in hits}))
+                    for hit in hits:
+                        title = clip(owners[hit.session_id].label, 40) if hit.session_id in owners else ""
+                        where = f"{one_line(hit.session_id)}  row {hit.row_id}  {hit.state.label} {hit.role}"
+                        say(f"{format_time(hit.time)}  {title}  {where}\n    {hit.snippet}")
                 if len(shown) > most:
                     break
 
     def look(store: Store) -> str:
         session_id = wait_for(store.find([session]))[0].id if session else None
-        finder = Search(Query(" ".join(words), session_id, role, STATES.get(state or ""), scan))
+        finder = Search(Query(" ".join(words), session_id, role, STATES.get(state or ""), scan, since, until))
         wait_for(stream(store, finder), finder.progress)
         return finder.note
 

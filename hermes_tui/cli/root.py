@@ -40,6 +40,8 @@ _COMMANDS = {
     "sessions export": "reading:export",
     "sessions list": "reading:list_sessions",
     "sessions prune": "retention:no_such_prune",
+    "sessions read": "conversation:read",
+    "sessions resume": "conversation:resume",
     "sessions recover": "undo:recover",
     "sessions retention": "retention:retention",
     "sessions search": "reading:search",

@@ -9,6 +9,7 @@ from typing import Any
 
 from hermes_tui import new_files
 from hermes_tui.demo.script import JOBS, TOPICS, Script, Topic
+from hermes_tui.demo.story import BILLING_STORY
 from hermes_tui.errors import InputError
 from hermes_tui.home.locate import Home
 from hermes_tui.prune.context import REARM_KEY, Settings, pruned
@@ -81,14 +82,18 @@ async def _write_session(store: Store, planned: _Planned, rng: random.Random) ->
     }
     if topic is TOPICS[1]:  # a chat through the gateway, which never ends
         columns |= {"ended_at": None, "end_reason": None}
+    tokens = topic.turns * rng.randrange(9000, 9000 + 900 * topic.turns)
+    columns |= {"input_tokens": tokens, "estimated_cost_usd": tokens * 1.4e-6, "pinned": topic is TOPICS[7]}
     await store.create_session(session_id, topic.source, model="demo/model", **columns)
     held: list[Any] = []
     stored = rearm = 0
     for turn in range(topic.turns):
         request = f"Run the {topic.package} and report what changed." if topic.source == "cron" else None
-        said = script.turn(
-            planned.started + turn * 240, script.screenshot() if (topic, turn) == (TOPICS[3], 17) else request
-        )
+        clock = planned.started + turn * 240
+        if topic is TOPICS[0] and turn < len(BILLING_STORY):
+            said = script.told(clock, BILLING_STORY[turn])
+        else:
+            said = script.turn(clock, script.screenshot() if (topic, turn) == (TOPICS[3], 17) else request)
         held += [message | {"message_uid": uuid.uuid4().hex} for message in said]  # copies keep it
         # The last turns are left unpruned, so that there is something to try the prune on.
         shorter, prune = pruned(held, _PRUNE, rearm=rearm) if turn < topic.turns - 8 else (held, None)

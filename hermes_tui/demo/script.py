@@ -6,6 +6,8 @@ import random
 from dataclasses import dataclass
 from typing import Any
 
+from hermes_tui.demo.story import Turn
+
 Message = dict[str, Any]
 
 
@@ -51,12 +53,16 @@ _THOUGHTS = (
     "There may be other callers of the {a} helper, so a search comes first.",
 )
 _ANSWERS = (
-    "The {a} was computed before the {b} had loaded, so it saw a stale value. I moved the call and added a test.",
-    "Done. The {a} now lives in its own module, and the old names still import. All tests pass.",
+    "The {a} was computed **before** the {b} had loaded, so it saw a stale value. I moved the call and added a test.",
+    "Done:\n\n- The {a} now lives in `{a}.py`.\n- The old names still import from `{b}.py`.\n- All tests pass.",
     "Two tests fail, both on an empty {a}. The {b} assumes at least one item. Shall I guard it there or in the caller?",
-    "Nothing else uses it. I removed the helper and the last {b} fixture with it.",
+    "Nothing else uses it, so I removed it. What is left is one call:\n\n```python\n{a} = load_{a}({b})\n```",
 )
 _VERBS = ("load", "check", "merge", "apply", "render", "retry", "close", "parse")
+
+
+def _timed(messages: list[Message], clock: float) -> list[Message]:
+    return [message | {"timestamp": clock + 7 * offset} for offset, message in enumerate(messages)]
 
 
 class Script:
@@ -75,14 +81,23 @@ class Script:
         for _ in range(self._rng.randint(1, 2)):
             lines = self._rng.choice((6, 12, 20, 45, 70, 190)) if self._topic.turns > 1 else 25
             tool, arguments, result = self._rng.choice((self._tests, self._file, self._search, self._log))(lines)
-            call_id = f"call_{self._rng.getrandbits(48):012x}"
-            call = {"id": call_id, "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
-            messages.append(
-                {"role": "assistant", "content": "", "reasoning": self._say(_THOUGHTS), "tool_calls": [call]}
-            )
-            messages.append({"role": "tool", "content": result, "tool_call_id": call_id, "tool_name": tool})
+            messages += self._round(self._say(_THOUGHTS), tool, arguments, result)
         messages.append({"role": "assistant", "content": self._say(_ANSWERS)})
-        return [message | {"timestamp": clock + 7 * offset} for offset, message in enumerate(messages)]
+        return _timed(messages, clock)
+
+    def told(self, clock: float, turn: Turn) -> list[Message]:
+        rounds = (message for step in turn.steps for message in self._round(*step))
+        return _timed(
+            [{"role": "user", "content": turn.request}, *rounds, {"role": "assistant", "content": turn.answer}], clock
+        )
+
+    def _round(self, thought: str, tool: str, arguments: dict[str, str], result: str) -> list[Message]:
+        call_id = f"call_{self._rng.getrandbits(48):012x}"
+        call = {"id": call_id, "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+        return [
+            {"role": "assistant", "content": "", "reasoning": thought, "tool_calls": [call]},
+            {"role": "tool", "content": result, "tool_call_id": call_id, "tool_name": tool},
+        ]
 
     def screenshot(self) -> list[dict[str, Any]]:
         pixels = base64.b64encode(self._rng.randbytes(180_000)).decode()

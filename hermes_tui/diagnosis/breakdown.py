@@ -15,18 +15,18 @@ SHOWN = 10
 PART_NAMES = {
     "live": "Live rows",
     "doubled": "Doubled live rows",
-    "history": "Unique history",
-    "withdrawn": "Withdrawn rows",
-    "redundant": "Redundant rows",
+    "history": "History",
+    "withdrawn": "Undone rows",
+    "redundant": "Copies",
     "word_index": "Word index",
-    "trigram_index": "Trigram index",
+    "trigram_index": "Substring index",
     "system_prompts": "System prompts",
     "session_rows": "Session rows",
     "state_meta": "Hermes's own notes",
     "row_indexes": "Ordinary indexes",
     "row_overhead": "Small columns and slack",
     "other": "Other tables",
-    "free": "Free pages",
+    "free": "Unused pages",
 }
 BESIDE_NAMES = {
     "wal": "WAL",

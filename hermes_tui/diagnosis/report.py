@@ -46,6 +46,7 @@ class Diagnosis:
     notes: list[str]
     # The rest stays empty for a store that cannot be measured.
     estimated: bool = True
+    has_prune: bool = True
     layout: Layout = Layout.NONE
     sessions: int = 0
     open_sessions: int = 0
@@ -65,13 +66,16 @@ class Diagnosis:
     def verdict(self) -> str:
         if not self.health.sound:
             return "The store is not well, and that matters more than its size."
-        state = {None: "Prune's setting is unknown", 0: "Prune is off"}.get(self.trigger)
+        state = {None: "The prune's setting is unknown", 0: "Prune is off"}.get(self.trigger)
         state = state or f"Prune is on at {self.trigger:,} tokens"
+        state = state if self.has_prune else "This Hermes has no proactive prune"
         if not self.findings:
             return f"This store is healthy: nothing in it is worth removing. {state}."
         if not self.prune_is_cause:
             return f"{state}; prune is not the cause."
         rank = "the main cause" if self.findings[0].cause == "redundant_copies" else "one of the causes"
+        if not self.has_prune:
+            return f"{state}, but copies from compactions are {rank}."
         if self.trigger == 0:
             return f"{state} now, but copies from earlier prunes or compactions are {rank}."
         return f"{state}, and its copies are {rank}."
@@ -151,6 +155,7 @@ async def diagnose(found: Inspection) -> Diagnosis:
         )
     return replace(
         unmeasured,
+        has_prune=(await found.store.features()).has_proactive_prune,
         estimated=not space.calibration.pages.exact,
         layout=space.calibration.layout,
         sessions=len(space.sessions),

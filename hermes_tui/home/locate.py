@@ -59,7 +59,7 @@ class Home:
 
 
 def find_home(profile: str | None = None) -> Home:
-    default = _default_root()
+    default = default_root()
     named = os.environ.get("HERMES_HOME", "").strip()
     home = Home.at(Path(os.path.expandvars(named)) if named else default)
     root = default if home.folder.resolve().is_relative_to(default.resolve()) else home.root
@@ -74,7 +74,7 @@ def find_home(profile: str | None = None) -> Home:
     return _profile_home(root, active, f", which {marker} names,")
 
 
-def _default_root() -> Path:
+def default_root() -> Path:
     suffix = os.environ.get("HERMES_DATA_DIR_SUFFIX", "")
     if sys.platform == "win32":
         return Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local") / f"hermes{suffix}"

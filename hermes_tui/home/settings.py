@@ -20,9 +20,8 @@ MAX_RESUME = "sessions.max_resume_messages"
 
 DEFAULT, OWN_FILE = "default", "config.yaml"  # where a value can come from
 
-OLD_PATH_WARNING = (
-    "Hermes up to 0.22.2 takes the old path: it stores a copy of the whole transcript at every prune. "
-    "`hermes update` brings the fix."
+COPIES_WARNING = (
+    "Hermes up to 0.22.2 stores a copy of the whole conversation at every prune. `hermes update` brings the fix."
 )
 
 LARGEST_COUNT = 10**9

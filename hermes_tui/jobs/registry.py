@@ -22,6 +22,9 @@ COMMANDS = {
     "sessions restore": "cold.restore:Restore",
     "sessions keep": "cold.keep:Keep",
     "sessions undouble": "sessions.undouble:Undouble",
+    "sessions rename": "sessions.labels:Rename",
+    "sessions pin": "sessions.labels:Pin",
+    "sessions unpin": "sessions.labels:Unpin",
     "prune": "sessions.prune:Prune",
 }
 

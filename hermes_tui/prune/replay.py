@@ -2,11 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hermes_tui.prune.context import Context, Settings
 from hermes_tui.prune.entries import Entry
 
 CACHED_PRICE = 0.1  # of a token read from the provider's prompt cache, against a fresh one
+
+
+class Request(NamedTuple):
+    tokens: int
+    pruned: bool  # just before it
 
 
 @dataclass
@@ -24,7 +30,8 @@ class Outcome:
         return self.tokens_uncached + CACHED_PRICE * (self.tokens_sent - self.tokens_uncached)
 
 
-def replay(conversations: Iterable[Sequence[Entry]], settings: Settings) -> Outcome:
+def replay(conversations: Iterable[Sequence[Entry]], settings: Settings, trace: list[Request] | None = None) -> Outcome:
+    """`trace` gains every request."""
     outcome = Outcome(settings)
     for entries in conversations:
         context, cached = Context(settings), 0
@@ -34,7 +41,10 @@ def replay(conversations: Iterable[Sequence[Entry]], settings: Settings) -> Outc
                 context, cached = Context(settings, [entry, *tail]), 0
                 continue
             if entry.role == "assistant":
+                prunes_before = outcome.prunes
                 cached = min(cached, _prune_if_due(context, outcome))
+                if trace is not None:
+                    trace.append(Request(context.tokens, outcome.prunes > prunes_before))
                 outcome.peak_tokens = max(outcome.peak_tokens, context.tokens)
                 outcome.tokens_sent += context.tokens
                 outcome.tokens_uncached += context.tokens - cached

@@ -102,6 +102,11 @@ class Features:
         return "display_metadata" in self.message_columns
 
     @property
+    def has_proactive_prune(self) -> bool:
+        """It came with 0.20.6."""
+        return self.shows_archived
+
+    @property
     def keys_calls_by_id(self) -> bool:
         """From 0.22.2, history knows an assistant turn by its call ids."""
         return "message_uid" in self.message_columns

@@ -11,6 +11,7 @@ from textual.binding import Binding
 from textual.screen import Screen
 
 from hermes_tui.errors import HotJournalError
+from hermes_tui.progress import Progress
 from hermes_tui.ui.base_app import TABS, BaseApp
 from hermes_tui.ui.screens.base import Tab
 from hermes_tui.ui.workers import in_background
@@ -20,9 +21,9 @@ if TYPE_CHECKING:
     from hermes_tui.jobs.engine.job import Job
 
 
-def _screen(tab: str) -> Screen[None]:
+def _screen(tab: str) -> Screen[Any]:
     """A tab's module is imported when it is first shown."""
-    screen: Screen[None] = getattr(import_module(f"hermes_tui.ui.screens.{tab}"), f"{tab.capitalize()}Screen")()
+    screen: Screen[Any] = getattr(import_module(f"hermes_tui.ui.screens.{tab}"), f"{tab.capitalize()}Screen")()
     return screen
 
 
@@ -73,6 +74,26 @@ class HermesApp(BaseApp):
                 self.reload(afresh=False)
 
         self.push_screen(JobDialog(job), closed)
+
+    def run_slight_job(self, job: "Job") -> None:
+        from hermes_tui.jobs.engine.inspection import Inspection
+        from hermes_tui.jobs.engine.run import Run, make_plan
+
+        async def run() -> None:
+            self.workspace.check_writable()
+            await self.stop_other_workers()
+            try:
+                progress = Progress()
+                work = Run(
+                    self.workspace, await make_plan(job, await Inspection.begin(self.workspace, progress)), progress
+                )
+                await work.run()
+                self.say(work.receipt().summary)
+            finally:
+                self.reload(afresh=False)
+
+        if not any(worker.group == "slight job" for worker in self.workers):
+            in_background(self, run, "slight job", self.complain)
 
     def action_reload(self) -> None:
         async def recover() -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from textual.app import App
+from textual.app import App, SuspendNotSupported
 from textual.worker import get_current_worker
 
 from hermes_tui.errors import DamagedError, HermesTuiError
@@ -17,6 +17,7 @@ from hermes_tui.ui.workers import in_background
 from hermes_tui.workspace import Workspace
 
 if TYPE_CHECKING:
+    from hermes_tui.home.hermes_command import HermesCommand
     from hermes_tui.jobs.engine.job import Job
 
 TABS = ("sessions", "growth", "prune", "maintain", "search")
@@ -34,6 +35,10 @@ class BaseApp(App[None]):
 
     def start_job(self, job: "Job", then: Callable[[], None] = lambda: None) -> None:
         """Open its dialog. `then` is called if it has run."""
+        raise NotImplementedError
+
+    def run_slight_job(self, job: "Job") -> None:
+        """One that needs no confirmation."""
         raise NotImplementedError
 
     @property
@@ -65,6 +70,23 @@ class BaseApp(App[None]):
 
         if not any(worker.group == "salvage" for worker in self.workers):
             in_background(self, switch_to_a_copy, "salvage", self.complain)
+
+    def hand_terminal_to(self, command: "HermesCommand") -> None:
+        """Our reads stop first: one that is paused halfway would keep Hermes from writing."""
+
+        async def hand_over() -> None:
+            await self.stop_other_workers()
+            try:
+                with self.suspend():
+                    status = command.hand_over_terminal()
+                if status:
+                    self.say(f"Hermes ended with status {status}. The command was: {command}")
+            except SuspendNotSupported:
+                self.say(f"This terminal cannot be handed over. Run: {command}")
+            finally:
+                self.reload(afresh=False)
+
+        in_background(self, hand_over, "hermes", self.complain)
 
     def open_profile(self, home: Home) -> None:
         self.catalog = Catalog(replace(self.workspace, home=home), self.catalog_changed)

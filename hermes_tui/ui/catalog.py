@@ -38,6 +38,7 @@ class Catalog:
         self.readable_copy: ReadableCopy | None = None  # of a damaged store
         self.config: Config | None = None
         self.config_problem: ConfigError | None = None
+        self.has_prune = False  # whether the Hermes of this store has a proactive prune
         self.holders = Holders()
         self.file_bytes = 0
         self.reclaim_gain: int | None = None  # from the plan of a reclaim, once there is one
@@ -87,7 +88,7 @@ class Catalog:
                     await together(self._measure(), self._check_health())
             except DamagedError as damage:
                 await self.read_despite(damage)
-            self.problem = None
+            self.problem, self.has_prune = None, (await self.store.features()).has_proactive_prune
             self._on_change()
             await self._estimate_reclaim()
         except (HermesTuiError, OSError) as error:

@@ -13,18 +13,22 @@ Cell = str | list[Piece]
 
 TONES = {
     "live": "$text-success",
-    "history": "$text-primary",
-    "withdrawn": "$text-secondary",
+    "history": "$text-primary 80%",
+    "withdrawn": "$text-error 70%",
     "redundant": "$text-warning",
     "other": "$foreground 45%",
     "free": "$foreground 60%",
     "muted": "$foreground 60%",
-    "accent": "$text-accent",
+    "accent": "$text-primary",
+    "bold accent": "bold $text-primary",
+    "reverse accent": "reverse $text-primary",
+    "reverse muted": "reverse $foreground 60%",
     "warning": "$text-warning",
     "error": "$text-error",
     "good": "$text-success",
-    "match": "bold reverse $text-accent",
+    "match": "bold reverse $text-primary",
 }
+PART_WORDS = {"live": "live", "history": "history", "withdrawn": "undone", "redundant": "copies", "other": "other"}
 GLYPHS = {"live": "█", "history": "▓", "withdrawn": "╳", "redundant": "░", "other": "▒", "free": "·"}
 _STATE_TONES = {State.LIVE: "live", State.ARCHIVED: "history", State.WITHDRAWN: "withdrawn"}
 
@@ -37,7 +41,7 @@ def content(*pieces: str | Piece) -> Content:
 
 def state_cell(state: State, *, redundant: bool = False) -> list[Piece]:
     tone = "redundant" if redundant else _STATE_TONES[state]
-    return [(f"{GLYPHS[tone]} {'redundant' if redundant else state.label}", tone)]
+    return [(f"{GLYPHS[tone]} {'copy' if redundant else state.label}", tone)]
 
 
 def usage_parts(usage: Usage) -> dict[str, int]:
@@ -62,4 +66,4 @@ def bar(parts: Mapping[str, int], full: float, width: int) -> list[Piece]:
 
 
 def legend(tones: Iterable[str]) -> list[Piece]:
-    return [piece for tone in tones for piece in ((GLYPHS[tone], tone), (f" {tone}  ", "muted"))]
+    return [piece for tone in tones for piece in ((GLYPHS[tone], tone), (f" {PART_WORDS[tone]}  ", "muted"))]

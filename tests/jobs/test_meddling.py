@@ -1,9 +1,9 @@
 """Every job is planned, then something changes behind its back, and then it runs."""
 
-from dataclasses import replace
 import os
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 

@@ -26,6 +26,8 @@ from hermes_tui.store.tables import sessions
 from hermes_tui.store.undo_file import UndoWriter
 from hermes_tui.workspace import Workspace
 
+_CHECKED_IN_A_BLINK = 200_000_000  # bytes
+
 
 async def make_plan(job: Job, found: Inspection, *, recover: bool = False) -> Plan:
     """Only reads, except that with `recover` the half-written transaction of a killed process is rolled back first."""
@@ -78,6 +80,11 @@ async def _check_allowed(steps: Sequence[Step], workspace: Workspace, holders: H
         await workspace.store.read(fts.check_writable)
 
 
+def _needs_check(steps: Sequence[Step], home: Home) -> bool:
+    is_slight = all(step.is_slight for step in steps) and vacuum.file_bytes(home.store) > _CHECKED_IN_A_BLINK
+    return not (is_slight or any(step.expects_damage for step in steps))
+
+
 class Run:
     """One run of a plan. It may be cancelled or killed anywhere, and `receipt` measures what was done by then."""
 
@@ -101,7 +108,7 @@ class Run:
                 writer.holders = await scan_holders(home, assume_stopped=plan.assume_stopped)
                 await _check_allowed(plan.steps, self._workspace, writer.holders)
                 writer.require_disk(_disk_needed(plan, home, alone=writer.alone))
-                opened = writer.store_open(expect_damage=any(step.expects_damage for step in plan.steps))
+                opened = writer.store_open(checked=_needs_check(plan.steps, home))
                 async with opened if any(step.opens_store for step in plan.steps) else nullcontext():
                     for step in plan.steps:
                         await step.run(writer)

@@ -23,6 +23,7 @@ class Step(ABC):
     needs_solitude: ClassVar[bool] = False
     changes_messages: ClassVar[bool] = True
     expects_damage: ClassVar[bool] = False
+    is_slight: ClassVar[bool] = False  # if so, a quick check of the whole file would cost far more than the step
 
     def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
         return []
@@ -44,6 +45,12 @@ class EditMessages(Step):
 
 class EditSessions(EditMessages):
     changes_messages = False
+
+
+class EditLabels(EditSessions):
+    """One short write, like those that Hermes makes itself."""
+
+    is_slight = True
 
 
 @dataclass(frozen=True)

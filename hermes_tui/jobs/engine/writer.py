@@ -93,7 +93,7 @@ class Writer:
         return other
 
     @asynccontextmanager
-    async def store_open(self, *, expect_damage: bool = False) -> AsyncIterator[None]:
+    async def store_open(self, *, checked: bool = True) -> AsyncIterator[None]:
         """The store, checked for damage. With no holder it is locked, so that none can turn up."""
         async with self._store.connect(write=True) as self._db:
             if self.alone:
@@ -101,7 +101,7 @@ class Writer:
                 if latecomers := await scan_holders(self.home, assume_stopped=True):
                     self._db.exclusive = False  # so that closing spares their WAL
                     raise latecomers.refusal("It was opened just as the job began.")
-            if not expect_damage:
+            if checked:
                 self.progress.begin("Checking the store")
                 await page_checks.check_sound(self._db)
             yield

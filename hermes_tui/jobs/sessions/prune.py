@@ -116,7 +116,7 @@ class Prune(Job):
             notes=(
                 "This shrinks the model's context, not the file: each full result stays, archived and searchable.",
                 f"In place it writes {format_bytes(written)} and adds {format_bytes(added)} to the store. "
-                f"Hermes's old path would write and add {format_bytes(old_path)}.",
+                f"Hermes's own prune would store the conversation again, which adds {format_bytes(old_path)}.",
             ),
             warnings=() if (await found.store.features()).has_display_index else (too_old,),
             details=details | {"in_place_bytes": added, "old_path_bytes": old_path},

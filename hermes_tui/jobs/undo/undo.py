@@ -14,7 +14,14 @@ from hermes_tui.jobs.engine.reports import Item, Plan
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.jobs.sessions import unfinished
-from hermes_tui.jobs.undo.undo_files import find_undo_file, open_undo_file, restore_files, undo_files, undo_handlers
+from hermes_tui.jobs.undo.undo_files import (
+    find_undo_file,
+    open_undo_file,
+    restore_files,
+    title_in,
+    undo_files,
+    undo_handlers,
+)
 from hermes_tui.store.change import Skip
 from hermes_tui.store.deleting import undeletion
 from hermes_tui.store.features import Layout
@@ -98,7 +105,7 @@ class Undo(Job):
                 skipped.append(Skip(session_id, reason))
             else:
                 rows, size = sum(entry.rows for entry in entries), sum(entry.bytes for entry in entries)
-                items.append(Item(session_id, session.label if session else session_id, rows, size))
+                items.append(Item(session_id, session.label if session else title_in(reader, session_id), rows, size))
                 changes = partial(restore, entries=entries, undo_first=undo_first.name if undo_first else "")
                 edits.append(Edit(changes, Guard((session_id,), while_open)))
         total = sum(item.rows for item in items)

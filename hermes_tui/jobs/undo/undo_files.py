@@ -1,13 +1,17 @@
 """Find and open a home's undo files."""
 
 from collections.abc import Container
+from contextlib import suppress
 
 from hermes_tui import new_files
-from hermes_tui.errors import InputError, RefusedError
+from hermes_tui.errors import InputError, RefusedError, StoreError
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs import registry
 from hermes_tui.store.change import UndoHandler
+from hermes_tui.store.deleting import deletion
+from hermes_tui.store.sqlite.rows import text_of
 from hermes_tui.store.undo_file import FILE, PROMPT, UndoInfo, UndoReader, list_undo_files
+from hermes_tui.text import one_line
 from hermes_tui.workspace import Workspace
 
 
@@ -36,6 +40,14 @@ def open_undo_file(info: UndoInfo) -> UndoReader:
     for entry in (entry for entry in reader.index if entry.kind not in kinds):
         raise RefusedError(f"{info.path} is damaged: record {entry.id} is of no known kind.")
     return reader
+
+
+def title_in(reader: UndoReader, session_id: str) -> str:
+    """Of a deleted session, or else its id."""
+    records = (reader.record(entry) for entry in reader.by_session[session_id] if entry.kind == deletion.SESSION)
+    with suppress(StoreError):  # the run names a damaged record
+        return one_line(next((text_of(record.rows[0].get("title")) for record in records), None) or session_id)
+    return one_line(session_id)
 
 
 def restore_files(home: Home, reader: UndoReader, session_ids: Container[str]) -> None:

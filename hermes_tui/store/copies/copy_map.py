@@ -77,6 +77,14 @@ class CopyMap:
     def moments(self) -> Iterator[range]:
         return (self.moment_around(at, at) for at in compress(range(len(self.ids)), self.opens))
 
+    def first_rows(self) -> "array[int]":
+        """For each row, the first of its message. A stub shares its moment with the result that it replaced."""
+        firsts = array("q", self.leaders)
+        for moment in self.moments():
+            if len(set(self.kinds[moment.start : moment.stop])) == 1 and self.kinds[moment.start] != Kind.USER:
+                firsts[moment.start : moment.stop] = array("q", [self.ids[moment.start]]) * len(moment)
+        return firsts
+
     def shown(self, positions: Iterable[int]) -> dict[int, int]:
         """By leader, the copy that stands for the message: one with its picture, the live one, the newest."""
         best: dict[int, int] = {}
@@ -103,13 +111,13 @@ class CopyMap:
         self.images.extend([variant.image for variant in variants])
         self.hidden.extend([variant.model_only for variant in variants])
 
-    def _of_kind(self, kind: Kind) -> Iterator[int]:
+    def of_kind(self, kind: Kind) -> Iterator[int]:
         at = -1
         while (at := self.kinds.find(kind, at + 1)) >= 0:
             yield at
 
     def _spare_todo_anchors(self, conn: Connection) -> None:
-        stay = (at for at in self._of_kind(Kind.TODO) if not self.equals[at] and self.states[at] != State.WITHDRAWN)
+        stay = (at for at in self.of_kind(Kind.TODO) if not self.equals[at] and self.states[at] != State.WITHDRAWN)
         self.todos = [self.ids[at] for at in stay]
         if anchors := set(todo_anchors(conn, self.session_id, self.todos)):
             for at in compress(range(len(self.ids)), map(anchors.__contains__, self.ids)):
@@ -117,7 +125,7 @@ class CopyMap:
 
     def _may_hold_restamps(self) -> bool:
         """Whether a reply with a timestamp of its own comes right after a copied request, or after a summary."""
-        landmarks = [at for at in self._of_kind(Kind.USER) if not self.opens[at]] + list(self._of_kind(Kind.SUMMARY))
+        landmarks = [at for at in self.of_kind(Kind.USER) if not self.opens[at]] + list(self.of_kind(Kind.SUMMARY))
         next_ids = {self.ids[at] + 1 for at in landmarks}
         openers = compress(zip(self.ids, self.kinds, strict=True), self.opens)
         return any(row_id in next_ids and kind != Kind.USER for row_id, kind in openers)

@@ -91,10 +91,17 @@ def original_of(conn: Connection, row_id: int, copy_map: CopyMap | None) -> int 
 
 async def conversation_ids(db: Database, session_id: str) -> list[int]:
     """For each message that was not undone, the row that has it in full."""
-    return await db.run(_conversation, await map_copies(db, session_id))
+    return [message.row_id for message in await db.run(messages_in_full, await map_copies(db, session_id))]
 
 
-def _conversation(conn: Connection, copy_map: CopyMap) -> list[int]:
+class InFull(NamedTuple):
+    row_id: int
+    first_id: int
+    is_pruned: bool
+
+
+def messages_in_full(conn: Connection, copy_map: CopyMap) -> list[InFull]:
+    pruned: set[int] = set()
     inherits = bool(sessions.ancestors(conn, copy_map.session_id))
     places: dict[int, int] = {}  # the row to show, and the lowest id of its message
     for moment in copy_map.moments():
@@ -104,8 +111,9 @@ def _conversation(conn: Connection, copy_map: CopyMap) -> list[int]:
             row_id = fuller.get(copy_map.ids[at], copy_map.ids[at])
             if inherits and copy_map.kinds[at] == Kind.TOOL and len(shown) == 1:
                 row_id = original_of(conn, row_id, copy_map) or row_id
+            pruned.update([row_id] * (row_id != copy_map.ids[at]))
             places[row_id] = min(leader, places.get(row_id, leader))
-    return sorted(places, key=places.__getitem__)
+    return [InFull(row_id, places[row_id], row_id in pruned) for row_id in sorted(places, key=places.__getitem__)]
 
 
 def _fuller_versions(conn: Connection, ids: list[int]) -> dict[int, int]:

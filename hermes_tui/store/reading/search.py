@@ -1,12 +1,14 @@
 """Find messages. Whatever is typed is text: nothing in it is search syntax."""
 
 import asyncio
+import math
 import re
 import time
 import unicodedata
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import starmap
 from typing import NamedTuple
 
 from hermes_tui.errors import ColdStorageError, DamagedError, InputError
@@ -17,8 +19,10 @@ from hermes_tui.store.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, State
 from hermes_tui.store.health import search_checks
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
+from hermes_tui.store.tables.in_use import is_from_gateway
 from hermes_tui.store.tables.messages import flushed_form
 from hermes_tui.text import CJK, one_line, readable
+from hermes_tui.units import usable_time
 
 MAX_QUERY = 1000
 _SNIPPET_BEFORE, _SNIPPET_LENGTH = 30, 200
@@ -36,6 +40,13 @@ class Query:
     role: str | None = None
     state: State | None = None  # None for live and archived
     scan: bool = False  # read every row instead of asking the index
+    since: float | None = None
+    until: float | None = None
+
+    def admits(self, moment: float | None) -> bool:
+        if moment is None:
+            return self.since is None and self.until is None
+        return (self.since or 0) <= moment < (self.until or math.inf)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +56,7 @@ class Hit:
     state: State
     role: str
     snippet: str
+    time: float | None
 
 
 class _Candidate(NamedTuple):
@@ -95,6 +107,8 @@ class Search:
         self.note = ""  # how the hits were found, where that is not plain
         self.progress = progress or Progress()
         self._found = False
+        self._originals: dict[int, int] = {}  # the first row of each re-stamped one
+        self._from_gateway: dict[str, bool] = {}
         self._rows_seen: set[int] = set()
         self._first_seen: dict[int, tuple[int, object]] = {}  # row id and timestamp, by what was said
         self._messages: set[tuple[int, object]] = set()  # what was said, and its moment
@@ -159,8 +173,9 @@ class Search:
             self._rows_seen.update(row.row_id for row in rows)
             new = [row for row in rows if await self._is_new(db, row) and self.query.state in (None, row.state)]
             self._found |= bool(rows)
-            if new:
-                yield await asyncio.to_thread(list, map(self._hit, new))
+            dated = [(row, await self._time_of(db, row)) for row in new]
+            if wanted := [(row, moment) for row, moment in dated if self.query.admits(moment)]:
+                yield await asyncio.to_thread(list, starmap(self._hit, wanted))
 
     def _rows(
         self, conn: Connection, index: str | None, joiner: str, before: int, enough: int
@@ -218,10 +233,7 @@ class Search:
         first_id, first_time = self._first_seen[row.said]
         if first_time == row.timestamp:
             return False
-        if row.session_id not in self._moments:
-            copy_map = await map_copies(db, row.session_id)
-            moments = copy_map.moments() if copy_map.originals else ()
-            self._moments[row.session_id] = {copy_map.ids[at]: moment.start for moment in moments for at in moment}
+        await self._map(db, row.session_id)
         moment_of = self._moments[row.session_id].get
         self._messages.add((row.said, moment_of(first_id, first_time)))
         message = row.said, moment_of(row.row_id, row.timestamp)
@@ -229,8 +241,27 @@ class Search:
         self._messages.add(message)
         return is_new
 
-    def _hit(self, row: _Candidate) -> Hit:
-        return Hit(row.session_id, row.row_id, State(row.state), one_line(row.role or "?"), self._snippet(_text(row)))
+    async def _map(self, db: Database, session_id: str) -> None:
+        if session_id not in self._moments:
+            copy_map = await map_copies(db, session_id)
+            moments = copy_map.moments() if copy_map.originals else ()
+            self._moments[session_id] = {copy_map.ids[at]: moment.start for moment in moments for at in moment}
+            self._originals |= copy_map.originals
+
+    async def _time_of(self, db: Database, row: _Candidate) -> float | None:
+        """When it was said. Only a gateway's replies can have been stored under a later time."""
+        if row.role != "user" and row.session_id not in self._moments:
+            if row.session_id not in self._from_gateway:
+                self._from_gateway[row.session_id] = await db.run(is_from_gateway, row.session_id)
+            if self._from_gateway[row.session_id]:
+                await self._map(db, row.session_id)
+        if (first := self._originals.get(row.row_id)) is None:
+            return usable_time(row.timestamp)
+        return usable_time(await db.run(Connection.one, "SELECT timestamp FROM messages WHERE id = ?", (first,)))
+
+    def _hit(self, row: _Candidate, moment: float | None) -> Hit:
+        role, snippet = one_line(row.role or "?"), self._snippet(_text(row))
+        return Hit(row.session_id, row.row_id, State(row.state), role, snippet, moment)
 
     def _snippet(self, text: str) -> str:
         start = max(next(iter(spans(text, self.terms)), (0, 0))[0] - _SNIPPET_BEFORE, 0)

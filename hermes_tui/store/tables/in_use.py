@@ -15,6 +15,10 @@ _MESSAGING_SOURCES = frozenset({
 _STILL_OPEN = "in use: still open, and Hermes is running"
 
 
+def is_from_gateway(conn: Connection, session_id: str) -> bool:
+    return conn.one("SELECT source FROM sessions WHERE id = ?", (session_id,)) in _MESSAGING_SOURCES
+
+
 class WhileOpen(Enum):
     """When a session that has not ended may be changed beside a running Hermes.
 

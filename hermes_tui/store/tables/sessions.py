@@ -184,6 +184,22 @@ def ancestors(conn: Connection, session_id: str) -> list[str]:
     return found[1:]
 
 
+def chain_of(conn: Connection, session_id: str) -> list[str]:
+    """The sessions of one conversation, in order. A branch or a delegate does not continue its parent."""
+
+    def continued(child: str) -> str | None:
+        session, parents = by_id(conn, [child]).get(child), ancestors(conn, child)
+        return parents[0] if session and parents and not session.forked and session.source != "tool" else None
+
+    chain = [session_id]
+    while (parent := continued(chain[0])) and parent not in chain:
+        chain.insert(0, parent)
+    children = "SELECT id FROM sessions WHERE parent_session_id = ? ORDER BY started_at DESC"
+    while (child := next((c for c in conn.column(children, chain[-1:]) if continued(c)), None)) and child not in chain:
+        chain.append(child)
+    return chain
+
+
 def model_config(conn: Connection, session_id: str) -> str | None:
     rows = conn.all("SELECT model_config FROM sessions WHERE id = ?", (session_id,))
     if not rows:

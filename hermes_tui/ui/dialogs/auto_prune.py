@@ -10,11 +10,12 @@ from textual.widgets import Checkbox, Input, Static
 from hermes_tui.errors import HermesTuiError, InputError
 from hermes_tui.home import settings
 from hermes_tui.home.config import Config
+from hermes_tui.jobs.cold.keep import Keep
 from hermes_tui.jobs.engine.reports import skips_by_reason
 from hermes_tui.jobs.sessions.retention import Retention
 from hermes_tui.progress import Progress
 from hermes_tui.store.sizes.space import Space
-from hermes_tui.ui.dialogs.base import ITEM_COLUMNS, Dialog, Form, button, item_cells
+from hermes_tui.ui.dialogs.base import ITEM_COLUMNS, Dialog, Form, Tick, button, item_cells
 from hermes_tui.ui.dialogs.save_config import confirm_and_save
 from hermes_tui.ui.theme import content
 from hermes_tui.ui.widgets.table import Table
@@ -23,7 +24,7 @@ from hermes_tui.ui.workers import in_background
 
 class AutoPruneDialog(Dialog[None]):
     AUTO_FOCUS = "Checkbox"
-    BINDINGS = [*Form.BINDINGS, Binding("s,ctrl+s", "save", show=False)]
+    BINDINGS = [*Form.BINDINGS, Binding("s,ctrl+s", "save", show=False), Binding("k", "keep", show=False)]
 
     def __init__(self) -> None:
         super().__init__("Hermes's auto-prune")
@@ -31,11 +32,12 @@ class AutoPruneDialog(Dialog[None]):
 
     def compose_body(self) -> ComposeResult:
         with Horizontal(classes="field"):
-            yield Checkbox("Let Hermes delete sessions after this many idle days:", compact=True, disabled=True)
+            yield Tick("Let Hermes delete sessions after this many idle days:", compact=True, disabled=True)
             yield Input(compact=True, max_length=12, disabled=True)
         yield Static("Measuring…", id="effect", classes="text")
         yield Table(ITEM_COLUMNS)
         with Horizontal(classes="buttons"):
+            yield button("k  Keep them in cold storage", "keep")
             yield button("esc  Close", "close")
             yield button("s  Save", "save")
 
@@ -75,6 +77,11 @@ class AutoPruneDialog(Dialog[None]):
 
     def on_input_submitted(self) -> None:
         self.action_save()
+
+    def action_keep(self) -> None:
+        if self.is_active:
+            self.action_close()
+            self.app.start_job(Keep())
 
     def action_save(self) -> None:
         if not self._loaded:

@@ -9,7 +9,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Button, Static
+from textual.widgets import Button, Checkbox, Static
 
 from hermes_tui.jobs.engine.reports import Item
 from hermes_tui.ui.base_app import BaseApp
@@ -61,6 +61,14 @@ class Form(VerticalScroll, can_focus=False):
     """The arrows move between its fields, even where it is too tall for the screen and could scroll."""
 
     BINDINGS = [Binding("down", "app.focus_next", show=False), Binding("up", "app.focus_previous", show=False)]
+
+
+class Tick(Checkbox):
+    """Textual's own draws a dim mark when it is off, which looks ticked, and without colour is."""
+
+    @property
+    def _button(self) -> Content:
+        return Content("[x]" if self.value else "[ ]")
 
 
 def button(label: str, action: str, id: str | None = None) -> Button:

@@ -18,7 +18,9 @@ from hermes_tui.ui.widgets.top_bar import TopBar
 from hermes_tui.ui.workers import in_background
 
 
-class Tab(Screen[None]):
+class Tab(Screen[int | None]):
+    """One that is pushed over another may hand back a row id."""
+
     CSS_PATH = "../screens.tcss"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide"), (150, "-vast")]
     VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-tall")]
@@ -55,6 +57,13 @@ class Tab(Screen[None]):
             self.fetch(self.load)
         self.query_one(TopBar).refresh()
         self._show_problem()
+
+    def leave(self) -> None:
+        """For a pushed screen whose subject is gone."""
+        if self.is_active:
+            self.app.pop_screen()
+        else:
+            self._epoch = -1  # and so again, when it is next shown
 
     def fetch(self, work: Callable[[], Awaitable[None]], group: str = "load") -> None:
         in_background(self, work, group, self.report)

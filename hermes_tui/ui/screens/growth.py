@@ -1,5 +1,6 @@
 """The Growth tab: where the space went, and what to do about it."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from textual.app import ComposeResult
@@ -10,22 +11,26 @@ from textual.widgets import OptionList, Static
 from hermes_tui.diagnosis.breakdown import BESIDE_NAMES, PART_NAMES, Share
 from hermes_tui.diagnosis.evidence import Finding
 from hermes_tui.diagnosis.report import Diagnosis, diagnose
+from hermes_tui.home.file_kinds import REMOVABLE
+from hermes_tui.jobs.files.clean import CleanFiles
+from hermes_tui.jobs.shrink.reclaim import Reclaim
 from hermes_tui.ui.dialogs.filters import FilterDialog
 from hermes_tui.ui.screens.base import Tab
-from hermes_tui.ui.screens.session import SessionScreen
+from hermes_tui.ui.screens.rows import RowsScreen
 from hermes_tui.ui.screens.sessions import SessionsScreen
 from hermes_tui.ui.theme import GLYPHS, Cell, Piece, bar, content
 from hermes_tui.ui.widgets.chart import Chart
 from hermes_tui.ui.widgets.table import Column, Table
 from hermes_tui.units import format_bytes
 
-_KINDS = ("tools", "columns", "sources", "jobs", "rows")
+_PARTS_SHOWN = 7
+_KINDS = ("tools", "columns", "sources", "jobs", "rows", "folders")
 
 
 class GrowthScreen(Tab):
     AUTO_FOCUS = "OptionList"
     BINDINGS = [
-        Binding("tab", "app.focus_next", "Next pane", key_display="tab"),
+        Binding("r", "reclaim", "Reclaim"),
         Binding("t", "next_kind", "Next list"),
         Binding("P", "app.profiles", "All profiles"),
         Binding("j", "step(1)", show=False),
@@ -61,7 +66,7 @@ class GrowthScreen(Tab):
             self.catalog.health = found.health
             self.catalog_changed()
         findings = self.query_one(OptionList)
-        findings.set_options([content(f.sentence, (f"\n{_remedy(f)}", "accent")) for f in found.findings])
+        findings.set_options([content(f.sentence, (f"\n{_remedy(f)}", "muted")) for f in found.findings])
         findings.display, findings.highlighted = bool(found.findings), 0 if found.findings else None
         self.write("#notes", (" ".join(found.notes), "warning"))
         self.write("#parts", *_parts(found))
@@ -91,6 +96,9 @@ class GrowthScreen(Tab):
         self.table.empty_text = "None."
         self.table.show(len(shares), cells, 0)
 
+    def action_reclaim(self) -> None:
+        self.app.start_job(Reclaim())
+
     def action_next_kind(self) -> None:
         self.kind = _KINDS[(_KINDS.index(self.kind) + 1) % len(_KINDS)]
         self._show_largest()
@@ -105,17 +113,20 @@ class GrowthScreen(Tab):
 
     async def on_table_selected(self, event: Table.Selected) -> None:
         share = self._shares[event.index]
-        if share.row_id is None:
+        if self.kind == "folders":
+            self.app.start_job(CleanFiles((share.name,) if share.name in REMOVABLE else ()))
+        elif share.row_id is None:
             await self._show_sessions(share.label, share.sessions)
         else:
-            self.app.push_screen(SessionScreen(next(iter(share.sessions)), row_id=share.row_id))
+            self.app.push_screen(RowsScreen(next(iter(share.sessions)), row_id=share.row_id))
 
     async def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         if self.diagnosis is None:
             return
         finding = self.diagnosis.findings[event.option_index]
         if finding.job and (selection := getattr(finding.job, "selection", None)):  # the user may want to narrow it
-            self.app.push_screen(FilterDialog(type(finding.job), selection.filters))
+            ticked = [name for name in finding.job.options() if getattr(finding.job, name) is True]
+            self.app.push_screen(FilterDialog(type(finding.job), selection.filters, ticked=ticked))
         elif finding.job:
             self.app.start_job(finding.job)
         elif finding.cause == "undo_files":
@@ -123,7 +134,7 @@ class GrowthScreen(Tab):
         elif finding.sessions:
             await self._show_sessions(finding.cause, finding.sessions)
         else:
-            self.app.say(f"hermes-tui never removes these. They are in {self.app.workspace.home.folder}.")
+            self.app.say(finding.remedy)
 
     async def _show_sessions(self, subject: str, shares: Mapping[str, int]) -> None:
         await self.app.action_tab("sessions")
@@ -140,12 +151,14 @@ def _remedy(finding: Finding) -> str:
 
 def _parts(found: Diagnosis) -> list[Piece]:
     pieces: list[Piece] = [(f"{'The file':<26}{format_bytes(found.file_bytes):>8}", "bold")]
-    for name, size in found.parts.items():
+    largest = dict(Counter(found.parts).most_common(_PARTS_SHOWN))
+    shown = {name: size for name, size in found.parts.items() if name in largest and size}
+    for name, size in (shown | {"rest": found.file_bytes - sum(shown.values())}).items():
         tone = name if name in GLYPHS else "other"
         share = f"{size / max(found.file_bytes, 1):>5.0%}"
         pieces += [
             (f"\n{GLYPHS[tone]} ", tone),
-            (f"{PART_NAMES[name]:<24}{format_bytes(size):>8}", ""),
+            (f"{PART_NAMES.get(name, 'The rest'):<24}{format_bytes(size):>8}", ""),
             (share, "muted"),
         ]
     return pieces

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hermes_tui.store.sizes.scan import Scan
 from hermes_tui.store.tables.lineage import Lineage, job_name
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import counted
+
+if TYPE_CHECKING:
+    from hermes_tui.jobs.sessions.selection import Selection
 
 
 class Group(NamedTuple):
@@ -27,13 +30,14 @@ def members(line: Line) -> Sequence[Session]:
 # What each order reads from a session, and how a group sums that up.
 ORDERS: dict[str, tuple[Callable[[Scan, Session], Any], Callable[[Any], Any]]] = {
     "Size": (lambda scan, session: scan.size(session.id), sum),
-    "Redundant": (lambda scan, session: scan.usage(session.id).redundant.bytes, sum),
     "Active": (lambda _, session: session.last_active or 0, max),
+    "Cost": (lambda _, session: session.cost or 0, sum),
+    "Copies": (lambda scan, session: scan.usage(session.id).redundant.bytes, sum),
     "Live": (lambda scan, session: scan.usage(session.id).live_rows, sum),
-    "Archived": (lambda scan, session: scan.usage(session.id).archived_rows, sum),
     "Session": (lambda _, session: session.label.casefold(), min),
     "Source": (lambda _, session: session.source, min),
 }
+CYCLED = ("Size", "Active", "Cost")  # the others are reached by a click on their heading
 ALPHABETICAL = ("Session", "Source")
 
 
@@ -42,6 +46,7 @@ class View:
     order: str = "Size"
     descending: bool = True
     text: str = ""
+    selection: "Selection | None" = None
     grouped: bool = False
     expanded: frozenset[str] = frozenset()
     # From the Growth screen: only these sessions, ranked by how much of something they hold.
@@ -62,8 +67,9 @@ class Listing:
 
 def arrange(sessions: list[Session], scan: Scan, view: View) -> Listing:
     shown = [session for session in sessions if session.id in view.shares] if view.subject else sessions
+    shown = view.selection.choose(shown, scan.size).chosen if view.selection else shown
     for word in view.text.casefold().split():
-        shown = [s for s in shown if word in f"{s.title or s.preview} {s.id} {s.source}".casefold()]
+        shown = [s for s in shown if word in f"{s.title or s.preview} {s.id} {s.source} {s.model}".casefold()]
     read, combine = ORDERS[view.order]
 
     def key(line: Line) -> Any:

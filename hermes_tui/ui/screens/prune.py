@@ -1,4 +1,4 @@
-"""The Prune tab: the switch and the three thresholds, beside what they would do."""
+"""The Prune tab: the switch and the three thresholds, beside what they would do to the user's own sessions."""
 
 import asyncio
 from functools import partial
@@ -14,11 +14,14 @@ from hermes_tui.errors import ConfigError, HermesTuiError, InputError
 from hermes_tui.home import settings
 from hermes_tui.home.config import Config
 from hermes_tui.jobs.sessions.prune import prune_settings
+from hermes_tui.prune.context import Settings
+from hermes_tui.prune.replay import Outcome, Request, replay
 from hermes_tui.text import clip
 from hermes_tui.ui.dialogs.base import Form, button
 from hermes_tui.ui.dialogs.save_config import confirm_and_save, diff_pieces, edit_for
 from hermes_tui.ui.screens.base import Tab
 from hermes_tui.ui.theme import Cell, Piece
+from hermes_tui.ui.widgets.context_chart import ContextChart
 from hermes_tui.ui.widgets.table import Column, Table
 
 
@@ -30,16 +33,12 @@ class _Field(NamedTuple):
 
 
 _FIELDS = (
-    _Field("trigger", settings.TRIGGER, "Trigger", "tokens of context from which a prune may fire"),
-    _Field(
-        "min_result_chars", settings.MIN_RESULT_CHARS, "Minimum result", "characters; a shorter result is left alone"
-    ),
-    _Field(
-        "min_reclaim_tokens", settings.MIN_RECLAIM_TOKENS, "Minimum gain", "tokens that a prune must save, or it waits"
-    ),
+    _Field("trigger", settings.TRIGGER, "Trigger", "tokens in the context before a prune"),
+    _Field("min_result_chars", settings.MIN_RESULT_CHARS, "Minimum result", "characters; shorter results stay"),
+    _Field("min_reclaim_tokens", settings.MIN_RECLAIM_TOKENS, "Minimum gain", "tokens that a prune must save"),
 )
 PRESETS = {"Gentle": (96_000, 16_000, 8192), "Balanced": (48_000, 8000, 4096), "Eager": (24_000, 4000, 2048)}
-_SHORT_HEADINGS = ("Trigger", "Prunes", "Peak", "Re-sent", "Old path", "In place")
+_SHORT_HEADINGS = ("Trigger", "Prunes", "Sent", "On disk")
 
 
 class PruneScreen(Tab):
@@ -48,8 +47,9 @@ class PruneScreen(Tab):
         Binding("space", "switch", "On/off", key_display="space"),
         Binding("p", "next_preset", "Preset"),
         Binding("b", "use_best", "Use the best"),
+        Binding("n", "next_session", "Next session"),
         Binding("s,ctrl+s", "save", "Save"),
-        Binding("j", "app.focus_next", show=False),
+        Binding("j,down", "app.focus_next", show=False),
         Binding("k", "app.focus_previous", show=False),
         Binding("escape", "leave_field", show=False),
     ]
@@ -62,7 +62,7 @@ class PruneScreen(Tab):
         self.table = Table(
             [*(Column(title, max(len(title), 6), right=True) for title in _SHORT_HEADINGS), Column("", 4, share=1)]
         )
-        self._preset = -1
+        self._preset, self._charted = -1, 0
 
     def compose_body(self) -> ComposeResult:
         with Form(id="page"), Container(id="sides"):
@@ -81,11 +81,16 @@ class PruneScreen(Tab):
                     yield Label("Presets")
                     yield from (button(name, f"preset('{name}')") for name in PRESETS)
                 yield Static(id="change")
+                yield self.table
             with Vertical(id="what-if"):
                 yield Static(id="sample")
-                yield self.table
+                yield ContextChart(id="now")
+                yield ContextChart(id="edited")
+                yield Static(id="effect")
                 yield Static(id="advice")
-                yield Static(id="legend")
+
+    def on_screen_resume(self) -> None:
+        self.action_leave_field()  # so that the digits switch tabs, and do not go into a field
 
     async def load(self) -> None:
         self.sample = self.result = None
@@ -96,14 +101,14 @@ class PruneScreen(Tab):
         except ConfigError:
             self.config, form.disabled = None, True
             raise
-        form.disabled = False
+        if form.disabled:
+            form.disabled = False
+            self.action_leave_field()
         trigger, *others = (config.number(field.key) for field in _FIELDS)
         self._fill(trigger > 0, (trigger or PRESETS["Balanced"][0], *others))
         with self.showing_progress("#sample") as progress:
             self.sample = sample = await tuning.Sample.load(self.catalog.store, progress)
-        self.write("#sample", (f"{sample}", "bold"))
-        replayed = ", ".join(f"“{clip(session.label, 28)}”" for session in sample.sessions)
-        self.write("#legend", (f"{tuning.LEGEND} Replayed: {replayed or 'none'}.", "muted"))
+        self.write("#sample", ("There is no session to replay yet." * (not sample.sessions), "muted"))
         self._changed()
 
     def _fill(self, on: bool, values: tuple[int, ...]) -> None:
@@ -130,7 +135,7 @@ class PruneScreen(Tab):
 
     def _changed(self) -> None:
         on = self.query_one(Switch).value
-        self.write("#state", ("on", "good") if on else ("off", "muted"), ("  stubs old tool results", "muted"))
+        self.write("#state", ("on", "good") if on else ("off", "muted"), ("  shortens old tool results", "muted"))
         if self.config is None:
             return
         try:
@@ -141,7 +146,6 @@ class PruneScreen(Tab):
             return
         read = [settings.as_hermes_reads(field.key, value) for field, value in typed.items()]
         warnings = [s.warning for s in (*(self.config.get(field.key) for field in _FIELDS), *read) if s.warning]
-        warnings += [settings.OLD_PATH_WARNING] * (typed[_FIELDS[0]] > 0)
         pieces: list[Piece] = [
             ("Not saved yet: press s.", "accent") if edit.diff() else ("As in config.yaml.", "muted")
         ]
@@ -159,11 +163,33 @@ class PruneScreen(Tab):
         self.result = result = await asyncio.to_thread(
             tuning.what_if, self.sample, prune_settings(config, **tried), saved
         )
-        rows: list[list[Cell]] = [[*tuning.cells(o), [(result.mark(o, saved), "good")]] for o in result.outcomes]
+        rows: list[list[Cell]] = [[*_short_cells(o), [(result.mark(o, saved), "good")]] for o in result.outcomes]
         self.table.show(
             len(rows), rows.__getitem__, [o.settings.trigger for o in result.outcomes].index(tried["trigger"])
         )
         self.write("#advice", result.reason)
+        effect = tuning.effect(
+            next(o for o in result.outcomes if o.settings.trigger == tried["trigger"]), result.outcomes[0]
+        )
+        rows_of_effect = (piece for name, text in effect for piece in ((f"\n{name:<9}", "muted"), (text, "")))
+        self.write("#effect", (f"{self.sample}", "bold"), *rows_of_effect if self.sample.has_prune else ())
+        if self.sample.sessions:
+            await self._chart(self.sample, prune_settings(config), prune_settings(config, **tried))
+
+    async def _chart(self, sample: tuning.Sample, saved: Settings, edited: Settings) -> None:
+        number = self._charted % len(sample.sessions)
+        traces: dict[Settings, list[Request]] = {saved: [], edited: []}
+        for tried, trace in traces.items():
+            await asyncio.to_thread(replay, [sample.conversations[number]], tried, trace)
+        top = max((request.tokens for trace in traces.values() for request in trace), default=0)
+        self.write("#sample", ("The context, turn by turn: ", "muted"), (clip(sample.sessions[number].label, 40), ""))
+        self.query_one("#now", ContextChart).show("Now", "muted", traces[saved], saved.trigger, top)
+        self.query_one("#edited", ContextChart).show("As edited", "accent", traces[edited], edited.trigger, top)
+        self.set_class(saved != edited, "-edited")
+
+    def action_next_session(self) -> None:
+        self._charted += 1
+        self._changed()
 
     def _use_trigger(self, trigger: int) -> None:
         self._fill(trigger > 0, (trigger,) if trigger else ())
@@ -173,7 +199,7 @@ class PruneScreen(Tab):
             self._use_trigger(self.result.outcomes[event.index].settings.trigger)
 
     def action_use_best(self) -> None:
-        if self.result:
+        if self.result and self.sample and self.sample.has_prune:
             self._use_trigger(self.result.recommended.settings.trigger)
 
     def action_switch(self) -> None:
@@ -200,6 +226,9 @@ class PruneScreen(Tab):
         except InputError as error:
             self.app.complain(error)
         else:
-            confirm_and_save(
-                self.app, self.config, values, settings.OLD_PATH_WARNING if values[settings.TRIGGER] else ""
-            )
+            confirm_and_save(self.app, self.config, values, settings.COPIES_WARNING if values[settings.TRIGGER] else "")
+
+
+def _short_cells(outcome: Outcome) -> tuple[str, ...]:
+    trigger, prunes, _largest, sent, disk, _once_fixed = tuning.cells(outcome)
+    return trigger, prunes, sent, disk

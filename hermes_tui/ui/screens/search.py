@@ -1,6 +1,7 @@
 """The Search tab."""
 
 import asyncio
+import time
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
@@ -15,18 +16,20 @@ from hermes_tui.store.reading.search import Hit, Query, Search, spans
 from hermes_tui.store.tables import sessions
 from hermes_tui.text import clip
 from hermes_tui.ui.screens.base import Tab
-from hermes_tui.ui.screens.session import SessionScreen
-from hermes_tui.ui.theme import Cell, Piece, state_cell
+from hermes_tui.ui.screens.reader import ReaderScreen
+from hermes_tui.ui.theme import Cell, Piece
 from hermes_tui.ui.widgets.table import Column, Table
-from hermes_tui.units import counted
+from hermes_tui.units import DAY, counted, format_time
 
 MAX_HITS = 5000
 _ROLES = (None, "user", "assistant", "tool")
 _STATES = (None, *State)
+_SPEAKERS = {"user": "You", "assistant": "Hermes"}
+_PERIODS = {"": None, "last day": 1, "last week": 7, "last month": 31, "last year": 366}
 _COLUMNS = (
+    Column("Date", 10),
     Column("Session", 14, share=1),
-    Column("State", 11),
-    Column("Role", 9, needs=90),
+    Column("From", 6, needs=90),
     Column("Text", 30, share=4),
 )
 
@@ -36,10 +39,11 @@ class SearchScreen(Tab):
     BINDINGS = [
         Binding("down", "leave_field", "Results", key_display="↓"),
         Binding("slash", "type", "Query"),
-        Binding("o", "next_role", "Role"),
-        Binding("v", "next_state", "State"),
-        Binding("i", "this_session", "In session"),
-        Binding("f", "scan", "Full scan"),
+        Binding("o", "next_role", "From"),
+        Binding("d", "next_period", "Date"),
+        Binding("v", "next_state", "Live, archived or undone messages", show=False),
+        Binding("i", "this_session", "Only this session", show=False),
+        Binding("f", "scan", "Read every row"),
         Binding("escape", "stop", show=False),
     ]
 
@@ -48,7 +52,7 @@ class SearchScreen(Tab):
         self.wanted = Query("")
         self.hits: list[Hit] = []
         self.table = Table(_COLUMNS)
-        self.searching = False
+        self.searching, self._period = False, ""
         self._terms: list[str] = []
         self._labels: dict[str, str] = {}
 
@@ -86,7 +90,10 @@ class SearchScreen(Tab):
     def _finish(self, note: str) -> None:
         self.searching = False
         if not self._terms:
-            self.write("#status", ("Live and archived rows are searched, and a message is listed once.", "muted"))
+            self.write(
+                "#status",
+                ("Type to search every conversation. A message is listed once, however many copies it has.", "muted"),
+            )
             return
         note = note or "f also scans reasoning and the end of long tool output."
         self.write("#status", (counted(len(self.hits), "message"), "bold"), (f"  {note}", "muted"))
@@ -94,11 +101,12 @@ class SearchScreen(Tab):
     def _show_filters(self) -> None:
         query = self.wanted
         session = query.session_id and clip(self._labels.get(query.session_id, query.session_id), 24)
-        chosen = {"Role": query.role, "State": None if query.state is None else query.state.label, "Session": session}
+        chosen = {"From": _SPEAKERS.get(query.role or "", query.role), "Date": self._period, "Session": session}
+        chosen |= {} if query.state is None else {"State": query.state.label}
         pieces: list[Piece] = []
         for name, value in chosen.items():
             pieces += [(f"{name} ", "muted"), (f"{value or 'any'}   ", "accent" if value else "")]
-        self.write("#filters", *pieces, ("full scan" * query.scan, "accent"))
+        self.write("#filters", *pieces, ("every row is read" * query.scan, "accent"))
 
     def _cells(self, index: int) -> list[Cell]:
         hit = self.hits[index]
@@ -113,7 +121,12 @@ class SearchScreen(Tab):
             ]
             done = end
         label = self._labels.get(hit.session_id, hit.session_id)
-        return [label, state_cell(hit.state), [(hit.role, "muted")], [*snippet, (hit.snippet[done:], "")]]
+        return [
+            [(format_time(hit.time)[:10], "muted")],
+            label,
+            [(_SPEAKERS.get(hit.role, hit.role), "muted")],
+            [*snippet, (hit.snippet[done:], "")],
+        ]
 
     def on_input_changed(self, event: Input.Changed) -> None:
         self._change(text=event.value)
@@ -123,7 +136,7 @@ class SearchScreen(Tab):
 
     def on_table_selected(self, event: Table.Selected) -> None:
         hit = self.hits[event.index]
-        self.app.push_screen(SessionScreen(hit.session_id, row_id=hit.row_id, terms=self._terms))
+        self.app.push_screen(ReaderScreen(hit.session_id, row_id=hit.row_id, terms=self._terms))
 
     def action_leave_field(self) -> None:
         self.table.focus()
@@ -139,6 +152,12 @@ class SearchScreen(Tab):
 
     def action_next_role(self) -> None:
         self._change(role=_ROLES[(_ROLES.index(self.wanted.role) + 1) % len(_ROLES)])
+
+    def action_next_period(self) -> None:
+        names = list(_PERIODS)
+        self._period = names[(names.index(self._period) + 1) % len(names)]
+        days = _PERIODS[self._period]
+        self._change(since=days and time.time() - days * DAY)
 
     def action_next_state(self) -> None:
         self._change(state=_STATES[(_STATES.index(self.wanted.state) + 1) % len(_STATES)])

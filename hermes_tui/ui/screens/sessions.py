@@ -1,50 +1,61 @@
-"""The Sessions tab: every session, largest first."""
+"""The Sessions tab: every session, with a preview of the one under the cursor."""
 
 import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.containers import Horizontal
 from textual.widgets import Static
 
+from hermes_tui.errors import StoreError
 from hermes_tui.home.settings import MAX_RESUME
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.tables.sessions import Session
-from hermes_tui.ui.screens.listing import ALPHABETICAL, ORDERS, Group, Line, Listing, View, arrange, members
+from hermes_tui.text import one_line
+from hermes_tui.ui.screens.listing import ALPHABETICAL, CYCLED, Group, Line, Listing, View, arrange, members
 from hermes_tui.ui.screens.session_actions import SessionActions, session_keys
-from hermes_tui.ui.theme import Cell, Piece, bar, legend, usage_parts
+from hermes_tui.ui.theme import Cell, Piece, bar, content, legend, usage_parts
+from hermes_tui.ui.widgets.preview import preview
 from hermes_tui.ui.widgets.table import Column, Table
-from hermes_tui.units import counted, format_age, format_bytes
+from hermes_tui.units import counted, format_age, format_bytes, format_cost
 
 if TYPE_CHECKING:
     from textual.widgets import Input
 
+    from hermes_tui.jobs.sessions.selection import Selection
+
 _COLUMNS = (
-    Column("Session", 20, share=3),
-    Column("Source", 8, needs=96),
+    Column("Session", 24, share=4),
+    Column("Source", 8, needs=100),
     Column("Active", 10),
-    Column("Live", 6, right=True),
-    Column("Archived", 10, right=True),
-    Column("Redundant", 11, right=True, needs=110),
+    Column("Cost", 7, right=True, needs=74),
+    Column("Live", 6, right=True, needs=112),
+    Column("Copies", 8, right=True, needs=90),
     Column("Size", 7, right=True),
-    Column("", 8, share=2, graphic=True),
+    Column("", 7, share=1, graphic=True),
 )
+_WORTH_SAYING = 0.05  # of the file
 
 
 class SessionsScreen(SessionActions):
     CSS_PATH = "../app.tcss"
     AUTO_FOCUS = "Table"
     BINDINGS = [
-        Binding("slash", "filter", "Filter"),
+        Binding("slash", "filter", "Find"),
+        Binding("f", "more_filters", "Filter", tooltip="By source, age, size, model or pin"),
         Binding("s", "sort", "Sort"),
         Binding("S", "reverse", "Reverse the order", show=False),
-        Binding("g", "group", "Group"),
-        Binding("space", "mark", "Mark", key_display="space"),
+        Binding("g", "group", "Group runs and chains", show=False),
+        Binding("space", "mark", "Mark", show=False),
         Binding("asterisk", "mark_all", "Mark all shown", show=False),
-        *session_keys(shown="r"),
+        Binding("y", "copy_id", show=False),
+        *session_keys(shown="c"),
         Binding("escape,left,h", "back", show=False),
     ]
 
@@ -56,13 +67,16 @@ class SessionsScreen(SessionActions):
         self._total = Usage()
         self._stale = asyncio.Event()
         self._next_interim = 0.0  # no sorting of partial results before this time
+        self._exchanges: dict[tuple[str, float | None], list[tuple[str, str]]] = {}  # by session and its time
         self._sums: dict[str, Usage] = {}
         self._follows_cursor = False  # until the user moves it, the cursor stays on top while sizes fill in
 
     def compose_body(self) -> ComposeResult:
         yield Static(id="overview", classes="line")
         yield Static(id="headline", classes="line")
-        yield self.table
+        with Horizontal(id="list"):
+            yield self.table
+            yield Static(id="preview")
         yield Static(id="status", classes="line")
 
     def on_mount(self) -> None:
@@ -110,7 +124,11 @@ class SessionsScreen(SessionActions):
             replace(c, title=c.title + arrow, needs=0) if c.title == self.view.order else c for c in _COLUMNS
         ]
         self.table.empty_text = (
-            "No session matches." if self.catalog.sessions else "No sessions." * self.catalog.measured
+            "No session matches. Esc clears the filter."
+            if self.catalog.sessions
+            else "No sessions yet. They appear as Hermes writes them."
+            if self.catalog.measured
+            else "Reading the store…"
         )
         self.table.show(len(listing.lines), self._cells, position)
         self._show_headline()
@@ -120,6 +138,9 @@ class SessionsScreen(SessionActions):
         if line.id not in self._sums:
             self._sums[line.id] = self.catalog.scan.total(session.id for session in members(line))
         return self._sums[line.id]
+
+    def _prompts(self, line: Line) -> int:
+        return sum(self.catalog.scan.prompts.get(session.id, 0) for session in members(line))
 
     def _warning(self, line: Line) -> str:
         config = self.catalog.config
@@ -136,18 +157,25 @@ class SessionsScreen(SessionActions):
             name += [("▾ " if line.id in self.view.expanded else "▸ ", "muted"), (line.label, "")]
         else:
             name += [("  " * (line.id in self.listing.nested), ""), ("! " * bool(self._warning(line)), "error")]
+            name += [("★ ", "accent")] * line.pinned
             name.append((line.label, "muted" if line.archived else ""))
         active = format_age(max((s.last_active for s in sessions if s.last_active is not None), default=None))
-        cells: list[Cell] = [name, [(sessions[0].source, "muted")], [(active, "muted")]]
+        cost = sum(session.cost or 0 for session in sessions)
+        cells: list[Cell] = [
+            name,
+            [(sessions[0].source, "muted")],
+            [(active, "muted")],
+            [(format_cost(cost) * bool(cost), "muted")],
+        ]
         if not usage.total.rows and not self.catalog.measured:
-            return [*cells, "", "", "", [("…", "muted")]]
+            return [*cells, "", "", [("…", "muted")]]
+        prompts = self._prompts(line)
         return [
             *cells,
             f"{usage.live_rows:,}",
-            [(f"{usage.archived_rows:,}", "" if usage.archived_rows else "muted")],
-            [(format_bytes(usage.redundant.bytes), "redundant") if usage.redundant.rows else ("0", "muted")],
-            format_bytes(usage.total.bytes),
-            bar(usage_parts(usage), self.listing.largest, self.table.widths()[-1]),
+            [(format_bytes(usage.redundant.bytes) * bool(usage.redundant.rows), "redundant")],
+            format_bytes(usage.total.bytes + prompts),
+            bar(usage_parts(usage) | {"other": prompts}, self.listing.largest, self.table.widths()[-1]),
         ]
 
     def _show_headline(self) -> None:
@@ -162,16 +190,37 @@ class SessionsScreen(SessionActions):
             self.write(
                 "#headline", ("" if catalog.problem else f"{str(catalog.scan.progress) or 'Measuring'}…", "muted")
             )
-        elif total.redundant.rows:
-            share = total.redundant.rows / max(total.total.rows, 1)
-            gain = f"free about {format_bytes(catalog.reclaim_gain)}" if catalog.reclaim_gain else "remove them"
+        elif (gain := catalog.reclaim_gain) and gain >= _WORTH_SAYING * catalog.file_bytes:
             self.write(
                 "#headline",
-                (f"{share:.0%} of rows are copies." if share >= 0.01 else "A few rows are copies.", "bold"),
-                f" Press r to {gain} and lose nothing.",
+                (f"Removing copies frees about {format_bytes(gain)}", "bold"),
+                " and loses nothing: press r.",
             )
         else:
-            self.write("#headline", "No row is redundant. ", ("Press 2 to see where the space went.", "muted"))
+            self.write("#headline", ("Press 2 to see where the space went.", "muted"))
+
+    def _show_preview(self) -> None:
+        line, pane = self.current, self.query_one("#preview", Static)
+        if line is None or self.has_class("-narrow"):
+            pane.update("")
+            return
+        newest = max(members(line), key=lambda session: session.last_active or 0)
+        key = newest.id, newest.last_active
+
+        async def read_exchange() -> None:
+            from hermes_tui.store.reading.spoken import last_exchange
+
+            await asyncio.sleep(0.04)  # a key that is held down cancels this
+            with suppress(StoreError):  # the list says what is wrong with the store
+                self._exchanges = {key: await self.catalog.store.read(last_exchange, newest.id)}
+                self._show_preview()
+
+        pieces = preview(
+            line.label, members(line), self._usage(line), self._prompts(line), self._exchanges.get(key, ())
+        )
+        pane.update(content(*pieces), layout=False)
+        if key not in self._exchanges:
+            self.fetch(read_exchange, "preview")
 
     def _show_status(self) -> None:
         view, line = self.view, self.current
@@ -182,28 +231,33 @@ class SessionsScreen(SessionActions):
                 sum(view.shares[session.id] for session in members(line) if session.id in view.shares) if line else 0
             )
             pieces.append((f"  by {view.subject} ({format_bytes(share)} here), Esc to leave", "accent"))
+        if view.selection:
+            filters = ", ".join(f"{name.replace('-', ' ')} {typed}" for name, typed in view.selection.filters.items())
+            pieces.append((f"  {filters}; Esc clears", "accent"))
         if self.marks:
             size = format_bytes(sum(map(self.catalog.scan.size, self.marks)))
             pieces.append((f"  {len(self.marks):,} marked ({size}): r p d a e act on them", "accent"))
         if line and (warning := self._warning(line)):
             pieces = [(f"! {warning}", "error")]
         elif isinstance(line, Session):
-            pieces.append((f"  {line.byline}", "muted"))
+            pieces.append((f"  {line.byline if self.has_class('-narrow') else one_line(line.id)}", "muted"))
         self.write("#status", *pieces)
+        self._show_preview()
 
     def on_resize(self) -> None:
         self._show_headline()
+        self.call_after_refresh(self._show_status)
 
     def on_table_highlighted(self) -> None:
         self._show_status()
 
     def on_table_selected(self) -> None:
-        from hermes_tui.ui.screens.session import SessionScreen
+        from hermes_tui.ui.screens.reader import ReaderScreen
 
         if isinstance(line := self.current, Group):
             self._change(expanded=self.view.expanded ^ {line.id})
         elif line:
-            self.app.push_screen(SessionScreen(line.id, line))
+            self.app.push_screen(ReaderScreen(line.id, line))
 
     def on_table_header_clicked(self, event: Table.HeaderClicked) -> None:
         self._sort_by(_COLUMNS[event.index].title or "Size")
@@ -214,8 +268,8 @@ class SessionsScreen(SessionActions):
         )
 
     def action_sort(self) -> None:
-        names = list(ORDERS)
-        self._sort_by(names[(names.index(self.view.order) + 1) % len(names)])
+        following = dict(pairwise((*CYCLED, CYCLED[0])))
+        self._sort_by(following.get(self.view.order, CYCLED[0]))
 
     def action_reverse(self) -> None:
         self._sort_by(self.view.order)
@@ -228,9 +282,18 @@ class SessionsScreen(SessionActions):
 
         if not self.query(Input):
             await self.mount(
-                Input(placeholder="Filter by title, id or source", compact=True, max_length=200), after=self.table
+                Input(placeholder="Words of a title, an id, a source or a model", compact=True, max_length=200),
+                after="#list",
             )
         self.query_one(Input).focus()
+
+    def action_more_filters(self) -> None:
+        from hermes_tui.ui.dialogs.filters import FilterDialog
+
+        def apply(selection: "Selection | None") -> None:
+            self._change(selection=selection)
+
+        self.app.push_screen(FilterDialog(None, self.view.selection and self.view.selection.filters, apply))
 
     def on_input_changed(self, event: "Input.Changed") -> None:
         self._change(text=event.value)
@@ -245,6 +308,8 @@ class SessionsScreen(SessionActions):
             self._change(text="")
         elif self.marks:
             self.after_job()
+        elif self.view.selection:
+            self._change(selection=None)
         elif self.view.subject:
             self._change(subject="", shares={})
             await self.app.action_tab("growth")

@@ -25,15 +25,19 @@ def page_of(cells: Sequence[Cell], *, raw: bool) -> Page:
     parts, headings, length = [], [], 0
     for cell in cells:
         text = cell.text(raw=raw)
-        if not raw and isinstance(value := _nested_json(text), dict | list):
-            text = "\n".join(_outline(value, 0))
-        text = printable(text.replace("\r\n", "\n").replace("\t", "    "))
+        text = printable((text if raw else laid_out(text)).replace("\r\n", "\n").replace("\t", "    "))
         if len(cells) > 1 or cell.column != "content":
             headings.append(length)
             text = f"── {cell.column} · {format_bytes(cell.size)}\n{text}"
         parts.append(text)
         length += len(text) + 2
     return Page("\n\n".join(parts), frozenset(headings))
+
+
+def laid_out(text: str) -> str:
+    """JSON as an outline, and other text as it is."""
+    value = _nested_json(text)
+    return "\n".join(_outline(value, 0)) if isinstance(value, dict | list) else text
 
 
 def _nested_json(value: object) -> object:

@@ -1,11 +1,12 @@
 """The base of the widgets that draw only their visible lines."""
 
-from functools import cache
+from functools import cache, partial
 
 from rich.segment import Segment
 from rich.style import Style
 from textual.binding import Binding
 from textual.scroll_view import ScrollView
+from textual.widget import Widget
 
 from hermes_tui.ui.theme import TONES, Piece
 
@@ -27,7 +28,7 @@ class LineView(ScrollView, can_focus=True):
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._tone = cache(self._resolve)
+        self._tone = cache(partial(style_of, self))
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
@@ -36,7 +37,8 @@ class LineView(ScrollView, can_focus=True):
     def segments(self, pieces: list[Piece], base: Style) -> list[Segment]:
         return [Segment(text, base + self._tone(tone) if tone else base) for text, tone in pieces]
 
-    def _resolve(self, tone: str) -> Style:
-        """Without a background, so that the cursor's shows through."""
-        style = (self.visual_style + self.app.stylesheet.parse_style(TONES.get(tone, tone))).rich_style
-        return Style(color=style.color, bold=style.bold, reverse=style.reverse)
+
+def style_of(widget: Widget, tone: str) -> Style:
+    """Without a background, so that the cursor's shows through."""
+    style = (widget.visual_style + widget.app.stylesheet.parse_style(TONES.get(tone, tone))).rich_style
+    return Style(color=style.color, bold=style.bold, reverse=style.reverse)

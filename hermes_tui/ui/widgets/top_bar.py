@@ -44,7 +44,7 @@ class TopBar(Widget):
             yield "read-only  ", "accent"
         if catalog.config_problem:
             yield "config unreadable ", "error"
-        elif catalog.config:
+        elif catalog.config and catalog.has_prune:
             setting = catalog.config.get(TRIGGER)
             state = f"prune on at {setting.value:,}" if setting.value else "prune off"
             yield (f"{state} (!) ", "warning") if setting.warning else (f"{state} ", "muted")

@@ -1,4 +1,4 @@
-"""One session: its rows, and the body of the one under the cursor."""
+"""The rows of one session as they are stored, and the body of the one under the cursor."""
 
 import asyncio
 from bisect import bisect_left
@@ -22,7 +22,7 @@ from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.ui.dialogs.base import TableDialog
 from hermes_tui.ui.screens.session_actions import SessionActions, session_keys
-from hermes_tui.ui.theme import GLYPHS, Cell, Piece, content, state_cell
+from hermes_tui.ui.theme import GLYPHS, PART_WORDS, Cell, Piece, content, state_cell
 from hermes_tui.ui.widgets.body import Body
 from hermes_tui.ui.widgets.body_layout import Page, page_of
 from hermes_tui.ui.widgets.table import Column, Table
@@ -39,22 +39,23 @@ _COLUMNS = (
 )
 _VIEWS = (None, *State)
 _PAGE, _HEADS_KEPT = 100, 2000
-_COPY_LIMIT = 1_000_000
+COPY_LIMIT = 1_000_000
 
 
-class SessionScreen(SessionActions):
+class RowsScreen(SessionActions):
     AUTO_FOCUS = "Table"
     BINDINGS = [
         Binding("escape,left,h", "back", "Back", key_display="esc"),
-        Binding("v", "view", "View", tooltip="All, live, archived or withdrawn rows"),
-        Binding("c", "fold", "Copies", tooltip="Fold or unfold copies"),
-        Binding("f", "full", "Full text", tooltip="What a stub replaced"),
-        Binding("slash", "find", "Find"),
+        Binding("v", "conversation", "Conversation"),
+        Binding("s", "view", "State", tooltip="All, live, archived or withdrawn rows"),
+        Binding("x", "fold", "Copies", tooltip="Fold or unfold copies"),
+        Binding("f", "full", "Full text", tooltip="The text that a prune shortened"),
+        Binding("slash", "find", "Find in the body", show=False),
         Binding("n", "find_next(False)", show=False),
         Binding("N", "find_next(True)", show=False),
-        Binding("w", "raw", "Raw", tooltip="The body as it is stored"),
+        Binding("w", "raw", "Raw", show=False, tooltip="The body as it is stored"),
         Binding("y", "copy", "Copy the body", show=False),
-        Binding("g", "generations", "Generations", tooltip="What each prune stored", show=False),
+        Binding("g", "generations", "Prunes so far", tooltip="What each prune stored", show=False),
         *session_keys(shown=""),
     ]
 
@@ -95,7 +96,7 @@ class SessionScreen(SessionActions):
         async with store.connect() as db:
             self.session = (await db.run(sessions.by_id, [self.session_id])).get(self.session_id)
             if self.session is None or self._workspace != self.app.workspace:
-                self.call_later(self._leave)
+                self.call_later(self.leave)
                 return
             self._heads, self._asked_for, self._selected = {}, range(0), 0
             if self.copy_map is None:  # the rows first, plain; finding the copies can take a second
@@ -105,12 +106,6 @@ class SessionScreen(SessionActions):
         self._usage = await asyncio.to_thread(usage_of, self.copy_map)
         self._resume_limit = await self._workspace.resume_limit()
         await self._arrange()
-
-    def _leave(self) -> None:
-        if self.is_active:
-            self.app.pop_screen()
-        else:
-            self._epoch = -1  # and so again, when it is next shown
 
     async def _arrange(self) -> None:
         if self.copy_map is not None:
@@ -141,7 +136,7 @@ class SessionScreen(SessionActions):
         for name, tally in usage.parts().items():
             if tally.rows:
                 size = f" ({format_bytes(tally.bytes)})" if self.size.width >= 110 else ""
-                pieces += [(GLYPHS[name], name), (f" {tally.rows:,} {name}{size}  ", "")]
+                pieces += [(GLYPHS[name], name), (f" {tally.rows:,} {PART_WORDS[name]}{size}  ", "")]
         self.write("#summary", *(pieces if self.copy_map else [("Looking for copies…", "muted")]))
         self.write("#warning", (usage.resume_warning(self._resume_limit), "error"))
 
@@ -190,8 +185,8 @@ class SessionScreen(SessionActions):
         self.body.show(page, match)
         about = f"{head.role} · {format_time(head.timestamp)} · {format_bytes(head.size)}" if head else "gone"
         if row_id != self._selected:
-            about += " · the full text; f goes back to the stub"
-        hint = " · a stub; f shows the full text" if original else ""
+            about += " · the full text; f goes back"
+        hint = " · shortened by a prune; f shows the full text" if original else ""
         self.body.border_title = content(f"Row {row_id} · {about}{' · raw' * self.raw}", (hint, "accent"))
 
     def on_table_selected(self) -> None:
@@ -205,7 +200,11 @@ class SessionScreen(SessionActions):
             self.remove_class("-reading")
             self.table.focus()
         else:
-            self.app.pop_screen()
+            self.action_conversation()
+
+    def action_conversation(self) -> None:
+        if self.is_active:
+            self.dismiss(self.lines.ids[self.table.cursor] if self.lines.ids else None)
 
     def action_view(self) -> None:
         self.state = _VIEWS[(_VIEWS.index(self.state) + 1) % len(_VIEWS)]
@@ -228,7 +227,7 @@ class SessionScreen(SessionActions):
             original = await self.catalog.store.read(conversation.original_of, self._selected, self.copy_map)
             await self._show_body(original or self._selected)
             if not original:
-                self.app.say("This row is not a stub of a fuller one.")
+                self.app.say("No prune has shortened this row.")
 
         if self._selected:
             self.fetch(toggle, "body")
@@ -236,8 +235,8 @@ class SessionScreen(SessionActions):
     def action_copy(self) -> None:
         if not self._cells:
             return
-        if (cell := self._cells[0]).size > _COPY_LIMIT:
-            self.app.say(f"A terminal cannot copy more than {format_bytes(_COPY_LIMIT)}. Press e to export instead.")
+        if (cell := self._cells[0]).size > COPY_LIMIT:
+            self.app.say(f"A terminal cannot copy more than {format_bytes(COPY_LIMIT)}. Press e to export instead.")
         else:
             self.app.copy_to_clipboard(cell.text(raw=self.raw))
             self.app.say(f"Sent {format_bytes(cell.size)} of {cell.column} to the clipboard.")
@@ -273,7 +272,9 @@ class SessionScreen(SessionActions):
             ]
             if self.is_active:
                 self.app.push_screen(
-                    TableDialog("Generations", summary, columns, [commit.cells() for commit in commits])
+                    TableDialog(
+                        "Prunes and compactions so far", summary, columns, [commit.cells() for commit in commits]
+                    )
                 )
 
         if self.copy_map:
