@@ -83,7 +83,7 @@ def what_if(sample: Sample, settings: Settings, also: int = 0) -> WhatIf:
         return WhatIf(outcomes, off, "Leave it off: it would never fire on these sessions.")
     if cheapest > off.cost * (1 - _WORTHWHILE):
         return WhatIf(outcomes, off, "Leave it off: breaking the prompt cache would cost about what it saves, or more.")
-    # Each prune breaks the cache and, on the old path, stores a copy; so of those about as cheap, the calmest.
+    # Each prune breaks the cache and may store a copy. So of those about as cheap, take the calmest.
     good = (outcome for outcome in reversed(outcomes) if outcome.cost <= cheapest + off.cost * _AS_GOOD)
     best = min(good, key=lambda outcome: outcome.prunes)
     saving = 1 - best.cost / off.cost

@@ -19,6 +19,13 @@ def job_flags() -> list[click.Parameter]:
         click.Option(["--dry-run"], is_flag=True, help="Only show what would change."),
         click.Option(["-y", "--yes"], is_flag=True, help="Do not ask."),
         click.Option(["--assume-stopped"], is_flag=True, help="Vouch that Hermes is stopped, where we cannot tell."),
+        click.Option(["--restart-gateway"], is_flag=True, help="Stop the gateway for the part that needs it."),
+        click.Option(
+            ["--scratch"],
+            metavar="DIR",
+            type=click.Path(exists=True, file_okay=False, writable=True, resolve_path=True, path_type=Path),
+            help="Build the temporary copy of a VACUUM there.",
+        ),
         click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
     ]
 

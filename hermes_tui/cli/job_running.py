@@ -10,10 +10,11 @@ import click
 from hermes_tui.cli.context import workspace
 from hermes_tui.cli.output import StoppedError, emit_json, error_json, paragraph, say, table, wait_for
 from hermes_tui.errors import HermesTuiError, RefusedError
-from hermes_tui.jobs.engine.inspection import Inspection
+from hermes_tui.jobs.engine.inspection import Inspection, Permits
 from hermes_tui.jobs.engine.job import Job
+from hermes_tui.jobs.engine.planning import make_plan
 from hermes_tui.jobs.engine.reports import Item, Plan, Receipt, skips_by_reason
-from hermes_tui.jobs.engine.run import Run, make_plan
+from hermes_tui.jobs.engine.run import Run
 from hermes_tui.progress import Progress
 from hermes_tui.store.change import Skip
 from hermes_tui.units import counted, format_bytes
@@ -34,14 +35,22 @@ def _check_can_run(opened: Workspace, *, dry_run: bool, yes: bool) -> None:
             raise RefusedError("There is no terminal to ask on.", "Pass --yes to go ahead, or --dry-run to preview.")
 
 
-def _plan(job: Job, opened: Workspace, *, dry_run: bool, yes: bool, **circumstances: Any) -> Plan:
+def _plan(job: Job, opened: Workspace, *, dry_run: bool, yes: bool, **permits: Any) -> Plan:
     progress = Progress()
 
     async def planning() -> Plan:
-        found = await Inspection.begin(opened, progress, previewed=dry_run or not yes, **circumstances)
-        return await make_plan(job, found, recover=not dry_run)
+        found = await Inspection.begin(opened, progress, Permits(**permits), previewed=dry_run or not yes)
+        plan = await make_plan(job, found, recover=not dry_run)
+        if plan.blockers and not dry_run:
+            raise plan.blockers[0]
+        return plan
 
-    return wait_for(planning(), progress)
+    try:
+        return wait_for(planning(), progress, only_on_terminal=job.is_unattended)
+    except HermesTuiError as error:
+        if not dry_run:
+            job.record(opened.home, None, error)
+        raise
 
 
 def _confirm(question: str) -> None:
@@ -49,39 +58,39 @@ def _confirm(question: str) -> None:
         raise RefusedError("Nothing was changed.")
 
 
-def _run(plan: Plan, opened: Workspace, show: Callable[[Receipt], None]) -> None:
+def _run(job: Job, plan: Plan, opened: Workspace, show: Callable[[Receipt], None]) -> None:
     """The receipt is shown after a failure too, if anything was done by then."""
     progress = Progress()
     run = Run(opened, plan, progress)
     try:
-        wait_for(run.run(), progress)
+        wait_for(run.run(), progress, only_on_terminal=job.is_unattended)
     except HermesTuiError as error:
+        job.record(opened.home, plan, error)
         if (receipt := run.receipt()).rows or receipt.undo_name:
             show(replace(receipt, details=receipt.details | error_json(error)))
             error.is_in_json = True
         raise
+    job.record(opened.home, plan, run.receipt())
     show(run.receipt())
 
 
-def run_job(job: Job, *, dry_run: bool, yes: bool, as_json: bool, **circumstances: Any) -> None:
+def run_job(job: Job, *, dry_run: bool, yes: bool, as_json: bool, **permits: Any) -> None:
     opened, yes = workspace(), yes or not job.asks
     _check_can_run(opened, dry_run=dry_run, yes=yes)
-    plan = _plan(job, opened, dry_run=dry_run, yes=yes, **circumstances)
+    plan = _plan(job, opened, dry_run=dry_run, yes=yes, **permits)
     if dry_run:
         emit_json(plan.as_json()) if as_json else _show_plan(plan, every_item=True)
         return
-    if plan.blockers:
-        raise plan.blockers[0]
     if plan.question and not yes:
         _show_plan(plan, err=True)
         _confirm(plan.question)
-    else:
+    elif not job.is_unattended:
         for warning in plan.warnings:
             paragraph(f"Warning: {warning}", err=True)
-    _run(plan, opened, lambda receipt: emit_json(receipt.as_json()) if as_json else _show_receipt(receipt))
+    _run(job, plan, opened, lambda receipt: emit_json(receipt.as_json()) if as_json else _show_receipt(receipt))
 
 
-def run_in_every_profile(job: Job, *, dry_run: bool, yes: bool, as_json: bool, **circumstances: Any) -> None:
+def run_in_every_profile(job: Job, *, dry_run: bool, yes: bool, as_json: bool, **permits: Any) -> None:
     """One preview and one question. A profile that fails is reported, and the others go on."""
     opened, yes = workspace(), yes or not job.asks
     _check_can_run(opened, dry_run=dry_run, yes=yes)
@@ -101,9 +110,7 @@ def run_in_every_profile(job: Job, *, dry_run: bool, yes: bool, as_json: bool, *
             paragraph(f"Profile {name}: {error}", err=True)
 
     def preview(profile: Workspace) -> None:
-        plan = _plan(job, profile, dry_run=dry_run, yes=yes, **circumstances)
-        if plan.blockers and not dry_run:
-            raise plan.blockers[0]
+        plan = _plan(job, profile, dry_run=dry_run, yes=yes, **permits)
         plans[profile], results[profile.home.profile] = plan, plan.as_json()
         if not as_json if dry_run else not yes:
             say(f"\n── {profile.home.profile}", err=not dry_run)
@@ -116,7 +123,7 @@ def run_in_every_profile(job: Job, *, dry_run: bool, yes: bool, as_json: bool, *
                 say(f"\n── {profile.home.profile}")
                 _show_receipt(receipt, f"-p {profile.home.profile} ")
 
-        _run(plans[profile], profile, show)
+        _run(job, plans[profile], profile, show)
 
     for home in opened.home.profiles():
         attempt(replace(opened, home=home), preview)

@@ -25,7 +25,7 @@ _QUIET_SECONDS = 0.8
 
 class StoppedError(HermesTuiError):
     def __init__(self) -> None:
-        super().__init__("Stopped by Ctrl+C.")
+        super().__init__("Stopped by Ctrl+C or a signal.")
 
 
 def say(text: str = "", *, err: bool = False) -> None:
@@ -93,22 +93,27 @@ def table(rows: Iterable[Sequence[str]], align: str, *, indent: str = "", err: b
         click.echo("\n".join(lines), err=err)
 
 
-def wait_for(work: Coroutine[Any, Any, T], progress: Progress | None = None) -> T:
+def wait_for(work: Coroutine[Any, Any, T], progress: Progress | None = None, *, only_on_terminal: bool = False) -> T:
     """Run `work`, showing progress once it has taken a moment. Ctrl+C cancels it and waits for its rollback."""
     results: list[T] = []
 
     async def keep() -> None:  # Python 3.11 takes the repr of the main task's result, however large
-        results.append(await _watch(work, progress or Progress("Working")))
+        results.append(await _watch(work, progress or Progress("Working"), only_on_terminal))
 
     asyncio.run(keep())
     return results[0]
 
 
-async def _watch(work: Coroutine[Any, Any, T], progress: Progress) -> T:
+async def _watch(work: Coroutine[Any, Any, T], progress: Progress, only_on_terminal: bool) -> T:
     loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
-    handles_signals = threading.current_thread() is threading.main_thread()
-    if handles_signals:
-        previous = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(task.cancel))
+    # A closed terminal or a `kill` ends a job as Ctrl+C does, so that a gateway that it has stopped is started again.
+    names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    previous = {
+        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
+        for number in numbers
+        if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGINT  # as under nohup
+    }
     began = printed_at = time.monotonic()
     terminal, shown = sys.stderr.isatty(), ""
     try:
@@ -120,15 +125,15 @@ async def _watch(work: Coroutine[Any, Any, T], progress: Progress) -> T:
                 continue
             if terminal:
                 click.echo(f"\r\x1b[K{line}\r", nl=False, err=True)
-            elif phase != shown or now - printed_at > 5:
+            elif not only_on_terminal and (phase != shown or now - printed_at > 5):
                 click.echo(line, err=True)
                 printed_at = now
             shown = phase
     finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
         if terminal and shown:
             click.echo("\r\x1b[K", nl=False, err=True)
-        if handles_signals:
-            signal.signal(signal.SIGINT, previous)
     if task.cancelled():
         raise StoppedError
     return task.result()

@@ -9,7 +9,7 @@ from hermes_tui.cli.context import json_option, workspace
 from hermes_tui.cli.job_command import job_flags
 from hermes_tui.cli.job_running import run_job
 from hermes_tui.cli.output import emit_json, say, table, wait_for
-from hermes_tui.jobs.engine.run import recover_journal
+from hermes_tui.jobs.engine.planning import recover_journal
 from hermes_tui.jobs.undo.discard import Discard
 from hermes_tui.jobs.undo.undo import Undo
 from hermes_tui.jobs.undo.undo_files import undo_files

@@ -31,7 +31,7 @@ class Config:
     @classmethod
     def load(cls, path: Path, *, auto_prunes: bool = True) -> "Config":
         """`auto_prunes` is the one default that differs between Hermes releases."""
-        text = _read(path)
+        text = read_text(path)
         try:
             data = yaml_text.load(text)
             for section in _SECTIONS:
@@ -41,7 +41,7 @@ class Config:
             raise ConfigError(f"Cannot read {path}: {error}.", "Fix it in an editor, then try again.") from None
         managed_path = Path(os.environ.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes") / "config.yaml"
         try:
-            managed = yaml_text.load(_read(managed_path))
+            managed = yaml_text.load(read_text(managed_path))
         except ConfigError:  # Hermes ignores it too
             managed = {}
         return cls(path, text, data, {**settings.DEFAULTS, settings.AUTO_PRUNE: auto_prunes}, managed_path, managed)
@@ -125,7 +125,7 @@ class Edit:
             new_files.hand_over(draft, like=target if target.exists() else None)
             if target.exists():
                 shutil.copymode(target, draft)
-            if _read(target) != self.before:
+            if read_text(target) != self.before:
                 raise ConfigError(f"{self.path} was edited meanwhile, so nothing was saved.", "Try again.")
             draft.replace(target)
         finally:
@@ -137,7 +137,7 @@ def _section(data: dict[Any, Any], section: str) -> dict[Any, Any]:
     return block if section in _SECTIONS and isinstance(block, dict) else {}
 
 
-def _read(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)

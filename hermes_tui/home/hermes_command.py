@@ -46,6 +46,9 @@ class HermesCommand:
             [*(f"{name}={shlex.quote(value)}" for name, value in self.variables.items()), shlex.join(self.argv)]
         )
 
+    def check_possible(self) -> None:
+        self._program()
+
     def _program(self) -> list[str]:
         if self.home.store != Home.at(self.home.folder).store:
             raise RefusedError(f"Hermes does not use {self.home.store.name}, only the state.db beside it.")

@@ -1,6 +1,7 @@
 """Parse YAML as Hermes does, and change one value in it without touching another byte."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -78,6 +79,45 @@ def load(text: str) -> dict[Any, Any]:
     return data or {}
 
 
+def compose(text: str) -> yaml.Node | None:
+    """The nodes, which know their lines."""
+    load(text)  # for its errors
+    root: yaml.Node | None = yaml.compose(text, _Loader)
+    return root
+
+
+def as_switch(node: yaml.Node) -> bool | None:
+    """None if it says neither yes nor no. Quotes make no difference."""
+    return _Loader.bool_values.get(node.value.lower()) if isinstance(node, yaml.ScalarNode) else None
+
+
+def with_top_key(text: str, key: str, literal: str | None) -> str:
+    """`text` with the key set to `literal`, on a last line, or without the key."""
+    before, root = load(text), compose(text)
+    newline = _newline_of(text)
+    margin = ""
+    if isinstance(root, yaml.MappingNode) and root.value:
+        margin = " " * root.value[0][0].start_mark.column
+        if found := _lookup(root, key):
+            start = found[0].start_mark.index - found[0].start_mark.column
+            text = text[:start] + text[_next_line(text, _last_index(found[1]) - 1) :]
+    wanted = {name: value for name, value in before.items() if name != key}
+    if literal is not None:
+        text = _add_line(text, len(text), f"{margin}{key}: {literal}", newline)
+        wanted |= load(f"{key}: {literal}")
+    with suppress(ConfigError):
+        if load(text) == wanted:
+            return text
+    raise ConfigError(f"{key} cannot be changed without changing something else", "Edit the file by hand.")
+
+
+def _last_index(node: yaml.Node) -> int:
+    """Where its own text ends. A block's end mark lies past the comments that follow it."""
+    if isinstance(node, yaml.CollectionNode) and not node.flow_style:
+        return _last_index(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
+    return int(node.end_mark.index)
+
+
 def with_value(text: str, section: str, name: str, literal: str) -> str:
     """`text` with `section.name` set to `literal`. The result is parsed again to prove that nothing else moved."""
     before = load(text)
@@ -100,7 +140,7 @@ def _canonical(data: dict[Any, Any], section: str) -> list[str]:
 
 
 def _splice(text: str, section: str, name: str, literal: str) -> str:
-    newline = match[0] if (match := re.search(r"\r\n|\n|\r", text)) else "\n"
+    newline = _newline_of(text)
     root = yaml.compose(text, _Loader)
     entry = f"{name}: {literal}"
     if not isinstance(root, yaml.MappingNode):
@@ -153,6 +193,10 @@ def _cut(text: str, null: yaml.Node | None) -> str:
     if null is None or null.start_mark.index == null.end_mark.index:
         return text
     return text[: null.start_mark.index].rstrip(" ") + text[null.end_mark.index :]
+
+
+def _newline_of(text: str) -> str:
+    return match[0] if (match := re.search(r"\r\n|\n|\r", text)) else "\n"
 
 
 def _next_line(text: str, index: int) -> int:

@@ -1,4 +1,4 @@
-"""The undo file: a small SQLite database of compressed records. docs/undo-format.md describes it."""
+"""The undo file: a small SQLite database of compressed records. docs/formats.md describes it."""
 
 import io
 import json
@@ -69,6 +69,11 @@ class UndoInfo:
     @property
     def status(self) -> str:
         return self.problem or ("partly undone" if self.unrestored else "undone" if self.undone else "")
+
+    @property
+    def is_spare(self) -> bool:
+        """Whether its job lost nothing, so that no word goes with the file."""
+        return self.job in ("reclaim", "clean-up", "slim")
 
     @property
     def is_last_copy(self) -> bool:

@@ -77,7 +77,8 @@ class HermesApp(BaseApp):
 
     def run_slight_job(self, job: "Job") -> None:
         from hermes_tui.jobs.engine.inspection import Inspection
-        from hermes_tui.jobs.engine.run import Run, make_plan
+        from hermes_tui.jobs.engine.planning import make_plan
+        from hermes_tui.jobs.engine.run import Run
 
         async def run() -> None:
             self.workspace.check_writable()
@@ -97,7 +98,7 @@ class HermesApp(BaseApp):
 
     def action_reload(self) -> None:
         async def recover() -> None:
-            from hermes_tui.jobs.engine.run import recover_journal
+            from hermes_tui.jobs.engine.planning import recover_journal
 
             await recover_journal(self.workspace)
             self.reload(afresh=True)

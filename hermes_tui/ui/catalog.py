@@ -39,6 +39,7 @@ class Catalog:
         self.config: Config | None = None
         self.config_problem: ConfigError | None = None
         self.has_prune = False  # whether the Hermes of this store has a proactive prune
+        self.is_incremental = False
         self.holders = Holders()
         self.file_bytes = 0
         self.reclaim_gain: int | None = None  # from the plan of a reclaim, once there is one
@@ -89,6 +90,7 @@ class Catalog:
             except DamagedError as damage:
                 await self.read_despite(damage)
             self.problem, self.has_prune = None, (await self.store.features()).has_proactive_prune
+            self.is_incremental = await self.store.read(vacuum.is_incremental)
             self._on_change()
             await self._estimate_reclaim()
         except (HermesTuiError, OSError) as error:

@@ -14,6 +14,7 @@ from tests.support.job_cases import CASES
 from tests.support.running import ask, job
 
 POINTS = int(os.environ.get("FAULT_POINTS", "2"))
+TESTED_ELSEWHERE = ("clean-up", "unarchive", "rescue", "keep", "files clean", "rename", "pin", "unpin")
 # The job runs on a small volume of its own, and what it leaves there is copied back.
 ON_A_SMALL_DISK = """
     home=$1 disk=$2; shift 2
@@ -57,9 +58,7 @@ def state_of(home):
 
 
 @pytest.mark.parametrize("mishap", ["kill", "cancel", "fill"])
-@pytest.mark.parametrize(
-    "name", [name for name in CASES if name not in ("clean-up", "unarchive", "rescue", "keep", "files clean")]
-)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in TESTED_ELSEWHERE])
 def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
     if mishap == "fill" and not can_mount(tmp_path):
         pytest.skip("needs a mount namespace, for a small volume")
@@ -95,7 +94,7 @@ def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
             assert state_of(victim) == start
         job(victim, *command)
         assert state_of(victim) == finished
-        if name.startswith(("reclaim", "delete", "prune", "slim", "undouble")):
+        if name.startswith(("reclaim", "delete", "prune", "slim", "undouble", "upkeep")):
             while job(victim, "undo")["summary"] != "Nothing to undo.":
                 pass
             assert state_of(victim) == start

@@ -56,3 +56,13 @@ def put_file(home, path, size=1000, days_old=30):
 def add_clutter(home):
     for path in ("logs/agent.log.1", "sessions/request_dump_gone_1.json", "cache/images/a.png"):
         put_file(home, path)
+
+
+def write_policy(home, text):
+    home.our_folder.mkdir(exist_ok=True)
+    (home.our_folder / "upkeep.yaml").write_bytes(text.encode() if isinstance(text, str) else text)
+
+
+def write_full_policy(home):
+    add_bulk(home)
+    write_policy(home, "slim: true\ndelete: {title: middle}\nfiles: true\nundo_older_than: 30d\n")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.support import damage
-from tests.support.bulk import add_bulk, add_clutter, add_doubled_session
+from tests.support.bulk import add_bulk, add_clutter, add_doubled_session, write_full_policy
 from tests.support.running import job
 from tests.support.shapes import reshape
 
@@ -39,6 +39,11 @@ CASES = {
     "clean-up": Case("sessions clean-up"),
     "optimize": Case("sessions optimize", None, needs_solitude=True),
     "optimize-storage": Case("sessions optimize-storage", None, release="0.19.0", needs_solitude=True),
+    "switch to incremental": Case("sessions optimize --incremental", None, needs_solitude=True),
+    "upkeep": Case("upkeep", setup=write_full_policy, after="sessions optimize --incremental"),
+    "rename": Case("sessions rename big Renamed", None),
+    "pin": Case("sessions pin big", None),
+    "unpin": Case("sessions unpin big", None, after="sessions pin big"),
     "delete": Case("sessions delete --larger-than 20kB"),
     "archive": Case("sessions archive --source cli"),
     "unarchive": Case("sessions unarchive big", after="sessions archive big"),

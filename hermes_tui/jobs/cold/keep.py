@@ -25,7 +25,7 @@ class CopySessions(Step):
     items: tuple[Item, ...]
     opens_store = False
 
-    def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
+    def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return [(home.our_folder, sum(item.bytes for item in self.items))]
 
     async def run(self, writer: Writer) -> None:

@@ -19,7 +19,7 @@ from hermes_tui.jobs.undo.undo_files import restore_files
 from hermes_tui.store.change import Skip
 from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.deleting import deletion, undeletion
-from hermes_tui.store.indexes import fts
+from hermes_tui.store.indexes import merging
 from hermes_tui.store.restoring import restore_records
 from hermes_tui.store.slimming import thawing
 from hermes_tui.store.tables import sessions
@@ -37,7 +37,7 @@ class BringBack(Step):
     slimmed: tuple[str, ...]
     growth: int
 
-    def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
+    def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return [(home.store.resolve().parent, self.growth)]
 
     async def run(self, writer: Writer) -> None:
@@ -46,7 +46,7 @@ class BringBack(Step):
             for entry in reader.by_session[session_id]:
                 await asyncio.to_thread(reader.verify, entry)
         await writer.allow_dangling_references()
-        await writer.apply([Edit(fts.seal_deletions)])
+        await writer.apply([Edit(merging.seal_deletions)])
         for session_id, reader in self.deleted:
             changes = partial(restore_records, reader=reader, entries=reader.by_session[session_id], handlers=_HANDLERS)
             await writer.apply([Edit(changes, Guard((session_id,), WhileOpen.ALWAYS))])

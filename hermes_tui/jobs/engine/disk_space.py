@@ -20,6 +20,10 @@ class Need:
     bytes: int
     free: int
 
+    @property
+    def missing(self) -> int:
+        return max(self.bytes - self.free, 0)
+
     def __str__(self) -> str:
         return f"{format_bytes(self.bytes)} in {self.folder} ({format_bytes(self.free)} free)"
 
@@ -31,26 +35,37 @@ def sqlite_temp_folder() -> Path:
     return next((folder for folder in usable if folder.is_dir()), Path(tempfile.gettempdir()))
 
 
+def _existing(path: Path) -> Path:
+    return next(folder for folder in (path, *path.parents) if folder.exists())
+
+
+def same_volume(one: Path, other: Path) -> bool:
+    return _existing(one).stat().st_dev == _existing(other).stat().st_dev
+
+
 def needs(wanted: Iterable[tuple[Path, int]], *, alone: bool) -> tuple[Need, ...]:
     """One entry per volume."""
     margin = MARGIN if alone else MARGIN_FOR_HERMES
     volumes: dict[int, tuple[Path, int]] = {}
     for path, size in wanted:
-        folder = next(folder for folder in (path, *path.parents) if folder.exists())
+        folder = _existing(path)
         device = folder.stat().st_dev
         first, total = volumes.get(device, (folder, margin))
         volumes[device] = first, total + size
     return tuple(Need(folder, size, shutil.disk_usage(folder).free) for folder, size in volumes.values())
 
 
-def for_vacuum(store: Path, packed_bytes: int) -> list[tuple[Path, int]]:
+def vacuum_copy(packed_bytes: int) -> int:
+    return int(packed_bytes * 1.1)
+
+
+def for_vacuum(store: Path, packed_bytes: int, scratch: Path | None) -> list[tuple[Path, int]]:
     """The new file is built in the temp folder, and then goes through the journal or WAL beside the store."""
-    size = int(packed_bytes * 1.1)
-    return [(store.resolve().parent, size), (sqlite_temp_folder(), size)]
+    size = vacuum_copy(packed_bytes)
+    return [(store.resolve().parent, size), (scratch or sqlite_temp_folder(), size)]
 
 
-def blockers(found: Iterable[Need], other_way: str = "") -> tuple[RefusedError, ...]:
-    short = [need for need in found if need.free < need.bytes]
+def blockers(found: Iterable[Need], hint: str = "Free some space there, and try again.") -> tuple[RefusedError, ...]:
+    short = [need for need in found if need.missing]
     message = f"Not enough free disk space: this needs {' and '.join(map(str, short))}."
-    hint = f"Free some space there, or point SQLITE_TMPDIR at another volume{other_way}."
     return (RefusedError(message, hint),) if short else ()

@@ -1,7 +1,8 @@
 """What a job may look at while it plans. Nothing here writes."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from hermes_tui.home.files import open_sessions
 from hermes_tui.home.inventory import Entry, take_inventory
@@ -9,6 +10,7 @@ from hermes_tui.home.locate import Home
 from hermes_tui.progress import Progress
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.space import Space
+from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.holders import Holders, find_holders
 from hermes_tui.store.tables.in_use import InUse
 from hermes_tui.workspace import Workspace
@@ -16,7 +18,16 @@ from hermes_tui.workspace import Workspace
 
 async def scan_holders(home: Home, *, assume_stopped: bool) -> Holders:
     found = await asyncio.to_thread(find_holders, home.store)
-    return Holders(found.processes) if assume_stopped else found
+    return replace(found, doubt="") if assume_stopped else found
+
+
+@dataclass(frozen=True)
+class Permits:
+    """What the user allows a job, whichever it is."""
+
+    assume_stopped: bool = False
+    restart_gateway: bool = False
+    scratch: Path | None = None  # the folder for the copy that a VACUUM builds
 
 
 @dataclass
@@ -26,18 +37,18 @@ class Inspection:
     workspace: Workspace
     progress: Progress
     holders: Holders
-    assume_stopped: bool = False
+    permits: Permits = Permits()
     previewed: bool = True  # whether anyone will look at the estimates
     measured: Space | None = None
     files: list[Entry] | None = None
 
     @classmethod
     async def begin(
-        cls, workspace: Workspace, progress: Progress, *, assume_stopped: bool = False, previewed: bool = True
+        cls, workspace: Workspace, progress: Progress, permits: Permits = Permits(), *, previewed: bool = True
     ) -> "Inspection":
         progress.begin("Looking at the store")
-        holders = await scan_holders(workspace.home, assume_stopped=assume_stopped)
-        return cls(workspace, progress, holders, assume_stopped, previewed)
+        holders = await scan_holders(workspace.home, assume_stopped=permits.assume_stopped)
+        return cls(workspace, progress, holders, permits, previewed)
 
     @property
     def home(self) -> Home:
@@ -50,6 +61,13 @@ class Inspection:
     @property
     def alone(self) -> bool:
         return not self.holders
+
+    @property
+    def can_be_alone(self) -> bool:
+        return self.alone or self.permits.restart_gateway
+
+    async def is_incremental(self) -> bool:
+        return await self.store.read(vacuum.is_incremental)
 
     async def in_use(self) -> InUse:
         return await self.store.read(InUse.read, open_sessions(self.home), store_is_held=not self.alone)

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
+from hermes_tui.errors import HermesTuiError
+from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.reports import Plan
+from hermes_tui.jobs.engine.reports import Plan, Receipt
 from hermes_tui.store.change import UndoHandler
 from hermes_tui.store.tables.in_use import WhileOpen
 
@@ -17,22 +19,36 @@ class Job(ABC):
 
     name: ClassVar[str]  # in the names of its undo files
     title: ClassVar[str]
-    brief: ClassVar[str] = ""  # its line in Maintain and in the palette; without one it is not listed there
-    loses: ClassVar[str] = "nothing"  # beside that line
+    brief: ClassVar[str] = ""  # its line in the palette; without one it is not listed there
     asks: ClassVar[bool] = True  # if not, its command runs without a question
     for_all_profiles: ClassVar[bool] = False
     reads_store: ClassVar[bool] = True  # if not, it can be planned on a store that cannot be opened
-    frees_space: ClassVar[bool] = True  # if not, Maintain does not plan it ahead to show its gain
+    is_unattended: ClassVar[bool] = False  # if so, it prints its progress only on a terminal
     undo_handlers: ClassVar[Mapping[str, UndoHandler]] = {}  # by the kind of record that it writes
     undo_while_open: ClassVar[WhileOpen] = WhileOpen.NEVER
 
     @abstractmethod
     async def plan(self, found: Inspection) -> Plan:
-        """Front ends call `run.make_plan`, which adds what blocks the plan."""
+        """Front ends call `planning.make_plan`, which adds what blocks the plan."""
+
+    def record(self, home: Home, plan: Plan | None, result: Receipt | HermesTuiError) -> None:  # noqa: B027
+        """Called by the command line after every attempt that was not a dry run."""
+
+    @classmethod
+    def chore(cls) -> "Chore | None":
+        """Its line in the checklist of Maintain."""
+        return None
 
     @classmethod
     def options(cls) -> dict[str, "Option"]:
         return {known.name: known.metadata["option"] for known in fields(cls) if "option" in known.metadata}
+
+
+class Chore(NamedTuple):
+    line: str
+    job: Job
+    loses: str = ""  # a chore that loses nothing starts ticked
+    is_rare: bool = False  # if so, it is shown only where it has something to do
 
 
 @dataclass(frozen=True)
@@ -89,4 +105,4 @@ def no_undo_flag() -> Any:
 
 
 def no_vacuum_flag() -> Any:
-    return flag("Leave the freed pages in the file, for a later optimize.")
+    return flag("Do not rewrite the file. Only an incremental store still shrinks.")

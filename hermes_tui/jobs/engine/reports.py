@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from hermes_tui.errors import HermesTuiError
 from hermes_tui.jobs.engine import disk_space
+from hermes_tui.jobs.engine.inspection import Permits
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Outcome
 from hermes_tui.store.change import Skip
@@ -49,14 +50,16 @@ class Plan:
     details: Mapping[str, Any] = field(default_factory=dict)  # further JSON keys
     counts: Mapping[str, Any] = field(default_factory=dict)  # those of the receipt that the run adds to, from here
 
-    # Filled in by `run.make_plan`.
+    # Filled in by `planning.make_plan`.
     job_name: str = ""
     needs: tuple[disk_space.Need, ...] = ()
     bytes_before: int = 0
     shrinks: bool = False  # whether the gain leaves the file, or stays in it as free pages
     holders: Holders = field(default_factory=Holders)
-    assume_stopped: bool = False
+    permits: Permits = Permits()
+    stop_gateway_at: int | None = None  # the first step for which the gateway is stopped
     newest_row: int = 0
+    store_mark: tuple[int, ...] = ()  # as planning began
 
     @property
     def bytes_after(self) -> int:

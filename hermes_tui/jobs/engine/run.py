@@ -1,83 +1,27 @@
-"""Plan a job, and run the plan. The guards that every job passes are here."""
+"""Run a plan, and measure what it did."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import replace
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from hermes_tui import new_files
-from hermes_tui.errors import CheckFailedError, HotJournalError, RefusedError, os_failure
+from hermes_tui.errors import CheckFailedError, RefusedError
 from hermes_tui.home.locate import Home
-from hermes_tui.jobs.engine import disk_space
-from hermes_tui.jobs.engine.inspection import Inspection, scan_holders
-from hermes_tui.jobs.engine.job import Job
-from hermes_tui.jobs.engine.reports import Offer, Plan, Receipt
-from hermes_tui.jobs.engine.steps import ReturnSpace, Step
+from hermes_tui.jobs.engine import gateway
+from hermes_tui.jobs.engine.inspection import scan_holders
+from hermes_tui.jobs.engine.planning import can_write_beside, check_allowed, disk_needed, os_errors
+from hermes_tui.jobs.engine.reports import Plan, Receipt
+from hermes_tui.jobs.engine.steps import MergeIndexes, ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.progress import Progress
-from hermes_tui.store.health.problems import REPLICATED
-from hermes_tui.store.indexes import fts
 from hermes_tui.store.sqlite import vacuum
-from hermes_tui.store.sqlite.holders import Holders, check_shared_write
-from hermes_tui.store.tables import sessions
+from hermes_tui.store.sqlite.holders import Holders
 from hermes_tui.store.undo_file import UndoWriter
 from hermes_tui.workspace import Workspace
 
 _CHECKED_IN_A_BLINK = 200_000_000  # bytes
-
-
-async def make_plan(job: Job, found: Inspection, *, recover: bool = False) -> Plan:
-    """Only reads, except that with `recover` the half-written transaction of a killed process is rolled back first."""
-    with _os_errors():
-        if job.reads_store and recover and not found.workspace.read_only:
-            await recover_journal(found.workspace)
-        newest_row = await found.store.read(sessions.newest_row_id) if job.reads_store else 0
-        size = vacuum.stored_bytes(found.home.store)
-        plan = await job.plan(found)
-        needs = disk_space.needs(_disk_needed(plan, found.home, alone=found.alone), alone=found.alone)
-        vacuums = any(isinstance(step, ReturnSpace) and step.vacuums(alone=found.alone) for step in plan.steps)
-        other_way = "; or pass --no-vacuum, which needs almost none" if vacuums and "no_vacuum" in job.options() else ""
-        blockers = [*plan.blockers, *disk_space.blockers(needs, other_way)]
-        if vacuums and (await found.store.features()).is_replicated:
-            offer = Offer("v", "No VACUUM", {"no_vacuum": True}) if "no_vacuum" in job.options() else None
-            warning = REPLICATED + " --no-vacuum avoids that." * bool(offer)
-            plan = replace(plan, warnings=(*plan.warnings, warning), offer=offer)
-        try:
-            await _check_allowed(plan.steps, found.workspace, found.holders)
-        except RefusedError as refusal:
-            blockers.insert(0, refusal)
-    return replace(
-        plan,
-        blockers=tuple(blockers),
-        job_name=job.name,
-        needs=needs,
-        bytes_before=size,
-        shrinks=vacuums,
-        holders=found.holders,
-        assume_stopped=found.assume_stopped,
-        newest_row=newest_row,
-    )
-
-
-def _disk_needed(plan: Plan, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
-    """Steps run one after another, so the hungriest counts. The undo file stays."""
-    by_step = [step.disk_needed(home, alone=alone) for step in plan.steps]
-    hungriest = max(by_step, key=lambda wanted: sum(size for _, size in wanted), default=[])
-    return [*hungriest, (home.folder, plan.undo_bytes)] if plan.undo_bytes else hungriest
-
-
-async def _check_allowed(steps: Sequence[Step], workspace: Workspace, holders: Holders) -> None:
-    if steps:
-        workspace.check_writable()
-    if holders and any(step.needs_solitude for step in steps):
-        raise holders.refusal("This job needs it to itself.")
-    if any(step.opens_store for step in steps):
-        check_shared_write(holders, await workspace.store.read(vacuum.journal_mode))
-    if any(step.opens_store and step.changes_messages for step in steps):
-        await workspace.store.read(fts.check_writable)
 
 
 def _needs_check(steps: Sequence[Step], home: Home) -> bool:
@@ -91,8 +35,9 @@ class Run:
     def __init__(self, workspace: Workspace, plan: Plan, progress: Progress) -> None:
         self._workspace, self._plan = workspace, plan
         home = workspace.home
-        self._undo = UndoWriter(home.undo_folder if plan.undo_bytes else None, plan.job_name, home.store)
-        self._writer = Writer(workspace, progress, self._undo, plan.newest_row)
+        undo = UndoWriter(home.undo_folder if plan.undo_bytes else None, plan.job_name, home.store)
+        self._writer = Writer(workspace, progress, undo, plan.newest_row)
+        self._writer.scratch = plan.permits.scratch
         self._writer.outcome.counts = deepcopy(dict(plan.counts))
         self._bytes_before = plan.bytes_before
         self._finished = False
@@ -102,16 +47,16 @@ class Run:
         if plan.blockers:
             raise plan.blockers[0]
         if plan.steps:
-            with _os_errors(), self._job_lock():
+            with os_errors(), self._job_lock():
                 self._bytes_before = vacuum.stored_bytes(home.store)
                 # The user may have taken minutes to say yes.
-                writer.holders = await scan_holders(home, assume_stopped=plan.assume_stopped)
-                await _check_allowed(plan.steps, self._workspace, writer.holders)
-                writer.require_disk(_disk_needed(plan, home, alone=writer.alone))
-                opened = writer.store_open(checked=_needs_check(plan.steps, home))
-                async with opened if any(step.opens_store for step in plan.steps) else nullcontext():
-                    for step in plan.steps:
-                        await step.run(writer)
+                writer.holders = await scan_holders(home, assume_stopped=plan.permits.assume_stopped)
+                await check_allowed(plan, self._workspace, writer.holders)
+                writer.require_disk(disk_needed(plan, home, alone=writer.alone))
+                if writer.alone or plan.stop_gateway_at is None:
+                    await self._run_steps(plan.steps)
+                else:
+                    await self._run_around_a_stop(plan.stop_gateway_at)
         if failed := writer.outcome.failed_checks:
             raise CheckFailedError(
                 f"The check before a commit failed, so that step was rolled back ({'; '.join(failed[:3])}).",
@@ -119,21 +64,45 @@ class Run:
             )
         self._finished = True
 
+    async def _run_steps(self, steps: Sequence[Step]) -> None:
+        """The store is opened only when the first step needs it."""
+        first = next((at for at, step in enumerate(steps) if step.opens_store), len(steps))
+        for step in steps[:first]:
+            await step.run(self._writer)
+        if steps[first:]:
+            async with self._writer.store_open(checked=_needs_check(steps, self._workspace.home)):
+                for step in steps[first:]:
+                    await step.run(self._writer)
+
+    async def _run_around_a_stop(self, at: int) -> None:
+        plan, writer = self._plan, self._writer
+        before, during = plan.steps[:at], plan.steps[at:]
+        if isinstance(during[0], ReturnSpace) and await can_write_beside(self._workspace, writer.holders):
+            before = (*before, MergeIndexes())  # so that only the VACUUM is left for the stop
+        await self._run_steps(before)
+        async with gateway.stopped(writer.home, writer.progress, assume_stopped=plan.permits.assume_stopped):
+            writer.holders = Holders()
+            await self._run_steps(during)
+        writer.outcome.notes.append("The gateway was stopped for a part of this, and has been started again.")
+
     def receipt(self) -> Receipt:
-        plan, outcome, undo = self._plan, self._writer.outcome, self._undo.path
+        plan, outcome = self._plan, self._writer.outcome
+        undo_files = [undo.path for undo in self._writer.undo_files if undo.path]
         summary = plan.report(outcome) if plan.steps else plan.summary
         notes = outcome.notes if plan.steps else plan.notes
         if not self._finished:
             summary = f"Stopped. {summary if outcome.rows else ''}".strip()
             notes = ["The store is sound. Run the job again to finish it."]
+        if len(undo_files) > 1:
+            notes = [*notes, f"This left {len(undo_files)} undo files. Undo takes them back one by one, newest first."]
         return Receipt(
             summary=summary,
             finished=self._finished,
             rows=outcome.rows,
             bytes_before=self._bytes_before,
             bytes_after=vacuum.stored_bytes(self._workspace.home.store),
-            undo_bytes=vacuum.file_bytes(undo) if undo else 0,
-            undo_name=undo.stem if undo else None,
+            undo_bytes=sum(map(vacuum.file_bytes, undo_files)),
+            undo_name=undo_files[-1].stem if undo_files else None,
             skipped=tuple(dict.fromkeys([*plan.skipped, *outcome.skipped])),
             notes=tuple(notes),
             details={**plan.details, **{name: outcome.counts[name] for name in plan.counts}},
@@ -150,21 +119,3 @@ class Run:
         with held:
             new_files.hand_over(path)
             yield
-
-
-async def recover_journal(workspace: Workspace) -> bool:
-    """SQLite rolls a hot journal back when the store is first read through a read-write connection."""
-    try:
-        await workspace.store.features()
-    except HotJournalError:
-        async with workspace.store.connect(write=True):
-            return True
-    return False
-
-
-@contextmanager
-def _os_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise os_failure(error) from error

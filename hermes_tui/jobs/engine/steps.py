@@ -1,18 +1,23 @@
-"""What a plan is made of, and the two steps that most jobs need."""
+"""What a plan is made of, and the steps that most jobs need."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import disk_space
-from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.writer import Edit, Writer
-from hermes_tui.store.indexes import fts
+from hermes_tui.store.change import Change
+from hermes_tui.store.indexes import merging
 from hermes_tui.store.sqlite import vacuum
 
-SHRINKS_LATER = "The freed pages are reused, and the file shrinks at the next optimize, with Hermes stopped."
+SHRINKS_LATER = (
+    "The file keeps its size for now, and Hermes reuses the freed pages. `sessions optimize` shrinks it, with Hermes "
+    "stopped. Run once with --incremental, it lets every later job shrink the file while Hermes runs."
+)
+_TOO_MANY_LEVELS = "The search index needs rebuilding. Run `sessions optimize --restart-gateway`, or stop Hermes first."
 KEEP_HERMES_STOPPED = "Do not start Hermes while this runs: it could not open the store."
 
 
@@ -25,7 +30,7 @@ class Step(ABC):
     expects_damage: ClassVar[bool] = False
     is_slight: ClassVar[bool] = False  # if so, a quick check of the whole file would cost far more than the step
 
-    def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
+    def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return []
 
     @abstractmethod
@@ -53,9 +58,17 @@ class EditLabels(EditSessions):
     is_slight = True
 
 
+class MergeIndexes(Step):
+    changes_messages = False
+
+    async def run(self, writer: Writer) -> None:
+        writer.progress.begin("Merging the search indexes")
+        await writer.apply([Edit(partial(merging.merge_gradually, alone=writer.alone))])
+
+
 @dataclass(frozen=True)
 class ReturnSpace(Step):
-    """The last step of every job that frees pages. Beside a running Hermes, only a paced merge is safe."""
+    """The last step of every job that frees pages: a VACUUM, or else paced work that is safe beside Hermes."""
 
     size_after: int
     no_vacuum: bool = False
@@ -64,21 +77,35 @@ class ReturnSpace(Step):
     def vacuums(self, *, alone: bool) -> bool:
         return alone and not self.no_vacuum
 
-    def notes(self, found: Inspection) -> list[str]:
-        return [KEEP_HERMES_STOPPED if self.vacuums(alone=found.alone) else SHRINKS_LATER]
+    async def run(self, writer: Writer) -> None:
+        if self.vacuums(alone=writer.alone):
+            await self._vacuum(writer)
+            return
+        await MergeIndexes().run(writer)
+        if await writer.read(merging.levels) >= merging.MOST_LEVELS:
+            writer.outcome.notes.append(_TOO_MANY_LEVELS)
+        if await writer.read(vacuum.is_incremental):
+            writer.progress.begin("Returning free pages", await writer.read(vacuum.free_pages))
+            await writer.apply([Edit(lambda conn, _: (Change(work=n) for n in vacuum.return_free_pages(conn)))])
+            await writer.trim_wal()
+        else:
+            writer.outcome.notes.append(SHRINKS_LATER)
 
-    def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
-        return disk_space.for_vacuum(home.store, self.size_after) if self.vacuums(alone=alone) else []
+    async def _vacuum(self, writer: Writer, incremental: bool | None = None) -> None:
+        writer.progress.begin("Merging the search indexes")
+        writer.require_disk(disk_space.for_vacuum(writer.home.store, self.size_after, writer.scratch))
+        await writer.run_alone(vacuum.skip_zeroing)
+        await writer.run_alone(merging.merge_fully)
+        writer.progress.begin("Rewriting the file (VACUUM)")
+        await writer.run_alone(vacuum.vacuum, incremental=incremental, scratch=writer.scratch)
+
+
+@dataclass(frozen=True)
+class Vacuum(ReturnSpace):
+    """For a job that has no point without it. `incremental` switches that mode on or off."""
+
+    incremental: bool | None = None
+    needs_solitude = True
 
     async def run(self, writer: Writer) -> None:
-        writer.progress.begin("Merging the search indexes")
-        if not self.vacuums(alone=writer.alone):
-            if writer.outcome.rows or writer.alone:
-                await writer.apply([Edit(fts.merge_gradually)])
-            writer.outcome.notes.append(SHRINKS_LATER)
-            return
-        writer.require_disk(self.disk_needed(writer.home, alone=True))
-        await writer.run_alone(vacuum.skip_zeroing)
-        await writer.run_alone(fts.merge_fully)
-        writer.progress.begin("Rewriting the file (VACUUM)")
-        await writer.run_alone(vacuum.vacuum)
+        await (super().run(writer) if self.no_vacuum else self._vacuum(writer, self.incremental))

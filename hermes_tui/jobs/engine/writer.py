@@ -56,6 +56,7 @@ class Outcome:
     skipped: list[Skip] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failed_checks: list[str] = field(default_factory=list)  # the job goes on past them, and fails at its end
+    before_parts: list["Outcome"] = field(default_factory=list)  # of a combined plan: as it stood when each began
 
     def add(self, change: Change) -> None:
         self.rows += change.rows
@@ -78,7 +79,9 @@ class Writer:
         self.home, self.progress = workspace.home, progress
         self.outcome = Outcome()
         self.holders = Holders()
-        self._store, self._undo, self._newest_previewed_row = workspace.store, undo, newest_previewed_row
+        self.scratch: Path | None = None
+        self.undo_files = [undo]
+        self._store, self._newest_previewed_row = workspace.store, newest_previewed_row
         self._uncommitted: list[Change] = []
         self._last_commit = 0.0
 
@@ -86,10 +89,14 @@ class Writer:
     def alone(self) -> bool:
         return not self.holders
 
+    @property
+    def _undo(self) -> UndoWriter:
+        return self.undo_files[-1]
+
     def for_home(self, home: Home) -> "Writer":
         """For a new store that this job has made. What it does counts in this job's receipt."""
         other = Writer(Workspace(home), self.progress, UndoWriter(None, "", home.store), 2**63 - 1)
-        other.outcome = self.outcome
+        other.outcome, other.scratch = self.outcome, self.scratch
         return other
 
     @asynccontextmanager
@@ -105,6 +112,7 @@ class Writer:
                 self.progress.begin("Checking the store")
                 await page_checks.check_sound(self._db)
             yield
+        del self._db
 
     async def require_solitude(self) -> None:
         """For a step that cannot lock the store, just before it acts."""
@@ -122,6 +130,9 @@ class Writer:
         if self.holders:
             raise self.holders.refusal("This job needs it to itself.")
         return await self._db.run(step, *args, **kwargs)
+
+    async def trim_wal(self) -> None:
+        await self._db.run(vacuum.trim_wal)
 
     async def allow_dangling_references(self) -> None:
         """A session whose prompt was already missing when it was deleted must still come back."""

@@ -9,7 +9,7 @@ from hermes_tui.home.file_kinds import KINDS, REMOVABLE, RESTORE_POINTS, SAFE_FO
 from hermes_tui.home.inventory import Entry, File, take_inventory
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.job import Job, choices, text
+from hermes_tui.jobs.engine.job import Chore, Job, choices, text
 from hermes_tui.jobs.engine.reports import Item, Plan
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Outcome, Writer
@@ -64,12 +64,15 @@ class CleanFiles(Job):
     name = "clean"
     title = "Clean files"
     brief = "Remove old logs, request dumps and job output"
-    loses = "those files, for good"
     reads_store = False
     for_all_profiles = True
 
     kind: tuple[str, ...] = choices("Remove this kind, in place of the usual ones. Can be repeated.", *REMOVABLE)
     older_than: str | None = text("AGE", "Only files last changed before this: 30d, 2026-01-31.")
+
+    @classmethod
+    def chore(cls) -> Chore:
+        return Chore("Remove old logs and job output", cls(), loses="those files, for good")
 
     async def plan(self, found: Inspection) -> Plan:
         cutoff = float("inf") if self.older_than is None else parse_time(self.older_than)

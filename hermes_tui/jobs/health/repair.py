@@ -11,7 +11,7 @@ from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.engine.reports import Plan
-from hermes_tui.jobs.engine.steps import KEEP_HERMES_STOPPED, ReturnSpace, Step
+from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.store.examination import Depth, examine
 from hermes_tui.store.health import orphans, reindexing
@@ -30,7 +30,7 @@ class Mend(Step):
     changes_messages = False
     expects_damage = True
 
-    def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
+    def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return [(home.store.resolve().parent, vacuum.stored_bytes(home.store))]
 
     async def run(self, writer: Writer) -> None:
@@ -62,7 +62,6 @@ class Repair(Job):
     title = "Repair"
     brief = "Check the store, and mend its indexes"
     reads_store = False
-    frees_space = False
 
     async def plan(self, found: Inspection) -> Plan:
         store = found.home.store
@@ -91,7 +90,7 @@ class Repair(Job):
             "Repair the store?",
             steps=tuple(steps),
             report=lambda outcome: _report(outcome.counts["sessions"]),
-            notes=("The indexes are built again from the messages, none of which is changed.", KEEP_HERMES_STOPPED),
+            notes=("The indexes are built again from the messages, none of which is changed.",),
             details=details,
             counts={"sessions": 0},
         )

@@ -51,7 +51,7 @@ class WriteNewHome(Step):
     size: int
     opens_store = False
 
-    def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
+    def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return [(self.target.folder, self.size)]
 
     async def run(self, writer: Writer) -> None:
@@ -97,7 +97,7 @@ class Install(Step):
     opens_store = False
     needs_solitude = True
 
-    def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
+    def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return [(home.folder, self.size * (1 if self.target.store.exists() else 2))]
 
     async def run(self, writer: Writer) -> None:
@@ -129,7 +129,6 @@ class Rescue(Job):
     title = "Rescue"
     brief = "Copy all that is left of a damaged store"
     reads_store = False
-    frees_space = False
 
     folder: Path | None = new_folder()
     install: bool = flag("Then put the result in place, and move the damaged files aside.")

@@ -15,12 +15,12 @@ from hermes_tui.errors import RefusedError
 from hermes_tui.home.files import bytes_under, transcripts_by_session
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.job import Job, flag, ids_and_filters, no_undo_flag, no_vacuum_flag
+from hermes_tui.jobs.engine.job import Chore, Job, flag, ids_and_filters, no_undo_flag, no_vacuum_flag
 from hermes_tui.jobs.engine.reports import Item, Plan, largest_first, name_or_count
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
 from hermes_tui.jobs.sessions import unfinished
-from hermes_tui.jobs.sessions.selection import Choice, Selection
+from hermes_tui.jobs.sessions.selection import KEEP_LAST, Choice, Selection
 from hermes_tui.store.change import Skip
 from hermes_tui.store.deleting import deletion, undeletion
 from hermes_tui.store.sizes.space import Space
@@ -76,7 +76,6 @@ class Delete(Job):
     name = "delete"
     title = "Delete sessions"
     brief = "By age, source, title or size; can be undone"
-    loses = "those sessions, with undo"
     for_all_profiles = True
     undo_handlers = {deletion.SESSION: undeletion.restore_session, deletion.PART: undeletion.restore_part}
     undo_while_open = WhileOpen.ALWAYS  # a session that undo brings back may well be open, but nobody holds it
@@ -87,6 +86,14 @@ class Delete(Job):
     include_open: bool = flag(f"Let filters match sessions that never ended, once idle for {_LONG_IDLE_DAYS} days.")
     no_undo: bool = no_undo_flag()
     no_vacuum: bool = no_vacuum_flag()
+
+    @classmethod
+    def chore(cls) -> Chore:
+        return Chore(
+            "Keep the last 20 runs of each scheduled job",
+            cls(Selection(filters={KEEP_LAST: "20"})),
+            loses="older runs, with undo",
+        )
 
     async def plan(self, found: Inspection) -> Plan:
         key = [list(self.selection.names), dict(self.selection.filters), self.include_pinned, self.include_archived]
@@ -125,7 +132,7 @@ class Delete(Job):
             undo_bytes=0 if self.no_undo else undo_bytes,
             items=largest_first(Item(s.id, s.label, *space.survey.usage(s.id).total) for s in doomed),
             skipped=skipped,
-            notes=(*notes, *returning.notes(found)),
+            notes=tuple(notes),
             warnings=("Without an undo file, these sessions are gone for good.",) if self.no_undo else (),
             details={"sessions": len(doomed)},
             counts={"sessions": 0},

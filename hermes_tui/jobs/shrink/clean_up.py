@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, flag, no_undo_flag, no_vacuum_flag
 from hermes_tui.jobs.engine.reports import Offer, Plan
-from hermes_tui.jobs.engine.steps import KEEP_HERMES_STOPPED, ReturnSpace, Step
+from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.shrink.optimize_storage import NARROWER_SEARCH, OUTDATED, ReplaceIndexes
 from hermes_tui.jobs.shrink.reclaim import Reclaim, RemoveCopies
 from hermes_tui.store.indexes import fts
@@ -31,7 +31,7 @@ class CleanUp(Job):
 
     async def plan(self, found: Inspection) -> Plan:
         plan = await Reclaim(no_undo=self.no_undo, no_vacuum=self.no_vacuum).plan(found)
-        if not found.alone:
+        if not found.can_be_alone:
             left_out = "Optimize and optimize storage are left out: they need Hermes stopped."
             return replace(plan, notes=(*plan.notes, left_out))
 
@@ -60,5 +60,5 @@ class CleanUp(Job):
             steps=(*steps, ReturnSpace(size_after, self.no_vacuum)),
             report=lambda outcome: f"{report_copies(outcome)} {index_report}".strip(),
             gain=gain,
-            notes=tuple(dict.fromkeys(["No message is lost.", *plan.notes, KEEP_HERMES_STOPPED])),
+            notes=tuple(dict.fromkeys(["No message is lost.", *plan.notes])),
         )

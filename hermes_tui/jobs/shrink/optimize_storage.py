@@ -5,9 +5,9 @@ from pathlib import Path
 
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.job import Job, no_vacuum_flag
+from hermes_tui.jobs.engine.job import Chore, Job, no_vacuum_flag
 from hermes_tui.jobs.engine.reports import Plan
-from hermes_tui.jobs.engine.steps import KEEP_HERMES_STOPPED, SHRINKS_LATER, ReturnSpace, Step
+from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.jobs.shrink.optimize import finishing
 from hermes_tui.store.features import Layout
@@ -30,7 +30,7 @@ class ReplaceIndexes(Step):
     size_after: int
     needs_solitude = True
 
-    def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
+    def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return [(home.store.resolve().parent, self.size_after)]  # for the journal
 
     async def run(self, writer: Writer) -> None:
@@ -51,10 +51,13 @@ class OptimizeStorage(Job):
     name = "optimize-storage"
     title = "Optimize storage"
     brief = "Replace an old search index; deletes no row"
-    loses = "some reach of Hermes's search"
     for_all_profiles = True
 
     no_vacuum: bool = no_vacuum_flag()
+
+    @classmethod
+    def chore(cls) -> Chore:
+        return Chore("Replace an old search index", cls(), loses="some of Hermes's search", is_rare=True)
 
     async def plan(self, found: Inspection) -> Plan:
         if unfinished := await found.store.read(fts.unfinished_work):
@@ -72,10 +75,6 @@ class OptimizeStorage(Job):
             steps=(ReplaceIndexes(size_after), ReturnSpace(size_after, self.no_vacuum)),
             report=lambda _: "Moved the search index to the compact layout. No message was changed.",
             gain=gain,
-            notes=(
-                "Optimize only tidies the index; this replaces it. Neither changes a message or deletes copies.",
-                KEEP_HERMES_STOPPED,
-                *([SHRINKS_LATER] if self.no_vacuum else []),
-            ),
+            notes=("Optimize only tidies the index; this replaces it. Neither changes a message or deletes copies.",),
             warnings=(NARROWER_SEARCH,),
         )

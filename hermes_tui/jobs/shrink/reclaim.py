@@ -9,7 +9,7 @@ from hermes_tui.errors import CheckFailedError
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.job import Job, flag, no_undo_flag, no_vacuum_flag, session_ids
+from hermes_tui.jobs.engine.job import Chore, Job, flag, no_undo_flag, no_vacuum_flag, session_ids
 from hermes_tui.jobs.engine.reports import Item, Plan, largest_first
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
@@ -88,6 +88,10 @@ class Reclaim(Job):
     no_undo: bool = no_undo_flag()
     no_vacuum: bool = no_vacuum_flag()
 
+    @classmethod
+    def chore(cls) -> Chore:
+        return Chore("Remove copies of messages", cls())
+
     async def plan(self, found: Inspection) -> Plan:
         named = await found.store.find(self.names)
         space = await found.space(copies=True, exact=self.exact)
@@ -117,7 +121,6 @@ class Reclaim(Job):
         chosen = tuple(item.id for item in largest_first(items))
         copies = survey.total(chosen).redundant
         size_after, gain = await space.estimate(reclaimed=chosen)
-        last_step = ReturnSpace(size_after, self.no_vacuum)
         share = copies.bytes / max(survey.total().bytes, 1)
         undo_bytes = 4096 + copies.rows * _UNDO_BYTES_PER_COPY + restamped.rows * _UNDO_BYTES_PER_RESTAMP
         history = await self._history_change(found, restamped, sum(bool(one.rows) for one in restamps))
@@ -126,17 +129,16 @@ class Reclaim(Job):
             summary=f"{counted(copies.rows, 'row')} in {counted(len(items), 'session')} are copies of rows that stay. "
             f"Deleting them frees about {format_bytes(gain)}, index entries and unused pages included.{history}",
             question=f"Delete {counted(copies.rows, 'redundant row')}?" if copies.rows else "Mend the timestamps?",
-            steps=(RemoveCopies(chosen, self.exact, copies.rows + restamped.rows, share), last_step),
+            steps=(
+                RemoveCopies(chosen, self.exact, copies.rows + restamped.rows, share),
+                ReturnSpace(size_after, self.no_vacuum),
+            ),
             report=_report,
             rows=copies.rows,
             gain=gain,
             undo_bytes=0 if self.no_undo else undo_bytes,
             items=largest_first(items),
-            notes=(
-                _what_changes(restamped),
-                *plan.notes,
-                *last_step.notes(found),
-            ),
+            notes=(_what_changes(restamped), *plan.notes),
         )
 
     @staticmethod

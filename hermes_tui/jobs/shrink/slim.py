@@ -10,7 +10,7 @@ from pathlib import Path
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.job import Job, choice, flag, ids_and_filters, no_vacuum_flag
+from hermes_tui.jobs.engine.job import Chore, Job, choice, flag, ids_and_filters, no_vacuum_flag
 from hermes_tui.jobs.engine.reports import Item, Offer, Plan, largest_first
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
@@ -52,7 +52,7 @@ class MoveOut(Step):
     shares: tuple[_Share, ...]
     drops_prompts: bool
 
-    def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
+    def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return [(home.our_folder, int(0.8 * sum(share.bytes for share in self.shares)))]
 
     async def run(self, writer: Writer) -> None:
@@ -88,7 +88,6 @@ class Slim(Job):
     name = "slim"
     title = "Slim"
     brief = "Move old images and reasoning to cold storage"
-    loses = "Hermes shows placeholders"
     for_all_profiles = True
     undo_handlers = {moving.KIND: thawing.restore}
     undo_while_open = WhileOpen.BETWEEN_TURNS
@@ -100,6 +99,10 @@ class Slim(Job):
 
     def _moves(self, what: str) -> bool:
         return self.only in (None, what)
+
+    @classmethod
+    def chore(cls) -> Chore:
+        return Chore("Move old images and reasoning to cold storage", cls(), loses="Hermes shows placeholders")
 
     async def plan(self, found: Inspection) -> Plan:
         space = await found.space()
@@ -134,7 +137,6 @@ class Slim(Job):
             notes=(
                 "Every message stays. Hermes shows a note for each image, and no reasoning. hermes-tui shows both.",
                 *[unchanged] * (not self.include_live),
-                *returning.notes(found),
             ),
             warnings=(_LIVE_WARNING,) * self.include_live,
             offer=offer,

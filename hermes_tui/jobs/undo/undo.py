@@ -25,7 +25,7 @@ from hermes_tui.jobs.undo.undo_files import (
 from hermes_tui.store.change import Skip
 from hermes_tui.store.deleting import undeletion
 from hermes_tui.store.features import Layout
-from hermes_tui.store.indexes import fts
+from hermes_tui.store.indexes import merging
 from hermes_tui.store.restoring import restore_records
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.in_use import WhileOpen
@@ -44,7 +44,7 @@ class RestoreRecords(Step):
     loose: tuple[tuple[str, str], ...]  # children and parents that earlier undos could not join
     growth: int
 
-    def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
+    def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return [(home.store.resolve().parent, self.growth)]
 
     async def run(self, writer: Writer) -> None:
@@ -58,7 +58,7 @@ class RestoreRecords(Step):
         await writer.allow_dangling_references()
         writer.progress.begin("Restoring", len(index))
         if any(entry.bytes for entry in index):  # the job that deleted the rows may have been stopped before its merge
-            await writer.apply([Edit(fts.seal_deletions)])
+            await writer.apply([Edit(merging.seal_deletions)])
         await writer.apply([*self.edits, Edit(partial(undeletion.join_again, wanted=self.loose))])
 
         counts, notes = writer.outcome.counts, writer.outcome.notes

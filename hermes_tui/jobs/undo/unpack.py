@@ -26,7 +26,7 @@ class FillNewHome(Step):
     target: Home
     opens_store = False
 
-    def disk_needed(self, home: Home, *, alone: bool) -> list[tuple[Path, int]]:
+    def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return [(self.target.folder, 2 * sum(entry.bytes for entry in self.reader.index))]
 
     async def run(self, writer: Writer) -> None:

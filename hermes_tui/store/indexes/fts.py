@@ -1,4 +1,4 @@
-"""The two full-text indexes: their upkeep, and the states in which we leave them alone."""
+"""The two full-text indexes: rebuilding them, and the states in which we leave them alone."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -6,16 +6,13 @@ from contextlib import contextmanager
 
 from hermes_tui.errors import RefusedError
 from hermes_tui.progress import Progress
-from hermes_tui.store.change import Change
 from hermes_tui.store.features import CJK_INDEX, TRASH_PREFIX, TRIGRAM_INDEX, WORD_INDEX, Layout, quoted
 from hermes_tui.store.indexes import layouts, trigrams
 from hermes_tui.store.sqlite import failures
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.undo_file import UndoWriter
 
 EVENTS = ("insert", "delete", "update")
 PREFIX_MARKER = "fts_tool_full_content_high_water"
-_MERGE_PAGES = 200  # in one step
 
 
 def marker(conn: Connection, key: str) -> object:
@@ -50,8 +47,8 @@ def can_rebuild(conn: Connection) -> bool:
     return external and conn.features.layout is not Layout.NONE and unfinished_work(conn) is None
 
 
-def _command(conn: Connection, index: str, command: str, argument: int | None = None) -> None:
-    conn.execute(f"INSERT INTO {index}({index}, rank) VALUES (?, ?)", (command, argument))
+def command(conn: Connection, index: str, name: str, argument: int | None = None) -> None:
+    conn.execute(f"INSERT INTO {index}({index}, rank) VALUES (?, ?)", (name, argument))
 
 
 def drop_triggers(conn: Connection, *others: str) -> list[str]:
@@ -74,7 +71,7 @@ def rebuild(conn: Connection, index: str, fill: str | None = None) -> None:
     """`fill` is the statement that fills a new inline index, which has no text to rebuild from."""
     # Fewer, larger segments, merged once at the end instead of over and over.
     with _tuned(conn, index, "hashsize", 32 << 20, default=1 << 20), _tuned(conn, index, "automerge", 0, default=4):
-        conn.execute(fill) if fill else _command(conn, index, "rebuild")
+        conn.execute(fill) if fill else command(conn, index, "rebuild")
 
 
 def rebuild_all(conn: Connection, forms: dict[int, bool], progress: Progress) -> None:
@@ -90,43 +87,15 @@ def rebuild_all(conn: Connection, forms: dict[int, bool], progress: Progress) ->
 def _tuned(conn: Connection, index: str, option: str, value: int, default: int) -> Iterator[None]:
     """FTS5 stores its options in the file, so they are put back. After an error, the rollback does that."""
     before = conn.one(f"SELECT v FROM {index}_config WHERE k = ?", (option,))
-    _command(conn, index, option, value)
+    command(conn, index, option, value)
     yield
-    _command(conn, index, option, default if before is None else before)
+    command(conn, index, option, default if before is None else before)
     if before is None:
         try:
             conn.execute(f"DELETE FROM {index}_config WHERE k = ?", (option,))
         except sqlite3.OperationalError as error:
             if "may not be modified" not in str(error):  # a defensive SQLite build keeps the row, at its default
                 raise
-
-
-def merge_fully(conn: Connection) -> None:
-    for index in conn.features.search_indexes:
-        with conn.transaction():
-            _command(conn, index, "optimize")
-
-
-def merge_gradually(conn: Connection, _undo: UndoWriter) -> Iterator[Change]:
-    for index in conn.features.search_indexes:
-        _command(conn, index, "merge", -_MERGE_PAGES)  # the minus sign begins a full merge
-        is_working = True
-        while is_working:
-            yield Change()
-            before = conn.total_changes
-            _command(conn, index, "merge", _MERGE_PAGES)
-            is_working = conn.total_changes - before >= 2
-
-
-def seal_deletions(conn: Connection, _undo: UndoWriter) -> Iterator[Change]:
-    """Begin a full merge, so that a row put back under its old id never meets its own delete marker in a partial one.
-
-    A newer SQLite forgets the marker in such a merge. An older one then takes the next delete of that id to cancel
-    the only insert, and the first entry comes back as a ghost. Hermes and we may run on one of each.
-    """
-    for index in conn.features.search_indexes:
-        _command(conn, index, "merge", -_MERGE_PAGES)
-        yield Change()
 
 
 def install_compact(conn: Connection) -> None:

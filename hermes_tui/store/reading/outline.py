@@ -60,7 +60,8 @@ def opening(conn: Connection, session_id: str) -> Outline:
     features, first = conn.features, [session_id, *sessions.ancestors(conn, session_id)][-1]
     rows = conn.all(
         f"""SELECT m.id, m.role, m.timestamp, {features.is_summary()} OR {features.model_only()} FROM messages m
-            WHERE m.session_id = ? AND {features.visible()} AND {_is_spoken(conn)} ORDER BY m.id LIMIT {_OPENING_ROWS}""",
+            WHERE m.session_id = ? AND {features.visible()} AND {_is_spoken(conn)}
+            ORDER BY m.id LIMIT {_OPENING_ROWS}""",
         (first,),
     )
     outline, times = Outline(is_complete=False), set()
@@ -90,7 +91,8 @@ def _is_spoken(conn: Connection) -> str:
 def _entries(conn: Connection, copy_map: CopyMap) -> list[Entry]:
     position = dict(zip(copy_map.leaders, range(len(copy_map.ids)), strict=True))
     messages = conversation.messages_in_full(conn, copy_map)
-    query = f"SELECT m.id FROM json_each(?) chosen CROSS JOIN messages m ON m.id = chosen.value WHERE NOT ({_is_spoken(conn)})"
+    query = f"""SELECT m.id FROM json_each(?) chosen CROSS JOIN messages m ON m.id = chosen.value
+                WHERE NOT ({_is_spoken(conn)})"""
     unspoken = set(conn.column(query, (listed(message.row_id for message in messages),)))
     entries: list[Entry] = []
     summaries = {
@@ -130,7 +132,7 @@ def _carried_in_summary(conn: Connection, copy_map: CopyMap, row_id: int, shown:
         latest = """SELECT max(id) FROM messages WHERE session_id = ? AND id < ? AND role = ?
                     AND trim(content, char(9, 10, 13, 32)) = ? AND tool_calls IS ?"""
         earlier = conn.one(latest, (copy_map.session_id, row_id, role, words, calls)) if words or calls else None
-        at = copy_map.ids.index(earlier) if earlier in copy_map.ids else None
+        at = copy_map.ids.index(earlier) if earlier is not None and earlier in copy_map.ids else None
         if (words or calls) and (at is None or copy_map.moment_around(at, at).start not in shown):
             return [Entry(Part.REQUEST if role == "user" else Part.REPLY, row_id, row_id)]
     return []
@@ -153,7 +155,8 @@ def _without_carried(conn: Connection, earlier: list[Entry], entries: list[Entry
 def _keys(conn: Connection, entries: Sequence[Entry]) -> list[tuple[Any, ...]]:
     """Equal for copies. Only a request keeps its timestamp, and a prune may have shortened a result."""
     keys = []
-    query = "SELECT role, timestamp, tool_call_id, tool_calls, iif(role = 'tool', x'', CAST(content AS BLOB)) FROM messages WHERE id = ?"
+    query = """SELECT role, timestamp, tool_call_id, tool_calls, iif(role = 'tool', x'', CAST(content AS BLOB))
+               FROM messages WHERE id = ?"""
     for entry in entries:
         for role, timestamp, call_id, calls, content in conn.all(query, (entry.row_id,)):
             text = around_summary(flushed_form(content or b"").decode("utf-8", "replace"))

@@ -79,7 +79,8 @@ def _read(conn: Connection, cold: ColdStorage, entries: Sequence[Entry], positio
     columns = ", ".join(f"{cut.format(column)} AS {column}" for column in features.present(_TEXT_COLUMNS))
     found = conn.raw(
         f"""SELECT m.id, m.session_id, m.role, m.tool_calls, m.tool_call_id, m.tool_name, {columns},
-                   {bytes_of("m.content")} AS size, ifnull((SELECT timestamp FROM messages WHERE id = ?), m.timestamp) AS time
+                   {bytes_of("m.content")} AS size,
+                   ifnull((SELECT timestamp FROM messages WHERE id = ?), m.timestamp) AS time
             FROM messages m WHERE m.id = ?""",
         (entry.first_id, entry.row_id),
     )
@@ -150,7 +151,8 @@ def last_exchange(conn: Connection, session_id: str) -> list[tuple[str, str]]:
     features = conn.features
     recent = conn.all(
         f"""SELECT m.role, iif(m.role = 'tool', NULL, substr(CAST(m.content AS BLOB), 1, 1200))
-            FROM (SELECT id FROM messages WHERE session_id = ? ORDER BY id DESC LIMIT 300) CROSS JOIN messages m USING (id)
+            FROM (SELECT id FROM messages WHERE session_id = ? ORDER BY id DESC LIMIT 300)
+            CROSS JOIN messages m USING (id)
             WHERE {features.live()} AND NOT {features.is_summary()} ORDER BY m.id DESC""",
         (session_id,),
     )

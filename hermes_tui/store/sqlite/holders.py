@@ -9,13 +9,14 @@ from pathlib import Path
 
 from hermes_tui.errors import RefusedError
 from hermes_tui.store.sqlite.failures import side_file
-from hermes_tui.text import clip, one_line
+from hermes_tui.text import clip, json_object, one_line
 
 
 @dataclass(frozen=True)
 class Holders:
     processes: tuple[str, ...] = ()
     doubt: str = ""  # why the scan cannot be sure that there are no others
+    has_gateway: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.processes or self.doubt)
@@ -29,6 +30,7 @@ class Holders:
 
     def refusal(self, why: str, other_way: str = "") -> RefusedError:
         step = "Stop Hermes, then try again" if self.processes else "If Hermes is stopped, pass --assume-stopped"
+        step = "Pass --restart-gateway, or stop Hermes and try again" if self.has_gateway else step
         return RefusedError(f"{self} {why}", f"{step}{other_way}.")
 
 
@@ -59,7 +61,17 @@ def find_holders(store: Path) -> Holders:
         doubt = "it belongs to another user, whose processes cannot be inspected"
     if sys.platform == "win32":
         doubt = "on Windows the list of open files can be incomplete"
-    return Holders(tuple(clip(_describe(pid), 70) for pid in sorted(pids)), doubt)
+    has_gateway = any(_is_gateway(pid, store.parent) for pid in pids)
+    return Holders(tuple(clip(_describe(pid), 70) for pid in sorted(pids)), doubt, has_gateway)
+
+
+def _is_gateway(pid: int, home: Path) -> bool:
+    """Hermes may rename its process, so the gateway's own record counts too. Profiles can share the root's."""
+    records = (folder / "gateway.pid" for folder in (home, home.parent.parent))
+    with suppress(OSError):
+        if any(json_object(record.read_bytes()).get("pid") == pid for record in records if record.is_file()):
+            return True
+    return any(word.startswith("gateway") for word in _command_words(pid))
 
 
 def with_deleted_wal(store: Path) -> list[str]:
@@ -106,7 +118,7 @@ def _identities(paths: list[str]) -> list[tuple[int, int]]:
     return found
 
 
-def _describe(pid: int) -> str:
+def _command_words(pid: int) -> list[str]:
     import psutil
 
     words = []
@@ -114,7 +126,12 @@ def _describe(pid: int) -> str:
         process = psutil.Process(pid)
         words = [process.name()]
         words = process.cmdline() or words
-    return f"pid {pid} ({one_line(' '.join(Path(word).name for word in words[:4]))})" if words else f"pid {pid}"
+    return [Path(word).name for word in words]
+
+
+def _describe(pid: int) -> str:
+    words = _command_words(pid)
+    return f"pid {pid} ({one_line(' '.join(words[:4]))})" if words else f"pid {pid}"
 
 
 def has_wal_reset_fix(version: tuple[int, ...] = sqlite3.sqlite_version_info) -> bool:

@@ -1,12 +1,19 @@
 """The file as a whole: its size, the exclusive lock, and VACUUM."""
 
-from contextlib import closing, suppress
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from hermes_tui.errors import StoreError
 from hermes_tui.store.sqlite import failures
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database, open_store
+
+_INCREMENTAL = 2  # of PRAGMA auto_vacuum
+_PAGES_AT_ONCE = 32
+_TRIES_TO_TRIM = 5  # Hermes may write between our checkpoint and our write
+_SMALL_WAL = 100_000
 
 
 def file_bytes(path: Path, suffix: str = "") -> int:
@@ -48,8 +55,12 @@ async def take_exclusively(db: Database) -> None:
     db.exclusive = True
 
 
+def free_pages(conn: Connection) -> int:
+    return int(conn.one("PRAGMA freelist_count"))
+
+
 def used_bytes(conn: Connection) -> int:
-    return int((conn.one("PRAGMA page_count") - conn.one("PRAGMA freelist_count")) * conn.one("PRAGMA page_size"))
+    return int((conn.one("PRAGMA page_count") - free_pages(conn)) * conn.one("PRAGMA page_size"))
 
 
 def skip_zeroing(conn: Connection) -> None:
@@ -57,10 +68,49 @@ def skip_zeroing(conn: Connection) -> None:
     conn.all("PRAGMA secure_delete = OFF")
 
 
-def vacuum(conn: Connection) -> None:
+def is_incremental(conn: Connection) -> bool:
+    """Whether free pages can leave the file a few at a time, without a VACUUM."""
+    return bool(conn.one("PRAGMA auto_vacuum") == _INCREMENTAL)
+
+
+def vacuum(conn: Connection, *, incremental: bool | None = None, scratch: Path | None = None) -> None:
+    """`incremental` switches that mode on or off. SQLite builds its copy in `scratch`, or else in its temp folder."""
     truncate_wal(conn)
-    conn.execute("VACUUM")
+    if incremental is not None:
+        conn.execute(f"PRAGMA auto_vacuum = {_INCREMENTAL if incremental else 0}")
+    with _temp_folder(conn, scratch) if scratch else nullcontext():
+        conn.execute("VACUUM")
     truncate_wal(conn)
+
+
+@contextmanager
+def _temp_folder(conn: Connection, folder: Path) -> Iterator[None]:
+    """SQLite reads SQLITE_TMPDIR only as it starts. The pragma holds for the whole process, so it is reset."""
+    conn.execute(f"PRAGMA temp_store_directory = {conn.one('SELECT quote(?)', (str(folder),))}")
+    try:
+        yield
+    finally:
+        sqlite3.Connection.execute(conn, "PRAGMA temp_store_directory = ''")  # even once told to stop
+
+
+def return_free_pages(conn: Connection) -> Iterator[int]:
+    """In a transaction. Yields the number of pages that have left the file, wherever a commit may come."""
+    while is_incremental(conn) and (count := min(free_pages(conn), _PAGES_AT_ONCE)):
+        for _ in range(count):
+            conn.all("PRAGMA incremental_vacuum(1)")  # whatever the number, Python stops this pragma after one page
+        yield count
+
+
+def trim_wal(conn: Connection) -> None:
+    """Without making anyone wait. A checkpoint shortens the file, and the write that follows one shortens the WAL."""
+    if journal_mode(conn) == "wal":
+        conn.all("PRAGMA journal_size_limit = 0")
+        for _ in range(_TRIES_TO_TRIM):
+            conn.all("PRAGMA wal_checkpoint(PASSIVE)")
+            if file_bytes(conn.path, "-wal") < _SMALL_WAL:
+                return
+            with conn.transaction():
+                conn.execute(f"PRAGMA user_version = {conn.one('PRAGMA user_version')}")  # a write that changes nothing
 
 
 def truncate_wal(conn: Connection) -> None:

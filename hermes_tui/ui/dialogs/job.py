@@ -13,10 +13,11 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Button, ProgressBar, Static
 
 from hermes_tui.errors import HermesTuiError
-from hermes_tui.jobs.engine.inspection import Inspection
+from hermes_tui.jobs.engine.inspection import Inspection, Permits
 from hermes_tui.jobs.engine.job import Job
+from hermes_tui.jobs.engine.planning import make_plan
 from hermes_tui.jobs.engine.reports import Plan, Receipt, skips_by_reason
-from hermes_tui.jobs.engine.run import Run, make_plan
+from hermes_tui.jobs.engine.run import Run
 from hermes_tui.progress import Progress
 from hermes_tui.ui.dialogs.base import ITEM_COLUMNS, Dialog, button, item_cells
 from hermes_tui.ui.theme import Piece, content
@@ -34,6 +35,7 @@ class JobDialog(Dialog[bool]):
         Binding("y", "yes", show=False),
         Binding("n", "close", show=False),
         Binding("a", "assume_stopped", show=False),
+        Binding("g", "restart_gateway", show=False),
         Binding("down,j", "scroll(1)", show=False),
         Binding("up,k", "scroll(-1)", show=False),
     ]
@@ -44,7 +46,8 @@ class JobDialog(Dialog[bool]):
         self.stage: Stage = "planning"
         self._progress = Progress()
         self._plan: Plan | None = None
-        self._assume_stopped = self._ran = self._is_closed = False
+        self._permits = Permits()
+        self._ran = self._is_closed = False
         self._began = time.monotonic()
 
     def compose_body(self) -> ComposeResult:
@@ -56,6 +59,7 @@ class JobDialog(Dialog[bool]):
         with Horizontal(classes="buttons"):
             yield Static(id="question")
             yield button("a  Hermes is stopped", "assume_stopped", "assume")
+            yield button("g  Restart the gateway", "restart_gateway", "restart")
             yield button("", "take_offer", "offer")
             yield button("", "close", "no")
             yield button("y  Yes", "yes", "yes")
@@ -87,6 +91,7 @@ class JobDialog(Dialog[bool]):
             "ProgressBar": busy,
             "#yes": stage == "asking",
             "#assume": plan and plan.holders.doubt and not plan.holders.processes,
+            "#restart": plan and _stop_would_help(plan),
             "#offer": offer,
         }.items():
             self.query_one(selector).display = bool(shown)
@@ -108,7 +113,7 @@ class JobDialog(Dialog[bool]):
 
     def _start_planning(self) -> None:
         async def plan() -> None:
-            found = await Inspection.begin(self.app.workspace, self._progress, assume_stopped=self._assume_stopped)
+            found = await Inspection.begin(self.app.workspace, self._progress, self._permits)
             found.measured = self.app.catalog.current_measurement()
             made = await make_plan(self.job, found)
             self._enter("asking" if made.question and not made.blockers else "over", _preview(made), made)
@@ -150,7 +155,12 @@ class JobDialog(Dialog[bool]):
 
     def action_assume_stopped(self) -> None:
         if self.query_one("#assume").display:
-            self._assume_stopped = True
+            self._permits = replace(self._permits, assume_stopped=True)
+            self._start_planning()
+
+    def action_restart_gateway(self) -> None:
+        if self.query_one("#restart").display:
+            self._permits = replace(self._permits, restart_gateway=True)
             self._start_planning()
 
     def on_key(self, event: events.Key) -> None:
@@ -169,6 +179,12 @@ class JobDialog(Dialog[bool]):
             text.scroll_relative(y=by, animate=False)
         else:
             self.query_one(Table).action_move(by)
+
+
+def _stop_would_help(plan: Plan) -> bool:
+    is_hindered = bool(plan.blockers) or (plan.gain > 0 and not plan.shrinks)
+    opens_store = any(step.opens_store for step in plan.steps)
+    return is_hindered and opens_store and plan.holders.has_gateway and not plan.permits.restart_gateway
 
 
 def _failure(error: HermesTuiError) -> list[Piece]:

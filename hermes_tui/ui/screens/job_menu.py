@@ -5,25 +5,39 @@ from typing import NamedTuple
 
 from hermes_tui.jobs import registry
 from hermes_tui.jobs.engine.job import Job
+from hermes_tui.jobs.shrink.clean_up import CleanUp
+from hermes_tui.jobs.shrink.optimize import Optimize
 from hermes_tui.ui.base_app import BaseApp
 from hermes_tui.ui.dialogs.auto_prune import AutoPruneDialog
 from hermes_tui.ui.dialogs.filters import FilterDialog
+from hermes_tui.ui.dialogs.taking_back import ColdStorageDialog, UndoDialog
+from hermes_tui.ui.dialogs.upkeep import UpkeepDialog
 
 
 class MenuEntry(NamedTuple):
     title: str
     brief: str
     start: Callable[[BaseApp], object]
-    job: Job | None = None  # if it can be planned without asking the user first
+    in_checklist: bool = False  # if so, only the palette lists it by its title
 
 
 def _entry(job: type[Job]) -> MenuEntry:
     if "selection" in job.options() and job.options()["selection"].required:
         return MenuEntry(f"{job.title}…", job.brief, lambda app: app.push_screen(FilterDialog(job)))
-    return MenuEntry(job.title, job.brief, lambda app: app.start_job(job()), job() if job.frees_space else None)
+    return MenuEntry(job.title, job.brief, lambda app: app.start_job(job()), job is CleanUp or bool(job.chore()))
 
 
-MENU = (
-    *(_entry(job) for job in registry.all_jobs() if job.brief),
-    MenuEntry("Auto-prune…", "Hermes's own deleting of old sessions", lambda app: app.push_screen(AutoPruneDialog())),
+def _switch_live_shrinking(app: BaseApp) -> None:
+    is_on = app.catalog.is_incremental
+    app.start_job(Optimize(incremental=not is_on, no_incremental=is_on))
+
+
+UPKEEP = MenuEntry("Upkeep…", "Keep the store small, every day", lambda app: app.push_screen(UpkeepDialog()))
+LIVE_SHRINKING = MenuEntry("Shrink while Hermes runs", "Switch it on or off", _switch_live_shrinking)
+UNDO = MenuEntry("Undo…", "Take back any earlier job", lambda app: app.push_screen(UndoDialog()))
+COLD_STORAGE = MenuEntry("Cold storage…", "Bring one session back", lambda app: app.push_screen(ColdStorageDialog()))
+AUTO_PRUNE = MenuEntry(
+    "Hermes's auto-prune…", "Its own deleting of old sessions", lambda app: app.push_screen(AutoPruneDialog())
 )
+MENU = (UPKEEP, LIVE_SHRINKING, UNDO, COLD_STORAGE, AUTO_PRUNE, *(_entry(j) for j in registry.all_jobs() if j.brief))
+CHORES = tuple(chore for job in registry.all_jobs() if (chore := job.chore()))

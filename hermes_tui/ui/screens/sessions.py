@@ -293,7 +293,7 @@ class SessionsScreen(SessionActions):
         def apply(selection: "Selection | None") -> None:
             self._change(selection=selection)
 
-        self.app.push_screen(FilterDialog(None, self.view.selection and self.view.selection.filters, apply))
+        self.app.push_screen(FilterDialog(None, self.view.selection.filters if self.view.selection else {}, apply))
 
     def on_input_changed(self, event: "Input.Changed") -> None:
         self._change(text=event.value)

@@ -1,0 +1,60 @@
+"""On a nearly full disk: the steps that do fit, in order, with the bytes of each."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+
+from hermes_tui.home.file_kinds import SAFE_FOR_ANYONE
+from hermes_tui.jobs.engine import disk_space
+from hermes_tui.jobs.engine.disk_space import Need
+from hermes_tui.jobs.engine.inspection import Inspection
+from hermes_tui.store.undo_file import list_undo_files
+from hermes_tui.units import counted, format_bytes
+
+
+async def advice(found: Inspection, needs: Sequence[Need], size_after: int | None) -> str:
+    """`size_after` is that of the store after the job's VACUUM, if it has one."""
+    steps = [step async for step in _steps(found, needs, size_after)]
+    if len(steps) == 1:
+        return steps[0]
+    return " ".join(["In this order:", *(f"({number}) {step}" for number, step in enumerate(steps, 1))])
+
+
+async def _steps(found: Inspection, needs: Sequence[Need], size_after: int | None) -> AsyncIterator[str]:
+    home = found.home
+    beside_store = next((need for need in needs if disk_space.same_volume(need.folder, home.folder)), None)
+    missing = beside_store.missing if beside_store else 0
+    if missing and (clutter := sum(e.removable_bytes for e in await found.inventory() if e.kind in SAFE_FOR_ANYONE)):
+        yield f"`files clean` needs no room, and frees {format_bytes(clutter)}."
+        missing -= clutter
+    undo_files = await asyncio.to_thread(list_undo_files, home.undo_folder, home.store)
+    if missing > 0 and (spare := [info.bytes for info in undo_files if info.is_spare]):
+        files = counted(len(spare), "undo file")
+        yield f"`undo --discard NAME` on {files} of jobs that lost nothing frees {format_bytes(sum(spare))}."
+        missing -= sum(spare)
+    if size_after is None:
+        yield _last_step(missing)
+        return
+
+    _, (temp_folder, copy) = disk_space.for_vacuum(home.store, size_after, found.permits.scratch)
+    copies_on_volume = 2 if disk_space.same_volume(temp_folder, home.folder) else 1
+    space = await found.space(copies=True)
+    reclaimed = (await space.estimate(reclaimed=space.survey.usages)).size_after
+    if missing > 0 and space.survey.total().redundant.rows:
+        saved = max(copy - disk_space.vacuum_copy(reclaimed), 0)
+        yield (
+            "`sessions reclaim --no-vacuum` needs almost no room. Hermes then has free pages to write to, "
+            f"and a VACUUM copies only {format_bytes(copy - saved)}."
+        )
+        copy, missing = copy - saved, missing - saved * copies_on_volume
+    is_temp_short = any(need.missing for need in needs if need is not beside_store)
+    if is_temp_short or (missing > 0 and copies_on_volume == 2):
+        yield f"Pass --scratch DIR, with {format_bytes(copy + disk_space.MARGIN)} free on another volume."
+        missing -= copy * (copies_on_volume - 1)
+    if missing > 0 and await found.is_incremental():
+        yield "Pass --no-vacuum: this store returns its pages a few at a time, which needs almost no room."
+    else:
+        yield _last_step(missing)
+
+
+def _last_step(missing: int) -> str:
+    return f"Free {format_bytes(missing)} more there, and run this again." if missing > 0 else "Run this again."
