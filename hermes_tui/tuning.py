@@ -94,19 +94,20 @@ def what_if(sample: Sample, settings: Settings, also: int = 0) -> WhatIf:
 def effect(outcome: Outcome, off: Outcome) -> list[tuple[str, str]]:
     """What a setting saves and costs, against no prune."""
     if not outcome.prunes:
-        return [("Effect", "None: it would never prune these sessions.")]
+        return [("Effect", "None: it would never prune these sessions." if outcome is not off else "None: it is off.")]
     saved, missed = off.tokens_sent - outcome.tokens_sent, max(outcome.tokens_uncached - off.tokens_uncached, 0)
     change = outcome.cost / max(off.cost, 1) - 1
     return [
         ("Saves", f"{format_tokens(saved)} of the {format_tokens(off.tokens_sent)} tokens sent"),
         (
             "Costs",
-            f"{counted(outcome.prunes, 'cache miss', 'cache misses')}, with {format_tokens(missed)} more tokens at full price",
+            f"{counted(outcome.prunes, 'cache miss', 'cache misses')}, "
+            f"with {format_tokens(missed)} more tokens at full price",
         ),
         ("In all", f"input costs about {abs(change):.0%} {'less' if change < 0 else 'more'} than with no prune"),
         (
             "On disk",
-            f"{format_bytes(outcome.old_path_bytes)} of copies with Hermes up to 0.22.2; a reclaim removes them",
+            f"{format_bytes(outcome.old_path_bytes)} of copies, which a reclaim removes",
         ),
     ]
 

@@ -13,7 +13,7 @@ _OURS = ("HERMES_PYTHONS", "HERMES_TOOLS")
 
 @pytest.fixture(autouse=True)
 def _no_real_home(tmp_path, monkeypatch):
-    for name in ("HOME", "USERPROFILE", "LOCALAPPDATA"):
+    for name in ("HOME", "USERPROFILE", "LOCALAPPDATA", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, str(tmp_path / "user"))
     for name in [name for name in os.environ if name.startswith("HERMES_") and name not in _OURS]:
         monkeypatch.delenv(name)

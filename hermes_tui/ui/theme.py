@@ -22,7 +22,7 @@ TONES = {
     "accent": "$text-primary",
     "bold accent": "bold $text-primary",
     "reverse accent": "reverse $text-primary",
-    "reverse muted": "reverse $foreground 60%",
+    "reverse other": "reverse $foreground 45%",
     "warning": "$text-warning",
     "error": "$text-error",
     "good": "$text-success",
@@ -39,9 +39,13 @@ def content(*pieces: str | Piece) -> Content:
     return Content.assemble(*((printable(text), TONES.get(tone, tone)) for text, tone in toned))
 
 
+def state_word(state: State) -> str:
+    return PART_WORDS[_STATE_TONES[state]]
+
+
 def state_cell(state: State, *, redundant: bool = False) -> list[Piece]:
     tone = "redundant" if redundant else _STATE_TONES[state]
-    return [(f"{GLYPHS[tone]} {'copy' if redundant else state.label}", tone)]
+    return [(f"{GLYPHS[tone]} {'copy' if redundant else PART_WORDS[tone]}", tone)]
 
 
 def usage_parts(usage: Usage) -> dict[str, int]:

@@ -136,7 +136,7 @@ def test_as_root_every_new_file_gets_the_owner_of_the_home(home, case):
     for path in everything():
         os.chown(path, 4321, 4321)
     if case.after:
-        job(home, *case.after.split())
+        job(home, *case.after.split(), "--assume-stopped")
     job(home, *case.command, "--assume-stopped")
     invoke("--home", home.folder, "config", "set", "sessions.retention_days", "7")
     assert {(path.stat().st_uid, path.stat().st_gid) for path in everything()} == {(4321, 4321)}

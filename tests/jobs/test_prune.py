@@ -107,7 +107,7 @@ def test_tune_replays_the_original_rows_however_they_were_pruned(home):
     assert ask(home, "tune", "fresh", "--trigger", "100") == before
     assert [row["trigger"] for row in before["candidates"]][:3] == [0, 100, 12_000]
     text = output(home, "tune")
-    assert all(words in text for words in ("Estimates", "The big one", "Old path", "current"))
+    assert all(words in text for words in ("Estimates", "The big one", "Disk today", "now"))
 
 
 def test_the_preview_says_what_the_job_then_does(home):

@@ -99,7 +99,7 @@ def test_beside_a_holder_sessions_in_use_are_skipped_and_the_file_keeps_its_size
         receipt = job(home, "sessions", "reclaim")
     assert {skip["session_id"] for skip in receipt["skipped"]} == {"middle", "open"}
     assert receipt["bytes_after"] >= receipt["bytes_before"]
-    assert "shrinks at the next optimize" in receipt["notes"][0]
+    assert "keeps its size for now" in receipt["notes"][0]
     assert (oracle.usage(home)["big"]["redundant"]["rows"], oracle.shown(home)) == (0, shown)
     assert job(home, "sessions", "optimize")["bytes_after"] < receipt["bytes_before"] * 0.8
 

@@ -48,7 +48,7 @@ def family(empty):
         ("--title %", set()),
         ("--min-messages 100", {"big"}),
         ("--max-messages 10", RUNS),
-        ("--larger-than 400kB", {"big"}),
+        ("--larger-than 250kB", {"big"}),
     ],
 )
 def test_filters(home, filters, expected):

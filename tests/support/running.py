@@ -1,9 +1,12 @@
 """Run hermes-tui as a user does, and other processes beside it."""
 
+import asyncio
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 from click.testing import CliRunner
 
@@ -11,7 +14,15 @@ from hermes_tui.cli import main
 
 
 def invoke(*arguments, **options):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+    run = partial(CliRunner().invoke, main, list(map(str, arguments)), catch_exceptions=False, **options)
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # an async test, and a command starts an event loop of its own
+        with ThreadPoolExecutor() as thread:
+            return thread.submit(run).result()
+    return run()
 
 
 def output(home, *arguments):

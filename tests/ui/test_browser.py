@@ -1,6 +1,7 @@
 """The Sessions tab, one session, and what works everywhere."""
 
 import shutil
+from contextlib import nullcontext
 
 import psutil
 import pytest
@@ -8,10 +9,10 @@ import pytest
 from hermes_tui.store.sqlite import connection
 from hermes_tui.ui import catalog
 from hermes_tui.ui.dialogs.job import JobDialog
-from tests.support import oracle
-from tests.support.building import add_session, assistant, new_home, talk, tool_round, user
+from tests.support import oracle, stand_in
+from tests.support.building import add_session, assistant, new_home, sql, talk, tool_round, user
 from tests.support.driving import browsing
-from tests.support.running import holder, leave_hot_journal
+from tests.support.running import holder, job, leave_hot_journal
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +27,7 @@ def ids(driver):
 @pytest.mark.parametrize("size", [(80, 24), (120, 36), (200, 50)])
 async def test_the_largest_session_comes_first_under_a_headline(home, size):
     async with browsing(home, size) as driver:
-        await driver.sees("of rows are copies. Press r")
+        await driver.sees("and loses nothing: press r")
         await driver.sees("prune on at 12,000")
         await driver.sees("▌The big one")
         assert ids(driver)[:2] == ["big", "middle"]
@@ -34,7 +35,7 @@ async def test_the_largest_session_comes_first_under_a_headline(home, size):
 
 async def test_sort_filter_and_group(home):
     async with browsing(home) as driver:
-        await driver.press("s", "s")
+        await driver.press("s")
         await driver.until(lambda: ids(driver)[0] == "open")
         await driver.press("S")
         await driver.until(lambda: ids(driver)[-1] == "open")
@@ -64,7 +65,6 @@ async def test_the_list_follows_hermes_and_keeps_the_cursor(home):
 
 
 async def test_an_idle_browser_holds_nothing(home):
-
     async with browsing(home) as driver:
         await driver.press("enter", "j", "2", "3", "4", "5", "a")
         assert not [file for file in psutil.Process().open_files() if file.path.startswith(str(home.store))]
@@ -73,14 +73,14 @@ async def test_an_idle_browser_holds_nothing(home):
 async def test_a_session_folds_copies_and_filters_by_state(home):
     usage = oracle.usage(home)["big"]
     async with browsing(home) as driver:
-        await driver.press("enter")
-        await driver.sees("×10")
+        await driver.press("enter", "v")
+        await driver.sees("×9")
         table = driver.app.screen.table
-        await driver.press("c")
+        await driver.press("x")
         assert table.count == usage["live"]["rows"] + usage["archived"]["rows"]
-        await driver.press("v")
+        await driver.press("s")
         assert table.count == usage["live"]["rows"]
-        await driver.press("escape")
+        await driver.press("escape", "escape")
         await driver.sees("7 sessions")
 
 
@@ -89,7 +89,7 @@ async def test_a_body_is_laid_out_searched_and_copied(empty):
     call, answer = tool_round("c", result, command="make all")
     add_session(empty, "s", [call | {"reasoning": "thinking hard"}, answer])
     async with browsing(empty) as driver:
-        await driver.press("enter")
+        await driver.press("enter", "v")
         await driver.sees("command: make all")
         await driver.sees("thinking hard")
         await driver.press("y")
@@ -102,12 +102,12 @@ async def test_a_body_is_laid_out_searched_and_copied(empty):
 
 async def test_a_prune_is_previewed_and_its_stub_leads_to_the_full_text(home):
     async with browsing(home) as driver:
-        await driver.press("slash", *"fresh", "enter", "enter", "p")
+        await driver.press("slash", *"fresh", "enter", "enter", "v", "p")
         await driver.sees("shrinks the model's context, not the file")
         await driver.press("y")
         await driver.sees("Pruned 3 tool results")
         await driver.press("escape", "j", "j")
-        await driver.sees("a stub; f shows the full text")
+        await driver.sees("a prune; f shows the full text")
         await driver.press("f")
         await driver.sees("the full text; f goes back")
         assert driver.app.screen.body.page.text.startswith("result 0 of zebra0")
@@ -123,7 +123,7 @@ async def test_reclaim_starts_on_no_gives_a_receipt_and_can_be_undone(home):
         await driver.press("r", "y")
         await driver.sees("freed")
         await driver.press("escape")
-        await driver.sees("No row is redundant")
+        await driver.sees("Press 2 to see where the space went")
         await driver.press("u", "y")
         await driver.sees("Restored")
     assert oracle.everything(home) == before
@@ -159,7 +159,7 @@ async def test_read_only_refuses_jobs_and_saves(home):
     async with browsing(home, read_only=True) as driver:
         await driver.press("r", "y")
         await driver.sees("started with --read-only")
-        await driver.press("escape", "3", "p", "s", "y")
+        await driver.press("escape", "b", "t", "x", "enter", "4", "enter", "y", "escape", "3", "p", "s", "y")
     assert (home.store.read_bytes(), home.config.read_bytes()) == before
 
 
@@ -175,7 +175,7 @@ async def test_stored_text_is_inert_on_every_screen(empty):
     nasty = "[/oops] [@click=app.quit]\x1b[2J\x9b word"
     add_session(empty, nasty, [assistant(nasty), *tool_round(nasty, nasty, nasty)], nasty, title=nasty, copies=3)
     async with browsing(empty) as driver:
-        for keys in (["enter"], ["d"], ["n", "escape", "r"], ["n", "2"], ["3"], ["5", *"word"]):
+        for keys in (["enter"], ["v"], ["d"], ["n", "escape", "escape", "r"], ["n", "2"], ["3"], ["5", *"word"]):
             await driver.press(*keys)
             await driver.sees("[/oops]")
             assert not set(driver.text()) & set("\x1b\x9b")
@@ -188,7 +188,7 @@ async def test_a_store_that_vanishes_or_is_replaced_gets_a_way_on(home, tmp_path
         await driver.press("enter")
         home.store.unlink()
         await driver.sees("does not exist")
-        await driver.sees("Press R to try again")
+        await driver.sees("Press F to rescue it")
         shutil.move(other.store, home.store)
         await driver.sees("From the other store")
 
@@ -199,7 +199,7 @@ async def test_a_locked_store_is_reported_until_it_is_free(home, monkeypatch):
         with holder(home, "BEGIN EXCLUSIVE"):
             await driver.press("R")
             await driver.sees("locked by another program")
-        await driver.sees("of rows are copies")
+        await driver.sees("Removing copies frees about")
 
 
 async def test_a_hot_journal_is_rolled_back_on_one_key(home):
@@ -222,7 +222,7 @@ async def test_profiles_can_be_switched(home):
 async def test_help_and_the_palette(home):
     async with browsing(home, (80, 24)) as driver:
         await driver.press("question_mark")
-        await driver.sees("copies that can go")
+        await driver.sees("repeats of a message")
         await driver.press("escape", "ctrl+p")
         await driver.type("optimize storage")
         await driver.sees("Replace an old search index")
@@ -233,7 +233,7 @@ async def test_help_and_the_palette(home):
 async def test_the_mouse(home):
     async with browsing(home) as driver:
         await driver.pilot.click("Table", offset=(5, 2), times=2)
-        await driver.sees("All rows, folded")
+        await driver.sees("Sessions › The middle one")
         assert driver.app.screen.session_id == "middle"
         await driver.pilot.click("TopBar", offset=(16, 1))
         await driver.sees("The file")
@@ -247,3 +247,49 @@ async def test_escape_just_as_a_preview_finishes_closes_the_dialog(home):
         dialog._enter("asking")  # as the worker does, when its answer comes a moment late
         assert driver.app.screen is not dialog
         await driver.sees("The big one")
+
+
+async def test_the_preview_shows_the_session_under_the_cursor(empty):
+    rows = [user("What is **left** to do?"), assistant("Only the tests.")]
+    add_session(empty, "s", rows, model="some-model", input_tokens=1_200_000, estimated_cost_usd=4.1)
+    async with browsing(empty) as driver:
+        for text in ("▌What is **left** to do?", "cli · some-model", "1.2M tokens · $4.10", "Only the tests."):
+            await driver.sees(text)
+
+
+async def test_the_list_takes_the_filters_of_the_command_line(home):
+    async with browsing(home) as driver:
+        await driver.press("f", *["down"] * 4, *"cron", "enter")
+        await driver.sees("3 of 7 sessions source cron")
+        await driver.press("escape")
+        await driver.until(lambda: len(ids(driver)) == 7)
+
+
+async def test_rename_pin_and_copy_the_id(home):
+    async with browsing(home) as driver:
+        await driver.press("t", *"Fresh", "enter")
+        await driver.sees("already")
+        await driver.press("t", *"Mine", "enter", "b", "y")
+        await driver.sees("★ Mine")
+        assert driver.app.clipboard == "big"
+    assert sql(home, "SELECT title, pinned FROM sessions WHERE id = 'big'") == [("Mine", 1)]
+
+
+async def test_resume_hands_the_terminal_to_hermes_or_shows_the_command(empty, tmp_path, monkeypatch):
+    add_session(empty, "a b; touch x", [user("hello")])
+    monkeypatch.setenv("PATH", "")
+    async with browsing(empty) as driver:
+        await driver.press("c")
+        assert driver.app.clipboard.endswith("hermes -p default --resume 'a b; touch x'")
+        stand_in.install(tmp_path, monkeypatch)
+        monkeypatch.setattr(driver.app, "suspend", nullcontext)
+        await driver.press("c")
+        await driver.sees("▌hello")
+    assert [words for words, _ in stand_in.calls(empty)] == [["-p", "default", "--resume", "a b; touch x"]]
+
+
+async def test_the_preview_of_an_undo_has_titles(home):
+    job(home, "sessions", "delete", "middle")
+    async with browsing(home) as driver:
+        await driver.press("u")
+        await driver.sees("The middle one")

@@ -1,20 +1,20 @@
 """Random keys, clicks and resizes on every screen, over stores with damaged cells."""
 
-import os
 import random
 
 import pytest
 
 from tests.cli.test_reading import READS
-from tests.support import oracle
+from tests.support import oracle, stand_in
 from tests.support.building import connect, new_home
+from tests.support.depth import ROUNDS
 from tests.support.driving import browsing
 from tests.support.running import job, output
 from tests.support.shapes import RELEASES, reshape
 
-ROUNDS = int(os.environ.get("SOAK_ROUNDS", "8"))
 KEYS = [
-    *"1234511abcdefghijklnoprstuvwyyGNPRS", "enter", "enter", "enter", "escape", "escape", "tab", "space", "slash",
+    *"12344511abcdefghijklnoprstuvvwxyyFGNPRSY", "left_square_bracket", "right_square_bracket",
+    "enter", "enter", "enter", "escape", "escape", "tab", "space", "slash",
     "asterisk", "question_mark", "up", "down", "down", "left", "pagedown", "home", "end", "backspace", "ctrl+s", "数",
 ]  # fmt: skip
 SIZES = [(80, 24), (120, 36), (200, 50), (40, 10), (10, 4)]
@@ -42,6 +42,7 @@ def damage_cells(home, rng):
 async def test_soak_of_random_keys(home, seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.chdir(tmp_path)  # for exports
+    stand_in.install(tmp_path, monkeypatch)  # so that no key reaches a real one
     reshape(home.store, RELEASES[seed % len(RELEASES)])
     new_home(home.folder / "profiles/empty")
     damage_cells(home, rng)

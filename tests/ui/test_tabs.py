@@ -1,10 +1,11 @@
-"""The Growth, Prune, Maintain and Search tabs."""
+"""The Growth, Prune and Search tabs."""
 
 import pytest
 
 from tests.support import oracle
 from tests.support.driving import browsing
-from tests.support.running import holder
+from tests.support.running import output
+from tests.support.shapes import reshape
 
 
 async def test_growth_gives_the_cause_and_starts_its_remedy(home):
@@ -30,7 +31,7 @@ async def test_a_threshold_is_replayed_shown_as_a_diff_and_saved(home):
     async with browsing(home, (80, 24)) as driver:
         await driver.press("3", "down")
         await driver.type("7k")
-        await driver.sees("▌ 7,000")
+        await driver.sees("As edited")
         await driver.press("enter", "s")
         await driver.sees("+ proactive_prune_tokens: 7000 # 0 = off")
         await driver.sees("hermes update")
@@ -60,7 +61,7 @@ async def test_a_bad_threshold_is_named_and_not_saved(home):
 
 @pytest.mark.parametrize(
     ("config", "message"),
-    [("a: [", "broken YAML"), ("compression: {proactive_prune_tokens: 48k}", "as 0, off")],
+    [("a: [", "broken YAML"), ("compression: {proactive_prune_tokens: 48k}", "48k as 0,")],
 )
 async def test_trouble_in_the_config_is_shown_and_the_rest_works(home, config, message):
     home.config.write_text(config)
@@ -69,42 +70,6 @@ async def test_trouble_in_the_config_is_shown_and_the_rest_works(home, config, m
         await driver.sees(message)
         await driver.press("1")
         await driver.sees("The big one")
-
-
-async def test_clean_up_and_discarding_its_undo_file(home):
-    async with browsing(home) as driver:
-        await driver.press("4", "enter")
-        await driver.sees("one VACUUM")
-        await driver.press("y", "escape")
-        await driver.sees("-clean-up")
-        await driver.press("tab", "d", "y", "escape")
-        await driver.sees("None. Reclaim")
-    assert not oracle.redundant(home)
-
-
-async def test_optimize_names_who_holds_the_store(home):
-    with holder(home) as process:
-        async with browsing(home) as driver:
-            await driver.press("4", "j", "j", "enter")
-            await driver.sees(f"pid {process.pid}")
-            await driver.sees("needs it to itself")
-
-
-async def test_sessions_are_deleted_by_filter(home):
-    async with browsing(home, (80, 24)) as driver:
-        await driver.press("4", *"jjjj", "enter", "enter")
-        await driver.sees("Fill in at least one field")
-        await driver.press(*["down"] * 4, *"cron", "enter")
-        await driver.sees("Delete 3 sessions?")
-
-
-async def test_auto_prune_is_shown_and_changed(home):
-    async with browsing(home) as driver:
-        await driver.press("4", "end", "enter")
-        await driver.sees("▌The middle one")
-        await driver.press("space", "s", "y")
-        await driver.sees("auto-prune is off")
-    assert home.config.read_text().endswith("sessions:\n  auto_prune: false\n")
 
 
 async def test_a_hit_leads_to_its_row(home):
@@ -118,6 +83,53 @@ async def test_a_hit_leads_to_its_row(home):
         await driver.press("o", "o", "f")
         await driver.sees("Every row was read")
         await driver.press("enter")
+        await driver.sees("▌ result 2 of zebra2")
+        await driver.press("v")
         await driver.sees(f"Row {hit.row_id} ·")
         page = driver.app.screen.body
         assert page.page.text[slice(*page.match)] == "zebra2"
+
+
+async def test_r_on_growth_reclaims(home):
+    async with browsing(home) as driver:
+        await driver.press("2", "r")
+        await driver.sees("redundant rows?")
+
+
+@pytest.mark.parametrize("release", ["0.13.0", "0.19.0"])
+async def test_a_release_without_the_prune_gets_no_recommendation(home, release):
+    reshape(home.store, release)
+    async with browsing(home) as driver:
+        await driver.press("3", "b")
+        await driver.sees("has no such prune")
+        assert not [words for words in ("prune on", "Use 1", " best\n", "Not saved") if words in driver.text()]
+    assert "no such prune" in output(home, "tune")
+
+
+async def test_a_digit_on_the_prune_tab_switches_tabs(home):
+    async with browsing(home) as driver:
+        await driver.press("3", "down", "escape", "1", "3", "2")
+        assert driver.app.current_mode == "growth"
+        await driver.press("3")
+        await driver.sees("As in config.yaml")
+
+
+async def test_the_chart_marks_each_prune_now_and_as_edited(demo):
+    async with browsing(demo) as driver:
+        await driver.press("3", "down")
+        await driver.type("24k")
+        await driver.sees("As edited")
+        now, edited = (sum(r.pruned for r in chart.requests) for chart in driver.app.screen.query("ContextChart"))
+        assert now > edited > 0
+        assert driver.text().count("▲") == now + edited + 2
+
+
+async def test_growth_is_whole_at_80_by_24_and_its_text_grows_at_200_by_50(demo):
+    async with browsing(demo, (80, 24)) as driver:
+        narrow = driver.app.screen.table.widths()[0]
+        await driver.press("2")
+        await driver.sees("Largest tools")
+        assert "…" not in driver.text().split("\n", 1)[1]
+        await driver.pilot.resize_terminal(200, 50)
+        await driver.press("1")
+        assert driver.app.screen.table.widths()[0] > 1.5 * narrow

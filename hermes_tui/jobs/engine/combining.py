@@ -56,7 +56,7 @@ async def combine(parts: Sequence[Part], found: Inspection, *, no_vacuum: bool) 
         size_before = max(step.size_after + plan.gain for plan in shrinking for step in _returning(plan))
         steps.append(ReturnSpace(size_before - gain, no_vacuum))
     return Plan(
-        " ".join(plan.summary for plan in plans or shrinking[:1]),
+        "\n".join(plan.summary for plan in plans or shrinking[:1]),
         "Go ahead?" if steps else "",
         steps=tuple(steps),
         report=partial(_report, plans),

@@ -75,7 +75,7 @@ class Plan:
         facts = [("File", change if self.bytes_after != self.bytes_before else stays)]
         if self.undo_bytes:
             facts.append(("Undo file", f"about {format_bytes(self.undo_bytes)}"))
-        return [*facts, *(("Disk needed", str(need)) for need in self.needs), ("Holders", str(self.holders))]
+        return [*facts, *(("Disk needed", str(need)) for need in self.needs), ("In use", str(self.holders))]
 
     def as_json(self) -> dict[str, Any]:
         return _shared_json(self) | dict(self.details) | {

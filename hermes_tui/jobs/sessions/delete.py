@@ -90,7 +90,7 @@ class Delete(Job):
     @classmethod
     def chore(cls) -> Chore:
         return Chore(
-            "Keep the last 20 runs of each scheduled job",
+            "Keep the last 20 runs of a scheduled job",
             cls(Selection(filters={KEEP_LAST: "20"})),
             loses="older runs, with undo",
         )

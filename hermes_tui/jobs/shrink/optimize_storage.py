@@ -57,7 +57,7 @@ class OptimizeStorage(Job):
 
     @classmethod
     def chore(cls) -> Chore:
-        return Chore("Replace an old search index", cls(), loses="some of Hermes's search", is_rare=True)
+        return Chore("Replace an old search index", cls(), loses="some search in Hermes", is_rare=True)
 
     async def plan(self, found: Inspection) -> Plan:
         if unfinished := await found.store.read(fts.unfinished_work):

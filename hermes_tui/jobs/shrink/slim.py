@@ -102,7 +102,7 @@ class Slim(Job):
 
     @classmethod
     def chore(cls) -> Chore:
-        return Chore("Move old images and reasoning to cold storage", cls(), loses="Hermes shows placeholders")
+        return Chore("Move images and reasoning to cold storage", cls(), loses="Hermes's view of them")
 
     async def plan(self, found: Inspection) -> Plan:
         space = await found.space()

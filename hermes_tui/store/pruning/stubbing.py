@@ -90,7 +90,9 @@ def restore_stub(conn: Connection, record: Record) -> Restored:
         rest = {key: value for key, value in json_object(now).items() if key != "model_only"}
         columns["display_metadata"] = before if now == after else encode_cell("display_metadata", rest or None)
     identity = twin.get("display_identity") or display_identity(conn.features, twin)
-    order = _slot_when_whole(conn, row, twin["id"])
+    order = row.get("display_order")
+    if order != twin.get("display_order"):
+        order = _slot_when_whole(conn, row, twin["id"])
     row_edits.overwrite(conn, row["id"], columns, identity if row.get("display_identity") else None, order)
     trigrams.copy_form(conn, twin["id"], row["id"])
     row_edits.delete(conn, [twin["id"]])

@@ -118,18 +118,22 @@ class Search:
         """Newest first, one per message. Each way of looking is tried only if the stricter one before found nothing."""
         if not self.terms:
             return
+        given: set[int] = set()
         try:
             trusted = self.query.scan or await db.run(_is_trusted)
-            async for page in self._look(
-                db, await db.run(lambda conn: conn.features.search_indexes if trusted else [])
-            ):
+            indexes = await db.run(lambda conn: conn.features.search_indexes if trusted else [])
+            async for page in self._look(db, indexes):
+                given.update(hit.row_id for hit in page)
                 yield page
             was_misled = not self._found and trusted and await search_checks.has_bad_leaf(db)
         except DamagedError:
             trusted = was_misled = True
         if was_misled:
+            # Afresh, since the damage may have come between seeing a row and giving it out.
+            self._rows_seen, self._first_seen, self._messages = set(), {}, set()
             async for page in self._look(db, []):
-                yield page
+                if new := [hit for hit in page if hit.row_id not in given]:
+                    yield new
         if was_misled or not trusted:
             self.note = "The search index is not in order, so every row was read. `hermes-tui check` says more."
 

@@ -103,3 +103,4 @@ def stand_ins(name: str) -> Iterator[Table]:
     by_name = {column.name: column for column in ours.columns}
     for order in possible_orders(name):
         yield Table(name, 0, ours.sql, [by_name[column] for column in order], ours.rowid_column)
+    yield ours  # as SessionDB.create writes it

@@ -29,8 +29,8 @@ class _Rule(NamedTuple):
 
 _RULES = {
     "reclaim": _Rule("Remove copies of messages", None, "false"),
-    "slim": _Rule("Move old images and reasoning to cold storage", "true"),
-    "delete": _Rule("Delete old sessions, such as all but the last 20 runs of a job", "{keep_last: 20}"),
+    "slim": _Rule("Move images and reasoning to cold storage", "true"),
+    "delete": _Rule("Delete all but the last 20 runs of a scheduled job", "{keep_last: 20}"),
     "files": _Rule("Remove old logs and job output, for good", "{older_than: 30d}"),
     UNDO_AGE: _Rule("Discard old undo files of jobs that lost nothing", "30d"),
 }
@@ -71,7 +71,9 @@ class UpkeepDialog(Dialog[None]):
             with Form(classes="form"):
                 yield Tick("Run it every day, through Hermes's cron", self._saved[_DAILY], name=_DAILY, compact=True)
                 for key, rule in _RULES.items():
-                    yield Tick(rule.label, self._saved[key], name=key, compact=True)
+                    is_own_rule = key == "delete" and self._saved[key]
+                    label = "Delete the sessions that the policy names" if is_own_rule else rule.label
+                    yield Tick(label, self._saved[key], name=key, compact=True)
         yield table
         with Horizontal(classes="buttons"):
             yield Static(content(("More options: hermes-tui/upkeep.yaml", "muted")), id="question")

@@ -43,7 +43,7 @@ class MaintainScreen(Tab):
 
     def __init__(self) -> None:
         super().__init__()
-        columns = [Column("Clean up", 49), Column("Frees", 7, right=True), Column("Loses", 10, share=1)]
+        columns = [Column("Clean up", 45), Column("Frees", 7, right=True), Column("Loses", 10, share=1)]
         self.checklist = _Pane(columns, id="checklist")
         self.more = _Pane([Column("More", 25), Column("", 10, share=1)], id="more")
         self._ticked = {chore.line for chore in CHORES if not chore.loses}

@@ -135,7 +135,7 @@ class PruneScreen(Tab):
 
     def _changed(self) -> None:
         on = self.query_one(Switch).value
-        self.write("#state", ("on", "good") if on else ("off", "muted"), ("  shortens old tool results", "muted"))
+        self.write("#state", ("on", "good") if on else ("off", "muted"), ("  shortens results", "muted"))
         if self.config is None:
             return
         try:
@@ -163,7 +163,9 @@ class PruneScreen(Tab):
         self.result = result = await asyncio.to_thread(
             tuning.what_if, self.sample, prune_settings(config, **tried), saved
         )
-        rows: list[list[Cell]] = [[*_short_cells(o), [(result.mark(o, saved), "good")]] for o in result.outcomes]
+        as_saved = prune_settings(config) == prune_settings(config, **tried | {"trigger": saved})
+        current = saved if as_saved else -1  # with another minimum, no line is the saved setting
+        rows: list[list[Cell]] = [[*_short_cells(o), [(result.mark(o, current), "good")]] for o in result.outcomes]
         self.table.show(
             len(rows), rows.__getitem__, [o.settings.trigger for o in result.outcomes].index(tried["trigger"])
         )
@@ -182,8 +184,9 @@ class PruneScreen(Tab):
         for tried, trace in traces.items():
             await asyncio.to_thread(replay, [sample.conversations[number]], tried, trace)
         top = max((request.tokens for trace in traces.values() for request in trace), default=0)
-        self.write("#sample", ("The context, turn by turn: ", "muted"), (clip(sample.sessions[number].label, 40), ""))
-        self.query_one("#now", ContextChart).show("Now", "muted", traces[saved], saved.trigger, top)
+        subject = ("The context, turn by turn: ", "muted"), (clip(sample.sessions[number].label, 40), "")
+        self.write("#sample", *() if self.has_class("-short") and saved != edited else subject)
+        self.query_one("#now", ContextChart).show("Now", "other", traces[saved], saved.trigger, top)
         self.query_one("#edited", ContextChart).show("As edited", "accent", traces[edited], edited.trigger, top)
         self.set_class(saved != edited, "-edited")
 

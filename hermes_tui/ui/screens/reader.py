@@ -22,6 +22,7 @@ from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.ui.screens.rows import COPY_LIMIT, RowsScreen
 from hermes_tui.ui.screens.session_actions import SessionActions, session_keys
+from hermes_tui.ui.theme import content
 from hermes_tui.ui.widgets.conversation import Conversation
 from hermes_tui.ui.widgets.message_layout import SHOWN_IN_PLACE
 from hermes_tui.units import format_bytes
@@ -134,7 +135,8 @@ class ReaderScreen(SessionActions):
     def _show_place(self) -> None:
         total = f"{len(self._turns):,}" if self.outline.is_complete else "…"
         turn = max(nearest_turn(self._turns, self.view.cursor.message), bool(self._turns))
-        self.write("#place", ("following  " * self.is_following, "accent"), (f"turn {turn:>4,} of {total}", "muted"))
+        place = content(("following  " * self.is_following, "accent"), (f"turn {turn:,} of {total}", "muted"))
+        self.query_one("#place", Static).update(place, layout=False)
 
     def action_turn(self, by: int) -> None:
         position = self.view.cursor.message
@@ -213,7 +215,7 @@ class ReaderScreen(SessionActions):
 
     def action_find(self) -> None:
         self.add_class("-finding")
-        self.query_one(Input).focus()
+        self.query_one(Input).focus().select_all()
 
     def _close_find(self) -> None:
         self.view.focus()

@@ -22,7 +22,7 @@ from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.ui.dialogs.base import TableDialog
 from hermes_tui.ui.screens.session_actions import SessionActions, session_keys
-from hermes_tui.ui.theme import GLYPHS, PART_WORDS, Cell, Piece, content, state_cell
+from hermes_tui.ui.theme import GLYPHS, PART_WORDS, Cell, Piece, content, state_cell, state_word
 from hermes_tui.ui.widgets.body import Body
 from hermes_tui.ui.widgets.body_layout import Page, page_of
 from hermes_tui.ui.widgets.table import Column, Table
@@ -47,7 +47,7 @@ class RowsScreen(SessionActions):
     BINDINGS = [
         Binding("escape,left,h", "back", "Back", key_display="esc"),
         Binding("v", "conversation", "Conversation"),
-        Binding("s", "view", "State", tooltip="All, live, archived or withdrawn rows"),
+        Binding("s", "view", "State", tooltip="All, live, history or undone rows"),
         Binding("x", "fold", "Copies", tooltip="Fold or unfold copies"),
         Binding("f", "full", "Full text", tooltip="The text that a prune shortened"),
         Binding("slash", "find", "Find in the body", show=False),
@@ -116,7 +116,7 @@ class RowsScreen(SessionActions):
         row_id = self._wanted or (self.lines.ids[self.table.cursor] if self.table.cursor else None)
         leader = self.copy_map.leader_of(row_id) if self.copy_map and row_id and lines.copies else row_id
         self.lines, self._asked_for = lines, range(0)
-        self.table.empty_text = f"No {self.state.label + ' ' if self.state is not None else ''}rows."
+        self.table.empty_text = f"No {state_word(self.state) + ' ' if self.state is not None else ''}rows."
         self.table.show(len(lines.ids), self._row, bisect_left(lines.places or lines.ids, leader or 0))
         if self.copy_map is not None:
             self._wanted = None
@@ -131,7 +131,7 @@ class RowsScreen(SessionActions):
         self.write(
             "#title", (session.label if session else "", "bold"), (f"  {session.byline if session else ''}", "muted")
         )
-        view = f"{'All' if self.state is None else self.state.label.capitalize()} rows"
+        view = f"{'All' if self.state is None else state_word(self.state).capitalize()} rows"
         pieces: list[Piece] = [(f"{view}, {'folded' if self.folded else 'unfolded'}  ", "accent")]
         for name, tally in usage.parts().items():
             if tally.rows:

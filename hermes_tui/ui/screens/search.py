@@ -17,7 +17,7 @@ from hermes_tui.store.tables import sessions
 from hermes_tui.text import clip
 from hermes_tui.ui.screens.base import Tab
 from hermes_tui.ui.screens.reader import ReaderScreen
-from hermes_tui.ui.theme import Cell, Piece
+from hermes_tui.ui.theme import Cell, Piece, state_word
 from hermes_tui.ui.widgets.table import Column, Table
 from hermes_tui.units import DAY, counted, format_time
 
@@ -41,7 +41,7 @@ class SearchScreen(Tab):
         Binding("slash", "type", "Query"),
         Binding("o", "next_role", "From"),
         Binding("d", "next_period", "Date"),
-        Binding("v", "next_state", "Live, archived or undone messages", show=False),
+        Binding("v", "next_state", "Live, history or undone messages", show=False),
         Binding("i", "this_session", "Only this session", show=False),
         Binding("f", "scan", "Read every row"),
         Binding("escape", "stop", show=False),
@@ -102,7 +102,7 @@ class SearchScreen(Tab):
         query = self.wanted
         session = query.session_id and clip(self._labels.get(query.session_id, query.session_id), 24)
         chosen = {"From": _SPEAKERS.get(query.role or "", query.role), "Date": self._period, "Session": session}
-        chosen |= {} if query.state is None else {"State": query.state.label}
+        chosen |= {} if query.state is None else {"State": state_word(query.state)}
         pieces: list[Piece] = []
         for name, value in chosen.items():
             pieces += [(f"{name} ", "muted"), (f"{value or 'any'}   ", "accent" if value else "")]

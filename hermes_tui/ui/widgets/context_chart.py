@@ -14,7 +14,7 @@ _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
 class ContextChart(Widget):
-    heading, tone = "", "muted"
+    heading, tone = "", "other"
     requests: list[Request] = []
     trigger = top = 0
 

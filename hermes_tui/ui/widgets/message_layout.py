@@ -92,7 +92,7 @@ def _result(message: Spoken, opened: set[Target], pen: Pen) -> Iterator[Line]:
 
 def _call(call: Call, facts: str, opened: set[Target], pen: Pen) -> Iterator[Line]:
     yield pen.fold(call.name, call.subject, facts, "detail", is_open="detail" in opened)
-    if "detail" in opened:
+    if "detail" in opened and call.arguments.strip("{} "):
         yield from pen.wrapped(laid_out(call.arguments[:SHOWN_IN_PLACE]), "  │ ", "muted", "detail")
 
 
@@ -128,5 +128,8 @@ def _markdown(text: str, pen: Pen) -> list[Line]:
     rendered = console.render_lines(document, pad=False)
     inert = ([Segment(printable(part.text), part.style) for part in line] for line in rendered)
     lines = [Line(Strip([Segment("  "), *segments])) for segments in inert]
-    filled = [at for at, line in enumerate(lines) if line.strip.text.strip()]
-    return lines[filled[0] : filled[-1] + 1] if filled else list(pen.wrapped(text, "  "))
+    filled = {at for at, line in enumerate(lines) if line.strip.text.strip()}
+    if not filled:
+        return list(pen.wrapped(text, "  "))
+    # Rich pads a table or a block of code with a blank line, beside the one between paragraphs.
+    return [lines[at] for at in range(min(filled), max(filled) + 1) if at in filled or at - 1 in filled]

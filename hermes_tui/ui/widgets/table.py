@@ -70,7 +70,7 @@ class Table(LineView):
         """With `cursor`, the row under the cursor has moved there, and stays where it is on screen."""
         shift = 0 if cursor is None else cursor - self.cursor
         self.count, self._cells = count, cells
-        self.virtual_size = Size(1, count + 1)
+        self.virtual_size = Size(1, max(count, 1) + 1)  # an empty one has a line to say so
         if shift:
             self.scroll_to(y=self.scroll_y + shift, animate=False, force=True)
         self.move_to(self.cursor + shift, reveal=bool(shift))
