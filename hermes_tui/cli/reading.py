@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import aclosing, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -16,30 +16,32 @@ from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, w
 from hermes_tui.progress import Progress
 from hermes_tui.store.features import State
 from hermes_tui.store.session_db import Store
-from hermes_tui.store.sizes.usage import Usage
+from hermes_tui.store.sizes import cache
+from hermes_tui.store.sizes.scan import Scan
+from hermes_tui.store.sizes.usage import Sizes, Usage
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
+from hermes_tui.tasks import together
 from hermes_tui.text import clip, one_line
 from hermes_tui.units import counted, format_age, format_bytes, format_cost, format_time, iso_time, parse_time
-
-if TYPE_CHECKING:
-    from hermes_tui.store.sizes.scan import Scan
 
 STATES = {state.label: state for state in State}
 _PLAIN_HITS = 50
 
 
-def _measure(store: Store, *, previews: bool) -> tuple[list[Session], "Scan"]:
-    from hermes_tui.store.sizes.scan import Scan, together
-
-    scan = Scan(store.path)
+def _measure(store: Store, *, previews: bool) -> tuple[list[Session], Sizes]:
+    if (cached := cache.load(store.path)) is not None:
+        return wait_for(store.sessions(previews=previews)), cached
+    scan, stamp = Scan(store.path), cache.Stamp.of(store.path)
     found: list[Session] = []
 
     async def list_sessions() -> None:
         found.extend(await store.sessions(previews=previews))
 
     wait_for(together(scan.run(), list_sessions()), scan.progress)
+    if not store.read_only:
+        cache.save(store.path, scan, stamp)
     return found, scan
 
 

@@ -1,32 +1,30 @@
-"""SessionDB, the face of the store."""
+"""SessionDB, the face of the store. Every start imports it, so each method imports what only it needs."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from hermes_tui import new_files
 from hermes_tui.errors import RefusedError, StoreError
-from hermes_tui.store import schema
-from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.features import Features
-from hermes_tui.store.indexes import fts
-from hermes_tui.store.pruning import rewrite
-from hermes_tui.store.pruning.resolve import Held
-from hermes_tui.store.pruning.rewrite import PruneCommit
-from hermes_tui.store.reading import conversation
+from hermes_tui.store.pruning.commit import PruneCommit
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database, open_file, open_store
 from hermes_tui.store.sqlite.holders import check_shared_write, find_holders, has_wal_reset_fix
-from hermes_tui.store.tables import sessions, transcript
+from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.messages import Message, live_ids
 from hermes_tui.store.tables.sessions import Session
 
+if TYPE_CHECKING:
+    from hermes_tui.store.cold_storage import ColdStorage
+
 __all__ = ["PruneCommit", "SessionDB", "Store"]
 
+Held = Mapping[str, Any]
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -41,6 +39,8 @@ class SessionDB:
     @classmethod
     async def create(cls, path: str | os.PathLike[str]) -> Self:
         """Make a new, empty store that Hermes can open. An existing file is never touched."""
+        from hermes_tui.store import schema
+
         created = cls(path)
         try:
             new_files.make_folder(created.path.parent)
@@ -52,15 +52,21 @@ class SessionDB:
         return created
 
     async def create_session(self, id: str, source: str, **columns: Any) -> str:
+        from hermes_tui.store.tables import transcript
+
         await self._write(transcript.create_session, id, source, columns)
         return id
 
     async def append_message(self, session_id: str, role: str, content: Any = None, **columns: Any) -> int:
         """Returns the row id."""
+        from hermes_tui.store.tables import transcript
+
         return (await self._write(transcript.append, session_id, [{**columns, "role": role, "content": content}]))[0]
 
     async def get_messages(self, session_id: str) -> list[Message]:
         """The live rows in order, as Hermes-style dicts with `_row_id`. NULL columns are left out."""
+        from hermes_tui.store.reading import conversation
+
         async with self._open() as db:
             await db.run(sessions.model_config, session_id)
             pages = conversation.pages(db, await db.run(live_ids, session_id))
@@ -70,6 +76,8 @@ class SessionDB:
         self, session_id: str, changes: Iterable[tuple[Held, Held]], model_config_patch: dict[str, Any] | None = None
     ) -> int:
         """Write each (original, replacement) over its own row, all or nothing. Returns the rows rewritten."""
+        from hermes_tui.store.pruning import rewrite
+
         return await self._write(rewrite.rewrite_pruned_rows, session_id, list(changes), model_config_patch)
 
     async def archive_and_compact(
@@ -80,6 +88,8 @@ class SessionDB:
         watermark: int | None = None,
     ) -> int:
         """Archive the live rows and insert `messages`; rows above `watermark` follow them. Returns the live count."""
+        from hermes_tui.store.tables import transcript
+
         return await self._write(
             transcript.archive_and_compact, session_id, list(messages), watermark, model_config_patch
         )
@@ -92,6 +102,8 @@ class SessionDB:
         model_config_patch: dict[str, Any] | None = None,
     ) -> PruneCommit:
         """Store a prune in place, or by `archive_and_compact` if a row cannot be named. Raises on anything stale."""
+        from hermes_tui.store.pruning import rewrite
+
         return await self._write(rewrite.commit_prune, session_id, held, pruned, model_config_patch)
 
     def _open(self, *, write: bool = False) -> AbstractAsyncContextManager[Database]:
@@ -100,6 +112,8 @@ class SessionDB:
         return open_store(self.path, write=write)
 
     async def _write(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        from hermes_tui.store.indexes import fts
+
         def checked(conn: Connection) -> T:
             fts.check_writable(conn)
             if not has_wal_reset_fix() and vacuum.journal_mode(conn) == "wal":
@@ -123,7 +137,9 @@ class Store(SessionDB):
             return await db.run(step, *args, **kwargs)
 
     @asynccontextmanager
-    async def cold(self) -> AsyncIterator[ColdStorage]:
+    async def cold(self) -> AsyncIterator["ColdStorage"]:
+        from hermes_tui.store.cold_storage import ColdStorage
+
         with closing(ColdStorage(self.path)) as cold:
             yield cold
 

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 from hermes_tui.errors import ConfigError, DamagedError, EmptyStoreError, HermesTuiError, StoreBusyError, os_failure
 from hermes_tui.progress import Progress
 from hermes_tui.store.session_db import Store
-from hermes_tui.store.sizes.scan import Scan, together
+from hermes_tui.store.sizes import cache
+from hermes_tui.store.sizes.usage import Sizes
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.holders import Holders, find_holders
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
+from hermes_tui.tasks import together
 from hermes_tui.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from hermes_tui.home.config import Config
     from hermes_tui.jobs.engine.inspection import Inspection
     from hermes_tui.store.salvage.readable_copy import ReadableCopy
+    from hermes_tui.store.sizes.scan import Scan
     from hermes_tui.store.sizes.space import Space
 
 POLL_SECONDS = 1.5
@@ -31,7 +34,9 @@ class Catalog:
     def __init__(self, workspace: Workspace, on_change: Callable[[], None]) -> None:
         self.workspace = workspace
         self.sessions: list[Session] = []
-        self.scan = Scan(workspace.home.store)
+        self.sizes = Sizes()  # until `measured`, those of the cache, or as far as they are known
+        self.progress = Progress()  # of measuring
+        self._scan: Scan | None = None
         self.measured = False
         self.problem: HermesTuiError | None = None
         self.health: Health | None = None
@@ -59,7 +64,11 @@ class Catalog:
         """Enough for the first screen, however large the store is."""
         with suppress(HermesTuiError, OSError):  # `follow` reports it
             self.file_bytes = vacuum.stored_bytes(self._path)
-            self.sessions, _ = await self.workspace.store.read(sessions.page, sessions.NEWEST, _FIRST_PAGE)
+            if (largest := cache.load(self._path, only_largest=True)) is None:
+                self.sessions, _ = await self.workspace.store.read(sessions.page, sessions.NEWEST, _FIRST_PAGE)
+            else:
+                found = await self.workspace.store.read(sessions.by_id, list(largest.usages))
+                self.sessions, self.sizes = list(found.values()), largest
 
     async def follow(self, *, afresh: bool) -> None:
         """Runs until cancelled. Between changes it only looks at the files' dates, and holds nothing open."""
@@ -83,8 +92,8 @@ class Catalog:
                 self.measured &= not self.readable_copy
                 self.health = self.readable_copy = None
             try:
-                if self.measured and not replaced:
-                    await together(self.scan.refresh(), self._read_sessions(), self._check_health())
+                if self.measured and self._scan and not replaced:
+                    await together(self._scan.refresh(), self._read_sessions(), self._check_health())
                 else:
                     await together(self._measure(), self._check_health())
             except DamagedError as damage:
@@ -96,7 +105,7 @@ class Catalog:
         except (HermesTuiError, OSError) as error:
             self.problem = error if isinstance(error, HermesTuiError) else os_failure(error)
             if replaced or not mark[0]:
-                self.sessions, self.scan, self.measured = [], Scan(self._path), False
+                self.sessions, self.sizes, self.measured = [], Sizes(), False
             if isinstance(error, EmptyStoreError):
                 await self._check_health(pages=True)
         self._on_change()
@@ -115,7 +124,7 @@ class Catalog:
 
         self.measured = False
         await self._check_health(pages=True)
-        self.readable_copy = await ReadableCopy.of(self._path, damage, self.scan.progress)
+        self.readable_copy = await ReadableCopy.of(self._path, damage, self.progress)
         await self._measure()
         self.forget_measurement()  # it is the copy's, and no job must plan with it
 
@@ -125,8 +134,10 @@ class Catalog:
 
         async with self._measuring:
             self.forget_measurement()
-            survey, mark = Survey(self.store.path), self._mark
-            self.scan, self.measured = survey, False
+            path, mark = self.store.path, self._mark
+            survey, stamp = Survey(path, self.progress), cache.Stamp.of(path)
+            cached = await asyncio.to_thread(cache.load, path)
+            self.sizes, self.measured = cached or survey, False
 
             def show_sessions(found: list[Session]) -> None:
                 self.sessions = found
@@ -139,7 +150,10 @@ class Catalog:
                 work.cancel()
                 await asyncio.wait([work])
             self._space, self._space_mark = work.result(), mark
-            self.scan, self.measured = survey.sizes_only(), True
+            self.sizes = self._scan = survey.sizes_only()
+            self.measured = True
+            if not (cached or self.store.read_only):
+                await asyncio.to_thread(cache.save, path, survey, stamp)
 
     def forget_measurement(self) -> None:
         self._space = self.reclaim_gain = None
@@ -152,7 +166,7 @@ class Catalog:
         from hermes_tui.jobs.engine.inspection import Inspection
 
         while self._measuring.locked():
-            vars(progress).update(vars(self.scan.progress))
+            vars(progress).update(vars(self.progress))
             await asyncio.sleep(0.05)
         async with self._measuring:
             found = await Inspection.begin(self.workspace, progress)
@@ -166,7 +180,7 @@ class Catalog:
         from hermes_tui.jobs.engine.inspection import Inspection
         from hermes_tui.jobs.shrink.reclaim import Reclaim
 
-        copies = self.scan.total().redundant
+        copies = self.sizes.total().redundant
         if not copies.rows or self.readable_copy:
             self.reclaim_gain = None
         elif self._space and self._space.survey.total().redundant == copies:  # new messages do not change the gain

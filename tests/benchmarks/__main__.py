@@ -25,6 +25,7 @@ if unknown := set(options.groups) - set(GROUPS):
 for package in ("hermes_tui", "tests"):  # as an installed package is
     compileall.compile_dir(package, quiet=1)
 options.folder.mkdir(exist_ok=True)
+os.environ["XDG_CACHE_HOME"] = str(options.folder.absolute() / "cache")
 suite = Suite(Stores(options.folder.absolute(), options.store, options.inline_store), options.hermes)
 print(f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, {os.cpu_count()} cores\n")
 print("|", " | ".join(name.capitalize() for name in Line._fields), "|\n" + "|---" * len(Line._fields) + "|")

@@ -1,4 +1,4 @@
-"""Start the browser on a store, or with no argument an empty Textual app, and exit at its first frame."""
+"""Start the browser on a store whose sizes are cached, or with no argument an empty app; exit at the first frame."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ def browser(store):
     def run_app(workspace):
         from hermes_tui.ui.app import HermesApp
 
-        HermesApp.on_ready = lambda app: os._exit(not app.screen.table.count)
+        HermesApp.on_ready = lambda app: os._exit(not (app.screen.table.count and app.catalog.sizes.usages))
         HermesApp(workspace).run(headless=True, size=(120, 36))
 
     start._run_app = run_app

@@ -1,7 +1,11 @@
-"""The obvious SQL that our commands are measured against: python -m tests.benchmarks.plain NAME STORE [IDS]"""
+"""The obvious SQL that our commands are measured against. Prints its seconds.
+
+python -m tests.benchmarks.plain NAME STORE [IDS]
+"""
 
 import sqlite3
 import sys
+import time
 from pathlib import Path
 
 from tests.support.oracle import LARGE
@@ -25,4 +29,6 @@ def delete(db, ids):
 
 
 if __name__ == "__main__":
+    began = time.perf_counter()
     globals()[sys.argv[1]](sqlite3.connect(sys.argv[2], isolation_level=None), *sys.argv[3:])
+    print(time.perf_counter() - began)

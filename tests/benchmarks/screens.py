@@ -14,32 +14,68 @@ from hermes_tui.home.locate import Home
 from tests.support.driving import browsing
 
 
-async def _keys_during_a_scan(driver):
+async def _keys_during_a_scan(driver, view):
     """From a key to the redraw with the cursor moved."""
-    app, table, times = driver.app, driver.app.screen.table, []
+    app, times = driver.app, []
     pauses = random.Random(0)  # a fixed pause would fall into step with Textual's frames
-    for key in ["down", "up"] * 100:
+    for key in ["down"] * 100 + ["up"] * 50:
         if app.catalog.measured:
-            app._follow(afresh=True)
+            app.follow_store(afresh=True)
         await asyncio.sleep(pauses.uniform(0.025, 0.058))
-        before, drawn, began = table.cursor, asyncio.Event(), time.perf_counter()
+        before, began = view.cursor, time.perf_counter()
         app.post_message(events.Key(key, None))
-        while table.cursor == before and time.perf_counter() < began + 2:
+        while view.cursor == before and time.perf_counter() < began + 0.5:
             await asyncio.sleep(0.0005)
-        table.call_after_refresh(drawn.set)
-        await drawn.wait()
+        await _drawn(view)
         times.append(time.perf_counter() - began)
     return statistics.median(times)
 
 
+async def _drawn(widget):
+    drawn = asyncio.Event()
+    widget.call_after_refresh(drawn.set)
+    await drawn.wait()
+
+
 async def list_keys(driver):
-    await driver.press("pagedown")
-    return await _keys_during_a_scan(driver)
+    await driver.press("g", "g")
+    return await _keys_during_a_scan(driver, driver.app.screen.table)
 
 
-async def session_keys(driver):
+async def reader_keys(driver):
     await driver.press("enter")
-    return await list_keys(driver)
+    return await _keys_during_a_scan(driver, driver.app.screen.view)
+
+
+async def open_reader(driver):
+    """From Enter on the largest session to its first messages on screen."""
+    app, times = driver.app, []
+    for _ in range(5):
+        began = time.perf_counter()
+        app.post_message(events.Key("enter", None))
+        while not (hasattr(app.screen, "outline") and app.screen.view.current):
+            await asyncio.sleep(0.001)
+        await _drawn(app.screen.view)
+        times.append(time.perf_counter() - began)
+        await driver.settle()
+        await driver.press("escape")
+    return statistics.median(times)
+
+
+async def longest_stall(driver):
+    """While the largest session is opened and paged through."""
+    stalls = []
+
+    async def watch():
+        while True:
+            began = time.perf_counter()
+            await asyncio.sleep(0.005)
+            stalls.append(time.perf_counter() - began)
+
+    watcher = asyncio.ensure_future(watch())
+    await driver.press("enter", "G", "g", *["pagedown"] * 5, "slash", *"nowhere", "enter")
+    watcher.cancel()
+    return max(stalls)
 
 
 async def what_if(driver):
@@ -53,7 +89,7 @@ async def what_if(driver):
 
 async def tour(driver):
     """Every screen, for its peak memory."""
-    await driver.press("enter", *["down"] * 4, "c", "v", "escape", "g", "2", "3", "4", "5", *"log")
+    await driver.press("enter", *["down"] * 4, "v", "x", "s", "escape", "escape", "g", "2", "3", "4", "5", *"log")
     return 0
 
 

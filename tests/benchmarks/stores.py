@@ -13,6 +13,7 @@ from hermes_tui.demo.build import build_demo
 from hermes_tui.demo.script import TOPICS, Script
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.tables import transcript
+from tests.support.bulk import picture
 from tests.support.shapes import INDEXES, reshape
 
 LONG_SESSION = "long"
@@ -138,6 +139,49 @@ class Stores:
                 await store.append_message(LONG_SESSION, "user", f"message {number}")
 
         return self._made("50mb-rows", lambda: self.small, lambda path: asyncio.run(write(Store(path))))
+
+    @cached_property
+    def long_conversation(self):
+        """5,000 live messages."""
+
+        def change(path):
+            asyncio.run(add_conversation(Store(path), LONG_SESSION, 5000))
+
+        return self._made("5000-live", lambda: self.small, change)
+
+    @cached_property
+    def huge_message(self):
+        async def write(store):
+            await add_conversation(store, LONG_SESSION, 3)
+            await store.append_message(LONG_SESSION, "assistant", "A **long** line of `Markdown`.\n\n" * 500_000)
+
+        return self._made("16mb-message", lambda: self.small, lambda path: asyncio.run(write(Store(path))))
+
+    @cached_property
+    def images(self):
+        """500 MB of them, in ended sessions."""
+
+        async def write(store):
+            for number in range(250):
+                session = f"pictures{number // 10}"
+                if number % 10 == 0:
+                    await add_conversation(store, session, 3)
+                await store.append_message(session, "tool", picture(number, 1_500_000), tool_name="vision")
+
+        return self._made("images", lambda: self.small, lambda path: asyncio.run(write(Store(path))))
+
+    @cached_property
+    def many_files(self):
+        """200,000 of them, in the home."""
+
+        def change(path):
+            for number in range(200_000):
+                kind = ("cron/output", "skills")[number % 2]
+                file = path.parent / kind / f"job{number // 2 % 100}" / f"{number}.md"
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_text("output")
+
+        return self._made("files", lambda: self.small, change)
 
     @staticmethod
     def _grow(path, size, *, inline=False):

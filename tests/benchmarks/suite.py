@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import shutil
 import statistics
 import time
 from contextlib import aclosing
@@ -15,6 +17,7 @@ from hermes_tui.units import format_bytes
 from tests.benchmarks.stores import LONG_SESSION, add_conversation
 from tests.benchmarks.timing import Run, interrupted, medians, our_command, ours, probe, run, scratch_copy, warm
 from tests.interop.hermes import Hermes, may_write_beside
+from tests.support import damage
 from tests.support.building import sql
 
 MEMORY_TARGET = 250e6
@@ -49,9 +52,17 @@ def bounded(what, mine, most=None):
     return Line(what, _time(mine.seconds), "", "", target, *_verdict(not most or mine.seconds < most, mine.memory))
 
 
-def _screen(name, store):
-    done = probe("screens", name, warm(store))
+def _timed_inside(module, name, store, *arguments):
+    done = probe(module, name, warm(store), *arguments)
     return done._replace(seconds=done.json or done.seconds)
+
+
+_screen, _plain = partial(_timed_inside, "screens"), partial(_timed_inside, "plain")
+
+
+def _uncached_list(store):
+    shutil.rmtree(os.environ["XDG_CACHE_HOME"], ignore_errors=True)
+    return ours(store, "sessions", "list", "--json")
 
 
 class Suite:
@@ -70,29 +81,35 @@ class Suite:
             yield self._first_screen(name, warm(store))
 
     def _first_screen(self, name, store):
+        ours(store, "sessions", "list")  # the first opening
         mine, empty = medians(15, partial(probe, "first_frame", store), partial(probe, "first_frame"))
-        return compared(f"First screen, {name}", mine, "an empty app", empty, 1.5)
+        return compared(f"First screen with sizes, {name}", mine, "an empty app", empty, 1.4)
 
     def keys(self):
         stores = self.stores
         for what, name, store in (
-            ("55,000 sessions", "list_keys", stores.many_sessions),
-            ("189,000 rows", "session_keys", stores.long_session),
+            ("Key in the list during a scan, 55,000 sessions", "list_keys", stores.many_sessions),
+            ("Key in the reader during a scan, 189,000 rows", "reader_keys", stores.long_session),
+            ("Key in the reader during a scan, 5,000 messages", "reader_keys", stores.long_conversation),
+            ("Opening a session of 189,000 rows", "open_reader", stores.long_session),
+            ("Opening a session of 5,000 messages", "open_reader", stores.long_conversation),
         ):
-            mine, small = medians(3, partial(_screen, name, store), partial(_screen, name, stores.small))
-            yield compared(f"Key during a scan, {what}", mine, "the demo", small, 2)
+            mine, small = medians(1, partial(_screen, name, store), partial(_screen, name, stores.small))
+            yield compared(what, mine, "the demo", small, 2)
+        yield bounded("Longest stall with a 16 MB message", _screen("longest_stall", stores.huge_message), 1)
         yield bounded("What-if after a changed value", _screen("what_if", stores.standard), 1)
 
     def reading(self):
         store = warm(self.stores.standard)
         listing, diagnosis, grouped, summed = medians(
             7,
-            partial(ours, store, "sessions", "list", "--json"),
+            partial(_uncached_list, store),
             partial(ours, store, "diagnose", "--json"),
-            partial(probe, "plain", "group_by", store),
-            partial(probe, "plain", "bare_sum", store),
+            partial(_plain, "group_by", store),
+            partial(_plain, "bare_sum", store),
         )
-        yield compared("`sessions list --json`", listing, "`GROUP BY`", grouped, 0.75)
+        yield compared("`sessions list --json`, nothing cached", listing, "`GROUP BY`", grouped, 0.6)
+        yield bounded("The same, cached", ours(store, "sessions", "list", "--json"))
         yield Line("The floor: one bare `sum()`", _time(summed.seconds), "", f"{summed.seconds / grouped.seconds:.2f}x")
         yield compared("`diagnose`", diagnosis, "`sessions list`", listing, 1.5)
 
@@ -121,7 +138,7 @@ class Suite:
         def plain_delete():
             with self._copy(self.stores.standard) as home:
                 (home.folder / "ids").write_text(json.dumps(gone))
-                return probe("plain", "delete", home.store, home.folder / "ids")
+                return _plain("delete", home.store, home.folder / "ids")
 
         mine, plain = medians(3, partial(self._job, self.stores.standard, "sessions", "reclaim"), plain_delete)
         yield compared("`sessions reclaim`", mine, "plain `DELETE`", plain, 0.5)
@@ -145,6 +162,44 @@ class Suite:
 
     def optimize_storage(self):
         yield self._beside_hermes(self.stores.inline, "optimize-storage", 0.25, times=1)
+
+    def upkeep(self):
+        with self._copy(self.stores.standard) as home:
+            ours(home.store, "upkeep")
+            idle, listing = medians(7, partial(ours, home.store, "upkeep"), partial(_uncached_list, home.store))
+            yield compared("`upkeep` with nothing to do", idle, "the uncached list", listing, 0.5)
+            sql(home, "UPDATE sessions SET title = 'Written to' WHERE rowid = 1")
+            idle = ours(home.store, "upkeep")
+            yield compared("The same, after Hermes has written", idle, "the uncached list", listing, 0.5)
+
+    def slim(self):
+        yield bounded("Slimming 500 MB of images", self._job(self.stores.images, "sessions", "slim", "--include-live"))
+
+    def files(self):
+        store = self.stores.many_files
+        mine, du = medians(
+            7, partial(ours, store, "files", "list"), partial(run, shutil.which("du"), "-s", store.parent)
+        )
+        yield compared("`files list`, 200,000 files", mine, "`du`", du, 2)
+
+    def rescue(self):
+        with self._copy(self.stores.standard) as home:
+            damage.zero_three_leaves(home)
+            mine = ours(home.store, "rescue", home.folder / "ours", "--yes")
+            if not self.hermes:
+                yield bounded("`rescue`", mine)
+                return
+            recover = [
+                "sessions",
+                "recover",
+                "--allow-partial",
+                "--source",
+                home.store,
+                "--output",
+                home.folder / "new.db",
+            ]
+            theirs = run(Path(self.hermes).with_name("hermes"), *recover, HERMES_HOME=str(home.folder / "empty"))
+            yield compared("`rescue`, three pages lost", mine, "`hermes sessions recover`", theirs, 0.5)
 
     def prune(self):
         short, long, old = (self._fifty_prunes(*how) for how in ((500, True), (5000, True), (5000, False)))
@@ -179,8 +234,10 @@ class Suite:
         """Each job is stopped after 20 s: paced, it would take many minutes."""
         for mode in ("delete", "wal") if self.hermes else ():
             with self._copy(self.stores.standard) as home:
+                ours(home.store, "sessions", "optimize", "--incremental", "--yes")
                 sql(home, f"PRAGMA journal_mode = {mode}")
-                jobs = ["sessions reclaim -y", "undo -y", "sessions delete -y --source cli"] * may_write_beside(home)
+                jobs = ["sessions reclaim -y", "undo -y", "sessions delete -y --source cli", "sessions optimize -y"]
+                jobs *= may_write_beside(home)
                 with Hermes(self.hermes, home) as hermes:
                     hermes.create("busy")
                     hermes.start_appending("busy")
@@ -208,12 +265,12 @@ class Suite:
             "189,000 rows": stores.long_session,
             "50 MB rows": stores.huge_rows,
         }.items():
-            listing = ours(warm(store), "sessions", "list", "--json")
+            listing = _uncached_list(warm(store))
             largest = listing.json[0]["id"]
             runs = {"sessions list": listing, "every screen": _screen("tour", store)}
             for command in ("diagnose", "tune", "sessions search log", "sessions search --scan nowhere"):
                 runs[command] = ours(store, *command.split())
-            for command in ("sessions show --unfold", "sessions export"):
+            for command in ("sessions show --unfold", "sessions export", "sessions read"):
                 runs[command] = ours(store, *command.split(), largest)
             with self._copy(store) as home:
                 for command in (
@@ -230,9 +287,9 @@ class Suite:
     def tenfold(self):
         small, large = self.stores.standard, self.stores.tenfold
         yield self._first_screen("10 GB", warm(large))
-        for command in ("sessions list --json", "diagnose"):
-            times = medians(3, *(partial(ours, warm(store), *command.split()) for store in (large, small)))
-            yield compared(f"`{command}`, 10 GB", times[0], "1 GB", times[1], 12)
+        for name, measure in {"sessions list": _uncached_list, "diagnose": lambda s: ours(s, "diagnose")}.items():
+            times = [measure(warm(store)) for store in (large, small)]
+            yield compared(f"`{name}`, 10 GB", times[0], "1 GB", times[1], 12)
         yield bounded("Every screen, 10 GB", _screen("tour", large))
         times = [self._job(store, "sessions", "reclaim") for store in (large, small)]
         yield compared("`sessions reclaim`, 10 GB", times[0], "1 GB", times[1], 12)

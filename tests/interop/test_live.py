@@ -8,7 +8,7 @@ import pytest
 
 from tests.interop.hermes import each_release, may_write_beside, views
 from tests.support import oracle
-from tests.support.building import sql
+from tests.support.building import LONG_AGO, sql, talk
 from tests.support.depth import ROUNDS
 from tests.support.histories import History
 from tests.support.running import ask, job, refusal
@@ -41,6 +41,31 @@ def test_no_append_is_lost_during_reclaim_delete_and_undo(hermes, written, mode)
     oracle.assert_sound(written)
 
 
+@each_release(since=(0, 19))
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+def test_upkeep_beside_hermes_comes_close_to_a_full_vacuum(hermes, written, mode):
+    with hermes:
+        hermes.create("long")
+        for commit in range(6):
+            hermes.append("long", talk(100, commit, LONG_AGO + 10**5 * commit))
+            hermes.compact("long", hermes.live("long"))
+        hermes.end("long")
+    job(written, "sessions", "optimize", "--incremental")
+    sql(written, f"PRAGMA journal_mode = {mode}")
+    with hermes:
+        if sql(written, "PRAGMA journal_mode") != [(mode,)] or not may_write_beside(written):
+            pytest.skip("this Hermes chooses the other mode, or this Python's SQLite has the WAL-reset bug")
+        shown = hermes.view("long")
+        hermes.create("busy")
+        hermes.start_appending("busy")
+        receipt = ask(written, "upkeep")
+        size = written.store.stat().st_size
+        assert_all_appends_are_there(written, hermes.stop_appending())
+        assert hermes.view("long") == shown
+    oracle.assert_sound(written)
+    assert size < min(1.15 * job(written, "sessions", "optimize")["bytes_after"], 0.85 * receipt["bytes_before"])
+
+
 def _start_a_job(rng, home, sessions):
     arguments = rng.choice(
         [
@@ -51,9 +76,15 @@ def _start_a_job(rng, home, sessions):
             ["sessions", rng.choice(["archive", "unarchive"]), rng.choice(sessions)],
             ["prune", rng.choice(sessions), "--min-result-chars", "200", "--min-reclaim-tokens", "0"],
             ["undo"],
+            ["upkeep"],
+            ["sessions", "optimize"],
+            ["sessions", "slim", "--include-live"],
+            ["sessions", rng.choice(["restore", "keep", "undouble", "pin", "unpin"]), rng.choice(sessions)],
+            ["sessions", "rename", rng.choice(sessions), f"Title {rng.random()}"],
+            ["files", "clean"],
         ]
     )
-    mishap, step = rng.choice(["kill", "cancel"]), rng.randint(1, rng.choice([60, 300, 3000]))
+    mishap, step = rng.choice(["kill"] * 4 + ["cancel"]), rng.randint(1, rng.choice([20, 60, 300, 3000]))
     command = [
         sys.executable,
         "-m",
@@ -70,31 +101,34 @@ def _start_a_job(rng, home, sessions):
 
 def _undo_everything(home):
     ask(home, "sessions", "recover")
-    for _ in ask(home, "undo", "--list"):
-        job(home, "undo")
+    while job(home, "undo")["summary"] != "Nothing to undo.":
+        pass
 
 
 @each_release(since=(0, 19))
 def test_soak_of_jobs_cancels_and_kills(hermes, written):
     """Hermes appends, prunes and rewinds in its open sessions, and ends one now and then."""
-    rng = random.Random(ROUNDS)
+    rng, kills, number = random.Random(ROUNDS), 0, 0
+    job(written, "sessions", "optimize", "--incremental")
     with hermes:
         if not may_write_beside(written):
             pytest.skip("this Hermes uses WAL, and this Python's SQLite has the WAL-reset bug")
         ended, _ = views(hermes, written)
         hermes.create("busy")
         hermes.start_appending("busy")
-        for number in range(ROUNDS):
+        while kills < ROUNDS:  # a job that ends before its step has come does not count
             if number % 4 == 0:
                 history = History(hermes, written.store, f"soak{number}", rng, in_place=False)
             process, arguments = _start_a_job(rng, written, list(ended)[-12:])
             history.play(10)
             assert "Traceback" not in process.communicate()[1]
-            if arguments[1:2] == ["delete"] or number % 10 == 9:
+            kills += process.returncode == 9
+            if arguments[1:2] in (["delete"], ["slim"], ["undouble"]) or number % 10 == 9:
                 _undo_everything(written)
             if number % 4 == 3:
                 ended[history.session] = hermes.view(history.session)
                 hermes.end(history.session)
+            number += 1
         _undo_everything(written)
         assert_all_appends_are_there(written, hermes.stop_appending())
         assert {session: hermes.view(session) for session in ended} == ended

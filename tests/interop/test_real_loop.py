@@ -14,6 +14,7 @@ import pytest
 from hermes_tui.home.locate import Home
 from tests.interop.hermes import Hermes, each_release
 from tests.support import oracle
+from tests.support.building import sql
 from tests.support.depth import only_in_soak
 from tests.support.running import ask, job
 
@@ -44,18 +45,26 @@ def history(python, home):
         return [(role, content) for role, content, *_ in hermes.view(SESSION)["paged"]]
 
 
+def read(home):
+    return [(message["role"], message["text"]) for message in ask(home, "sessions", "read", SESSION)]
+
+
 @each_release(since=(0, 22))
-def test_a_reclaim_cures_the_history_and_the_model_is_sent_the_same(python, tmp_path):
+def test_after_a_reclaim_and_a_slim_the_history_is_cured_and_the_model_is_sent_the_same(python, tmp_path):
     home = converse(python, tmp_path / "gateway", 15, "--gateway", "--plain")
-    before, request = oracle.table(home), next_request(python, home)
+    before, request, said = oracle.table(home), next_request(python, home), read(home)
+    assert len(said) == len({row["message_uid"] for row in before})
     plan, receipt = ask(home, "sessions", "reclaim", "--dry-run"), job(home, "sessions", "reclaim")
     timestamps = {(row["message_uid"], row["timestamp"]) for row in oracle.table(home)}
     assert len(timestamps) == len({row["message_uid"] for row in before})
     assert (receipt["mended"] > 0, receipt["undecided"]) == (True, 0)
     assert f"to {len(history(python, home)):,}, each shown once" in plan["summary"]
-    assert next_request(python, home) == request
     assert job(home, "sessions", "reclaim")["rows"] == 0
-    job(home, "undo")
+    shown = history(python, home)
+    assert job(home, "sessions", "slim")["rows"]
+    assert (next_request(python, home), history(python, home), read(home)) == (request, shown, said)
+    for _ in range(2):
+        job(home, "undo")
     assert oracle.table(home) == before
 
 
@@ -64,15 +73,29 @@ def test_a_reclaim_cures_the_history_and_the_model_is_sent_the_same(python, tmp_
 def test_soak_the_gateways_store_ends_like_its_twin_from_the_cli(python, tmp_path):
     twins = [converse(python, tmp_path / f"twin{len(how)}", 45, "--plain", *how) for how in ([], ["--gateway"])]
     tuned = [[candidate["prunes"] for candidate in ask(home, "tune")["candidates"]] for home in twins]
+    said = [read(home) for home in twins]
     sizes = [job(home, "sessions", "reclaim")["bytes_after"] for home in twins]
     assert tuned[0] == tuned[1]
+    assert [read(home) for home in twins] == said == said[::-1]
     assert sizes[1] == pytest.approx(sizes[0], rel=0.1)
     assert history(python, twins[0]) == history(python, twins[1])
 
 
-def chat_through_the_gateway(python, home, turns, between_turns=lambda: None):
+@only_in_soak
+@each_release(since=(0, 20))
+def test_soak_hermes_resumes_after_a_slim_of_live_rows(python, tmp_path):
+    home = converse(python, tmp_path / "home", 30)
+    sql(home, "UPDATE sessions SET ended_at = started_at + 1")
+    before = next_request(python, home)
+    assert job(home, "sessions", "slim", "--include-live")["prompts"]
+    assert len(next_request(python, home)) <= len(before)
+    job(home, "sessions", "restore", SESSION)
+    assert next_request(python, home) == before
+
+
+def chat_through_the_gateway(python, home, turns, between_turns=lambda: None, pause=1.5):
     """Returns a digest of each request that the model was sent."""
-    command = [python, Path(TOOLS, "gateway_store.py"), home.folder, "--turns", str(turns), "--pause", "1.5"]
+    command = [python, Path(TOOLS, "gateway_store.py"), home.folder, "--turns", str(turns), "--pause", str(pause)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as gateway:
         for line in gateway.stdout:
             if line.strip().isdigit():
@@ -87,6 +110,21 @@ def chat_through_the_gateway(python, home, turns, between_turns=lambda: None):
 def test_soak_reclaims_between_the_turns_of_the_real_gateway(python, tmp_path):
     home, receipts = Home.at(tmp_path / "reclaimed"), []
     sent = chat_through_the_gateway(python, home, 30, lambda: receipts.append(job(home, "sessions", "reclaim")))
-    assert sent == chat_through_the_gateway(python, Home.at(tmp_path / "alone"), 30)
+    assert sent == chat_through_the_gateway(python, Home.at(tmp_path / "alone"), 30, pause=0)
     assert sum(receipt["rows"] for receipt in receipts[:-1]) > 100
+    oracle.assert_sound(home)
+
+
+@only_in_soak
+@each_release(since=(0, 22))
+def test_soak_upkeep_keeps_the_store_of_a_gateway_small_that_is_never_stopped(python, tmp_path):
+    home, alone = Home.at(tmp_path / "kept"), Home.at(tmp_path / "alone")
+    with Hermes(python, home):
+        pass
+    job(home, "sessions", "optimize", "--incremental")
+    sent = chat_through_the_gateway(python, home, 200, lambda: ask(home, "upkeep"))
+    assert sent == chat_through_the_gateway(python, alone, 200, pause=0)
+    sizes = home.store.stat().st_size, alone.store.stat().st_size, job(alone, "sessions", "reclaim")["bytes_after"]
+    print(sizes)
+    assert sizes[0] < 1.3 * sizes[2]
     oracle.assert_sound(home)

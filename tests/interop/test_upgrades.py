@@ -13,6 +13,7 @@ JOBS = {
     "prune": "prune plain random0 random1 --min-result-chars 200 --min-reclaim-tokens 0",
     "reclaim": "sessions reclaim",
     "delete": "sessions delete plain random0 chat",
+    "slim": "sessions slim --include-live",
 }
 
 

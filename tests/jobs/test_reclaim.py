@@ -10,7 +10,7 @@ from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.steps import ReturnSpace
 from hermes_tui.jobs.shrink import reclaim
 from hermes_tui.store import row_edits
-from hermes_tui.store.copies import copy_map
+from hermes_tui.store.copies import walk
 from tests.support import oracle
 from tests.support.building import add_session, assistant, sql, talk, tool_round, user, writing
 from tests.support.histories import History
@@ -126,7 +126,8 @@ def test_the_check_does_not_trust_the_rule(empty, monkeypatch):
             row.leader, row.equal = rows[0].id, 0 if row is rows[-1] else rows[-1].id
 
     add_session(empty, "s", talk(4), copies=3)
-    monkeypatch.setattr(copy_map, "judge", keep_only_the_newest)
+    monkeypatch.setattr(walk, "judge", keep_only_the_newest)
+    monkeypatch.setattr(walk, "_judge_shape", walk._judge_shape.__wrapped__)  # past its cache
     before = oracle.everything(empty)
     assert "the history would have changed" in refusal(empty, "sessions", "reclaim", "--yes")
     assert oracle.everything(empty) == before

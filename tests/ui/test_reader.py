@@ -42,7 +42,7 @@ async def test_turns_find_and_the_rows_keep_the_position(home):
         await driver.press("slash", *"ZEBRA1", "enter")
         await driver.sees("▌ result 1 of zebra1")
         await driver.press("slash", *"unicorn", "enter")
-        await driver.sees("is not in this conversation")
+        await driver.sees("“unicorn” is not in")
 
 
 async def test_a_chain_reads_as_one_conversation(empty):

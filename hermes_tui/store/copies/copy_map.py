@@ -1,29 +1,30 @@
 """Which rows of a session are the same message. Sizes, views, search, export, tune and reclaim all ask here.
 
-Rows are walked by timestamp, which puts exact copies side by side, and SQLite compares each with the one before it.
-So bodies stay out of Python, except for the rare rows of one size that must be told apart by digest. A session that
-shows signs of re-stamped copies is walked a second time, by id, and its rows are filed under their first timestamp.
+A session is walked by timestamp. One that shows signs of re-stamped copies is walked a second time, by id, and its
+rows are filed under their first timestamp.
 """
 
 import asyncio
-import json
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import compress
-from typing import Any, NamedTuple
+from operator import add
+from typing import NamedTuple
 
+from hermes_tui.store.copies import walk
 from hermes_tui.store.copies.restamps import Said, StoredRow, link_copies
-from hermes_tui.store.copies.rule import Kind, Row, Variant, judge
-from hermes_tui.store.features import PAYLOAD, PLAIN_KEY, State, alike, bytes_of, holds_image, quoted
+from hermes_tui.store.copies.rule import Kind, Row, Variant
+from hermes_tui.store.features import State, quoted
 from hermes_tui.store.sqlite import rows as stored
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.tables.messages import call_ids, flushed_form
 from hermes_tui.store.tables.signature import Signature
 
-_KEY_WITHOUT_TIME = tuple(column for column in PLAIN_KEY if column != "timestamp")
+_STATE_OF_DIGIT = bytes.maketrans(b"012", bytes(State))
+_OPENS_OF_MARK = bytes.maketrans(f"{walk.OPENS}{walk.DIFFERS}{walk.REPEATS}".encode(), b"\x01\x00\x00")
 
 
 class Restamps(NamedTuple):
@@ -94,10 +95,25 @@ class CopyMap:
                 best[self.leaders[at]] = at
         return best
 
+    def _add_judged(self, judged: walk.Judged) -> None:
+        if not judged.facts:
+            return
+        text_sizes, other_sizes, kinds, hidden, images = zip(*judged.facts, strict=True)
+        self.ids.extend(judged.walk.ids)
+        self.leaders.extend(judged.leaders)
+        self.equals.extend(judged.equals)
+        self.states += judged.walk.states.encode().translate(_STATE_OF_DIGIT)
+        self.opens += judged.walk.marks.encode().translate(_OPENS_OF_MARK)
+        self.sizes.extend(map(add, text_sizes, other_sizes))
+        self.text_sizes.extend(text_sizes)
+        self.kinds.extend(kinds)
+        self.images.extend(images)
+        self.hidden.extend(hidden)
+
     def _add(self, conn: Connection, moments: list[list[Row]]) -> None:
         for moment in moments:
             if len(moment) > 1 and any(row.state for row in moment):
-                _judge(conn, moment)
+                walk.judge_moment(conn, moment)
             self.opens += b"\x01".ljust(len(moment), b"\x00")
         rows = [row for moment in moments for row in moment]
         variants = [row.variant for row in rows]
@@ -134,79 +150,13 @@ class CopyMap:
 async def map_copies(db: Database, session_id: str, *, exact: bool = False) -> CopyMap:
     """With `exact`, only rows with the same timestamp can be the same message, which is how Hermes sees it."""
     copy_map = CopyMap(session_id)
-    unfinished: list[list[Row]] = []
-
-    def absorb(conn: Connection, walked: list[Any]) -> None:
-        for row_id, state, slot, opens, facts in walked:
-            if opens or not unfinished:
-                unfinished.append([])
-            moment = unfinished[-1]
-            variant = moment[-1].variant if facts is None and moment else Variant(row_id, row_id, *(facts or ()))
-            moment.append(Row(row_id, state, slot, variant, row_id))
-        copy_map._add(conn, unfinished[:-1])
-        del unfinished[:-1]
-
-    async for walked in db.in_chunks(partial(_walk_by_time, session_id=session_id), list[int](), most=4096):
-        await db.run(absorb, walked)
-    await db.run(copy_map._add, unfinished)
+    async for judged in db.in_chunks(partial(walk.next_moments, session_id=session_id), walk.START, most=4096):
+        copy_map._add_judged(judged)
     if not exact and copy_map._may_hold_restamps():
         copy_map = await _with_restamps(db, copy_map)
-    await db.run(copy_map._spare_todo_anchors)
+    if Kind.TODO in copy_map.kinds:
+        await db.run(copy_map._spare_todo_anchors)
     return copy_map
-
-
-def _walk_by_time(conn: Connection, after: list[int], size: int, session_id: str) -> tuple[list[Any], list[int] | None]:
-    features = conn.features
-    same = alike((*_KEY_WITHOUT_TIME, *features.compared), "m", "previous")
-    kind = f"""CASE WHEN m.role = 'tool' THEN iif(m.tool_name IN ('todo', 'todo_list'), {Kind.TODO}, {Kind.TOOL})
-                    WHEN {features.is_summary()} THEN {Kind.SUMMARY}
-                    WHEN m.role = 'user' THEN {Kind.USER} ELSE {Kind.OTHER} END"""
-    text_size = f"{bytes_of('m.content')} + {bytes_of('m.tool_calls')}"
-    # Summed apart, since SQLite loads a body anew wherever it is named.
-    rest = " + ".join(bytes_of(features.column(c)) for c in PAYLOAD if c not in ("content", "tool_calls"))
-    facts = f"{text_size}, {rest}, {kind}, {features.model_only()}, {holds_image('m.content')}"
-    resume = "AND (m.timestamp, m.id) > (SELECT timestamp, id FROM messages WHERE id = ?)" if after else ""
-    # One JSON value for the whole chunk: SQLite builds it without the GIL, which a row at a time would fight for.
-    query = f"""
-        SELECT json_group_array(json_array(id, state, slot, opens, json(facts))) FROM (
-            SELECT m.id, {features.state()} AS state, CAST({features.column("display_order")} AS INTEGER) AS slot,
-                   previous.id IS NULL AS opens,
-                   CASE WHEN {same} THEN NULL ELSE json_array({facts}) END AS facts
-            FROM messages m {features.by_time}
-            LEFT JOIN messages previous ON previous.id = (
-                SELECT max(id) FROM messages {features.by_time}
-                WHERE session_id = m.session_id AND timestamp = m.timestamp AND id < m.id)
-            WHERE m.session_id = ? {resume}
-            ORDER BY m.timestamp, m.id LIMIT ?)"""
-    walked = json.loads(conn.one(query, (session_id, *after, size)))
-    return walked, [walked[-1][0]] if len(walked) == size else None
-
-
-def _judge(conn: Connection, moment: list[Row]) -> None:
-    if all(row.variant is moment[0].variant for row in reversed(moment)):
-        judge(moment, one_copy=conn.features.has_display_index)
-        return
-    variants = list({row.variant.row_id: row.variant for row in moment}.values())
-    # Only variants of one size can hold the same message, so only those need their real keys.
-    alike_in_size = Counter((variant.text_size, variant.kind) for variant in variants)
-    for variant in variants:
-        if alike_in_size[variant.text_size, variant.kind] > 1 and (raw := stored.fetch(conn, variant.row_id)):
-            variant.key = stored.digest(raw, _KEY_WITHOUT_TIME)
-            variant.columns = {c: stored.digest(raw, [c]) for c in conn.features.compared if raw[c] is not None}
-    judge(moment, one_copy=conn.features.has_display_index)
-    if any(variant.image and variant.kind == Kind.USER for variant in variants):
-        _join_picture_forms(conn, [row for row in moment if row.variant.kind == Kind.USER])
-
-
-def _join_picture_forms(conn: Connection, requests: list[Row]) -> None:
-    """Hermes first stores a pasted picture as a placeholder, and a commit stores it in full. Both forms stay."""
-    query = "SELECT CAST(content AS BLOB) FROM messages WHERE id = ?"
-    forms = {leader: flushed_form(conn.one(query, (leader,)) or b"") for leader in {row.leader for row in requests}}
-    with_picture = {row.leader for row in requests if row.variant.image}
-    for leader in with_picture:
-        placeholders = {other for other in forms.keys() - with_picture if forms[other] == forms[leader]}
-        for row in (row for row in requests if row.leader == leader or row.leader in placeholders):
-            row.leader = min({leader, *placeholders})
 
 
 async def _with_restamps(db: Database, by_time: CopyMap) -> CopyMap:

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from hermes_tui.errors import PruneRowStaleError, PruneRowUnresolvedError
 from hermes_tui.store import row_edits
 from hermes_tui.store.features import PLAIN_KEY, alike
 from hermes_tui.store.indexes import trigrams
+from hermes_tui.store.pruning.commit import PruneCommit
 from hermes_tui.store.pruning.resolve import Held, prove_prefix, resolve
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
@@ -17,18 +17,6 @@ from hermes_tui.store.tables import sessions, transcript
 from hermes_tui.store.tables.messages import as_model_only, display_identity, is_model_only
 
 log = logging.getLogger("hermes_tui")
-
-
-@dataclass(frozen=True)
-class PruneCommit:
-    """How `commit_prune` stored a prune."""
-
-    path: Literal["in_place", "archive_and_compact"]
-    rows: int  # rewritten in place, or live after the fallback
-
-    @property
-    def in_place(self) -> bool:
-        return self.path == "in_place"
 
 
 def rewrite_pruned_rows(

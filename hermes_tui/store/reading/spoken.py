@@ -12,7 +12,6 @@ from hermes_tui.store.reading.outline import Entry, Part
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables.messages import decode_cell
-from hermes_tui.store.tables.sessions import opening_words
 from hermes_tui.text import (
     STRUCTURED,
     Image,
@@ -144,20 +143,3 @@ def _call_answered(conn: Connection, entries: Sequence[Entry], position: int, re
     calls = _calls(conn.one("SELECT tool_calls FROM messages WHERE id = ?", (caller,)))
     unknown = Call(call_id, one_line((rows.text_of(result["tool_name"]) or "tool")[:80]), "")
     return next((call for call in calls if call.id == call_id), unknown)
-
-
-def last_exchange(conn: Connection, session_id: str) -> list[tuple[str, str]]:
-    """The role and the first words of the newest live request, and of the reply to it."""
-    features = conn.features
-    recent = conn.all(
-        f"""SELECT m.role, iif(m.role = 'tool', NULL, substr(CAST(m.content AS BLOB), 1, 1200))
-            FROM (SELECT id FROM messages WHERE session_id = ? ORDER BY id DESC LIMIT 300)
-            CROSS JOIN messages m USING (id)
-            WHERE {features.live()} AND NOT {features.is_summary()} ORDER BY m.id DESC""",
-        (session_id,),
-    )
-    exchange: dict[str, bytes] = {}
-    for role, head in recent:
-        if head and role in ("user", "assistant") and "user" not in exchange:
-            exchange.setdefault(role, head)
-    return [(role, opening_words(head)) for role, head in reversed(exchange.items())]

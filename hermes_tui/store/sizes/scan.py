@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -11,54 +11,31 @@ from typing import Any
 
 from hermes_tui.progress import Progress
 from hermes_tui.store.copies.copy_map import CopyMap, Restamps, map_copies
-from hermes_tui.store.features import State
 from hermes_tui.store.sizes.prompts import prompt_bytes
-from hermes_tui.store.sizes.usage import Usage
+from hermes_tui.store.sizes.usage import Sizes, Usage
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database, open_store
+from hermes_tui.store.sqlite.rows import IN_LIST, listed
 from hermes_tui.store.tables.signature import Signature, signature_columns
+from hermes_tui.tasks import together
 
 LOWEST_ID = -(2**63)
-_NO_ROWS = Usage()
+_CACHE_KB = 8000  # the copies of a message lie far apart, and are read one after another
 
 
-async def together(*work: Awaitable[None]) -> None:
-    """Like gather, but a failure stops the others, and they have all let go of the store when it is raised."""
-    tasks = [asyncio.ensure_future(item) for item in work]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-
-
-class Scan:
+class Scan(Sizes):
     """Its results can be read while it runs, and fill in as it goes."""
+
+    sums_every_row = False  # if not, a session that may hold copies gets its sizes from its copy map
 
     def __init__(self, path: Path, progress: Progress | None = None, *, exact: bool = False) -> None:
         """With `exact`, re-stamped copies count as messages of their own."""
+        super().__init__()
         self.path, self.exact = path, exact
         self.progress = progress or Progress()
-        self.usages: dict[str, Usage] = {}
-        self.prompts: dict[str, int] = {}  # bytes, by session
         self.restamps: dict[str, Restamps] = {}  # of the sessions that have any
         self._census: dict[str, Signature] = {}
-
-    def usage(self, session_id: str) -> Usage:
-        return self.usages.get(session_id, _NO_ROWS)
-
-    def size(self, session_id: str) -> int:
-        """Of its rows and its system prompt."""
-        return self.usage(session_id).bytes + self.prompts.get(session_id, 0)
-
-    def over(self, limit: int) -> list[str]:
-        """The sessions with more visible rows than `limit`, where 0 means no limit."""
-        return [session_id for session_id, usage in self.usages.items() if 0 < limit < usage.visible_rows]
-
-    def total(self, session_ids: Iterable[str] | None = None) -> Usage:
-        # A list, as the scan may be adding to the dict.
-        return Usage.summed(list(self.usages.values()) if session_ids is None else map(self.usage, session_ids))
+        self._mapped: list[str] = []
 
     def sizes_only(self) -> "Scan":
         """A copy that can be refreshed by itself."""
@@ -69,26 +46,33 @@ class Scan:
     async def run(self, *, copies: bool = True) -> None:
         self.progress.begin("Measuring")
         waiting: list[str] = []
-        listed = asyncio.Event()
+        is_listed = asyncio.Event()
 
         async def list_sessions(db: Database) -> None:
             self._census = await take_census(db)
-            waiting.extend(s for s, found in self._census.items() if copies and found.live_sum != found.id_sum)
-            waiting.sort(key=lambda session_id: self._census[session_id].rows)
-            self.progress.total = sum(self._census[s].rows for s in (*self._census, *waiting))
-            listed.set()
+            self._mapped = [s for s, found in self._census.items() if copies and found.live_sum != found.id_sum]
+            waiting.extend(sorted(self._mapped, key=lambda session_id: self._census[session_id].rows))
+            counted_twice = waiting if self.sums_every_row else []
+            self.progress.total = sum(self._census[s].rows for s in (*self._census, *counted_twice))
+            is_listed.set()
             self.prompts = await prompt_bytes(db)
+
+        async def sum_sizes(db: Database) -> None:
+            if not self.sums_every_row:
+                await is_listed.wait()
+            await self._sum_sizes(db)
 
         async def work(first: Callable[[Database], Awaitable[None]]) -> None:
             async with open_store(self.path, write=False) as db:
+                await db.run(Connection.execute, f"PRAGMA cache_size = -{_CACHE_KB}")
                 await first(db)
-                await listed.wait()
+                await is_listed.wait()
                 while waiting:
                     copy_map = await map_copies(db, waiting.pop(), exact=self.exact)
                     self._add_copies(copy_map)
                     self.progress.done += len(copy_map.ids)
 
-        await together(work(self._sum_sizes), work(list_sessions))
+        await together(work(sum_sizes), work(list_sessions))
 
     async def refresh(self) -> None:
         """Measure again only the sessions whose rows have changed."""
@@ -104,7 +88,7 @@ class Scan:
             self._census = census
 
     async def _sum_sizes(self, db: Database) -> None:
-        async for groups in db.in_chunks(partial(id_range, read=_sizes), LOWEST_ID):
+        async for groups in db.in_chunks(partial(id_range, read=partial(_sizes, but=listed(self._mapped))), LOWEST_ID):
             for session_id, state, rows, size in groups:
                 self._add(intern(session_id), Usage.of(state, rows, size))
                 self.progress.done += rows
@@ -114,26 +98,28 @@ class Scan:
         self.usages[session_id] = earlier.plus(usage) if earlier else usage
 
     def _add_copies(self, copy_map: CopyMap) -> None:
-        self._add(copy_map.session_id, _copies_of(copy_map))
+        self._add(copy_map.session_id, _copies_of(copy_map) if self.sums_every_row else usage_of(copy_map))
         if any(copy_map.restamps):
             self.restamps[copy_map.session_id] = copy_map.restamps
 
 
 def usage_of(copy_map: CopyMap) -> Usage:
-    by_state = _by_state(list(zip(copy_map.states, copy_map.sizes, strict=True)))
+    by_state = _by_state(copy_map.states, copy_map.sizes)
     return Usage.summed([_copies_of(copy_map), *(Usage.of(*group) for group in by_state)])
 
 
 def _copies_of(copy_map: CopyMap) -> Usage:
-    copies = list(compress(zip(copy_map.states, copy_map.sizes, strict=True), copy_map.equals))
-    return Usage.summed(Usage.of_copies(*group) for group in _by_state(copies))
+    states, sizes = (
+        bytearray(compress(copy_map.states, copy_map.equals)),
+        list(compress(copy_map.sizes, copy_map.equals)),
+    )
+    return Usage.summed(Usage.of_copies(*group) for group in _by_state(states, sizes))
 
 
-def _by_state(rows: list[tuple[int, int]]) -> Iterator[tuple[int, int, int]]:
-    """Each state, with the number and the bytes of its rows."""
-    for wanted in map(int, State):
-        sizes = [size for state, size in rows if state == wanted]
-        yield wanted, len(sizes), sum(sizes)
+def _by_state(states: bytearray, sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Each state that occurs, with the number and the bytes of its rows."""
+    for state in set(states):
+        yield state, states.count(state), sum(compress(sizes, map(state.__eq__, states)))
 
 
 def id_range(
@@ -150,15 +136,15 @@ def json_rows(conn: Connection, columns: str, query: str, parameters: Any) -> li
     return rows
 
 
-def _sizes(conn: Connection, first: int, last: int) -> list[Any]:
+def _sizes(conn: Connection, first: int, last: int, but: str) -> list[Any]:
     # The LIMIT keeps SQLite from flattening the inner query, which would drag whole bodies through the sorter.
     query = f"""
         SELECT session, state, count(*) AS n, sum(size) AS size FROM (
             SELECT CAST(m.session_id AS TEXT) AS session,
                    {conn.features.state()} AS state, {conn.features.size()} AS size
-            FROM messages m WHERE m.id BETWEEN ? AND ? LIMIT -1)
+            FROM messages m WHERE m.id BETWEEN ? AND ? AND NOT +m.session_id {IN_LIST} LIMIT -1)
         GROUP BY session, state"""
-    return json_rows(conn, "session, state, n, size", query, (first, last))
+    return json_rows(conn, "session, state, n, size", query, (first, last, but))
 
 
 async def take_census(db: Database) -> dict[str, Signature]:

@@ -19,13 +19,13 @@ from hermes_tui.store.indexes import layouts, trigrams
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import pages
 from hermes_tui.store.sizes.pages import Pages
-from hermes_tui.store.sizes.scan import together
 from hermes_tui.store.sizes.survey import Survey, Text
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.sqlite.rows import IN_LIST, listed
 from hermes_tui.store.sqlite.vacuum import stored_bytes
 from hermes_tui.store.tables.sessions import Session
+from hermes_tui.tasks import together
 
 _COPY_SHARE = 0.9  # a second copy adds no vocabulary
 _EMPTY_STORE = 200_000

@@ -77,6 +77,8 @@ class LargeRow(NamedTuple):
 
 
 class Survey(Scan):
+    sums_every_row = True
+
     def __init__(self, path: Path, progress: Progress | None = None, *, exact: bool = False) -> None:
         super().__init__(path, progress, exact=exact)
         self.text: dict[str, Text] = defaultdict(Text)

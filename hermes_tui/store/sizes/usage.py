@@ -91,3 +91,29 @@ class Usage(NamedTuple):
             "withdrawn": {"rows": self.withdrawn_rows, "bytes": self.withdrawn_bytes},
             "redundant": self.redundant._asdict(),
         }
+
+
+_NO_ROWS = Usage()
+
+
+class Sizes:
+    """Of every session of a store."""
+
+    def __init__(self) -> None:
+        self.usages: dict[str, Usage] = {}
+        self.prompts: dict[str, int] = {}  # bytes, by session
+
+    def usage(self, session_id: str) -> Usage:
+        return self.usages.get(session_id, _NO_ROWS)
+
+    def size(self, session_id: str) -> int:
+        """Of its rows and its system prompt."""
+        return self.usage(session_id).bytes + self.prompts.get(session_id, 0)
+
+    def over(self, limit: int) -> list[str]:
+        """The sessions with more visible rows than `limit`, where 0 means no limit."""
+        return [session_id for session_id, usage in self.usages.items() if 0 < limit < usage.visible_rows]
+
+    def total(self, session_ids: Iterable[str] | None = None) -> Usage:
+        # A list, as the scan may be adding to the dict.
+        return Usage.summed(list(self.usages.values()) if session_ids is None else map(self.usage, session_ids))

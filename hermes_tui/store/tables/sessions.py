@@ -3,9 +3,8 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from sys import intern
-from typing import Any
+from typing import Any, NamedTuple
 
 from hermes_tui.errors import InputError
 from hermes_tui.store.sqlite.connection import Connection
@@ -22,8 +21,7 @@ _TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_w
 _OTHER_COLUMNS = ("started_at", "last_activity_at", "ended_at", "message_count", "archived", "pinned")
 
 
-@dataclass(frozen=True, slots=True)
-class Session:
+class Session(NamedTuple):
     id: str
     title: str | None
     source: str
@@ -123,6 +121,23 @@ def opening_words(head: bytes) -> str:
         words = parse_json(f'"{part[1]}"') if part else None
         text = f"{words or ''} {'[image]' if 'image' in text else ''}"
     return one_line(readable(text))
+
+
+def last_exchange(conn: Connection, session_id: str) -> list[tuple[str, str]]:
+    """The role and the first words of the newest live request, and of the reply to it."""
+    features = conn.features
+    recent = conn.all(
+        f"""SELECT m.role, iif(m.role = 'tool', NULL, substr(CAST(m.content AS BLOB), 1, 1200))
+            FROM (SELECT id FROM messages WHERE session_id = ? ORDER BY id DESC LIMIT 300)
+            CROSS JOIN messages m USING (id)
+            WHERE {features.live()} AND NOT {features.is_summary()} ORDER BY m.id DESC""",
+        (session_id,),
+    )
+    exchange: dict[str, bytes] = {}
+    for role, head in recent:
+        if head and role in ("user", "assistant") and "user" not in exchange:
+            exchange.setdefault(role, head)
+    return [(role, opening_words(head)) for role, head in reversed(exchange.items())]
 
 
 def page(conn: Connection, before: int, size: int, *, previews: bool = True) -> tuple[list[Session], int | None]:

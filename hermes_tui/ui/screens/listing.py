@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hermes_tui.store.sizes.scan import Scan
+from hermes_tui.store.sizes.usage import Sizes
 from hermes_tui.store.tables.lineage import Lineage, job_name
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import counted
@@ -28,12 +28,12 @@ def members(line: Line) -> Sequence[Session]:
 
 
 # What each order reads from a session, and how a group sums that up.
-ORDERS: dict[str, tuple[Callable[[Scan, Session], Any], Callable[[Any], Any]]] = {
-    "Size": (lambda scan, session: scan.size(session.id), sum),
+ORDERS: dict[str, tuple[Callable[[Sizes, Session], Any], Callable[[Any], Any]]] = {
+    "Size": (lambda sizes, session: sizes.size(session.id), sum),
     "Active": (lambda _, session: session.last_active or 0, max),
     "Cost": (lambda _, session: session.cost or 0, sum),
-    "Copies": (lambda scan, session: scan.usage(session.id).redundant.bytes, sum),
-    "Live": (lambda scan, session: scan.usage(session.id).live_rows, sum),
+    "Copies": (lambda sizes, session: sizes.usage(session.id).redundant.bytes, sum),
+    "Live": (lambda sizes, session: sizes.usage(session.id).live_rows, sum),
     "Session": (lambda _, session: session.label.casefold(), min),
     "Source": (lambda _, session: session.source, min),
 }
@@ -65,9 +65,9 @@ class Listing:
         return next((at for at, line in enumerate(self.lines) if line.id == line_id), None)
 
 
-def arrange(sessions: list[Session], scan: Scan, view: View) -> Listing:
+def arrange(sessions: list[Session], sizes: Sizes, view: View) -> Listing:
     shown = [session for session in sessions if session.id in view.shares] if view.subject else sessions
-    shown = view.selection.choose(shown, scan.size).chosen if view.selection else shown
+    shown = view.selection.choose(shown, sizes.size).chosen if view.selection else shown
     for word in view.text.casefold().split():
         shown = [s for s in shown if word in f"{s.title or s.preview} {s.id} {s.source} {s.model}".casefold()]
     read, combine = ORDERS[view.order]
@@ -75,7 +75,7 @@ def arrange(sessions: list[Session], scan: Scan, view: View) -> Listing:
     def key(line: Line) -> Any:
         if isinstance(line, Group):
             return line.label.casefold() if view.order == "Session" else combine(map(key, line.members))
-        return view.shares[line.id] if view.subject and view.order == "Size" else read(scan, line)
+        return view.shares[line.id] if view.subject and view.order == "Size" else read(sizes, line)
 
     top = sorted(_grouped(shown, Lineage(sessions)) if view.grouped else shown, key=key, reverse=view.descending)
     lines: list[Line] = []
@@ -85,10 +85,10 @@ def arrange(sessions: list[Session], scan: Scan, view: View) -> Listing:
         if isinstance(line, Group) and line.id in view.expanded:
             nested += line.members
             lines += sorted(line.members, key=key, reverse=view.descending)
-    sizes = (
-        sum(scan.size(s.id) for s in line.members) if isinstance(line, Group) else scan.size(line.id) for line in top
+    largest = (
+        sum(sizes.size(s.id) for s in line.members) if isinstance(line, Group) else sizes.size(line.id) for line in top
     )
-    return Listing(lines, frozenset(session.id for session in nested), max(sizes, default=0), len(shown))
+    return Listing(lines, frozenset(session.id for session in nested), max(largest, default=0), len(shown))
 
 
 def _grouped(sessions: list[Session], lineage: Lineage) -> list[Line]:

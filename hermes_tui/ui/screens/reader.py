@@ -71,7 +71,7 @@ class ReaderScreen(SessionActions):
 
     def catalog_changed(self) -> None:
         """New messages come in by themselves. So does the next session of the chain."""
-        now = self.catalog.scan.usage(self.session_id).total.rows, len(self.catalog.sessions), self.catalog.file_bytes
+        now = self.catalog.sizes.usage(self.session_id).total.rows, len(self.catalog.sessions), self.catalog.file_bytes
         if self.outline.is_complete and self.catalog.measured and (now != self._seen or self.is_following):
             self._epoch = -1
         self._seen = now

@@ -16,7 +16,7 @@ from textual.widgets import Static
 from hermes_tui.errors import StoreError
 from hermes_tui.home.settings import MAX_RESUME
 from hermes_tui.store.sizes.usage import Usage
-from hermes_tui.store.tables.sessions import Session
+from hermes_tui.store.tables.sessions import Session, last_exchange
 from hermes_tui.text import one_line
 from hermes_tui.ui.screens.listing import ALPHABETICAL, CYCLED, Group, Line, Listing, View, arrange, members
 from hermes_tui.ui.screens.session_actions import SessionActions, session_keys
@@ -80,15 +80,16 @@ class SessionsScreen(SessionActions):
         yield Static(id="status", classes="line")
 
     def on_mount(self) -> None:
-        self._present(arrange(self.catalog.sessions, self.catalog.scan, self.view))
+        self._total = self.catalog.sizes.total()
+        self._present(arrange(self.catalog.sessions, self.catalog.sizes, self.view))
 
     async def load(self) -> None:
         """Sorting tens of thousands of sessions happens off the event loop, and only the newest request counts."""
         while True:
             self._stale.clear()
             catalog, began = self.catalog, time.monotonic()
-            listing = await asyncio.to_thread(arrange, catalog.sessions, catalog.scan, self.view)
-            self._total = await asyncio.to_thread(catalog.scan.total)
+            listing = await asyncio.to_thread(arrange, catalog.sessions, catalog.sizes, self.view)
+            self._total = await asyncio.to_thread(catalog.sizes.total)
             self._next_interim = began + 8 * (time.monotonic() - began)
             self._present(listing)
             self._follows_cursor |= catalog.measured and not self._stale.is_set()
@@ -136,11 +137,11 @@ class SessionsScreen(SessionActions):
 
     def _usage(self, line: Line) -> Usage:
         if line.id not in self._sums:
-            self._sums[line.id] = self.catalog.scan.total(session.id for session in members(line))
+            self._sums[line.id] = self.catalog.sizes.total(session.id for session in members(line))
         return self._sums[line.id]
 
     def _prompts(self, line: Line) -> int:
-        return sum(self.catalog.scan.prompts.get(session.id, 0) for session in members(line))
+        return sum(self.catalog.sizes.prompts.get(session.id, 0) for session in members(line))
 
     def _warning(self, line: Line) -> str:
         config = self.catalog.config
@@ -187,9 +188,7 @@ class SessionsScreen(SessionActions):
             "#overview", *bar(parts, sum(parts.values()), width), " ", *keys[:-1], (keys[-1][0].rstrip(), "muted")
         )
         if not catalog.measured:
-            self.write(
-                "#headline", ("" if catalog.problem else f"{str(catalog.scan.progress) or 'Measuring'}…", "muted")
-            )
+            self.write("#headline", ("" if catalog.problem else f"{str(catalog.progress) or 'Measuring'}…", "muted"))
         elif (gain := catalog.reclaim_gain) and gain >= _WORTH_SAYING * catalog.file_bytes:
             self.write(
                 "#headline",
@@ -208,8 +207,6 @@ class SessionsScreen(SessionActions):
         key = newest.id, newest.last_active
 
         async def read_exchange() -> None:
-            from hermes_tui.store.reading.spoken import last_exchange
-
             await asyncio.sleep(0.04)  # a key that is held down cancels this
             with suppress(StoreError):  # the list says what is wrong with the store
                 self._exchanges = {key: await self.catalog.store.read(last_exchange, newest.id)}
@@ -235,7 +232,7 @@ class SessionsScreen(SessionActions):
             filters = ", ".join(f"{name.replace('-', ' ')} {typed}" for name, typed in view.selection.filters.items())
             pieces.append((f"  {filters}; Esc clears", "accent"))
         if self.marks:
-            size = format_bytes(sum(map(self.catalog.scan.size, self.marks)))
+            size = format_bytes(sum(map(self.catalog.sizes.size, self.marks)))
             pieces.append((f"  {len(self.marks):,} marked ({size}): r p d a e act on them", "accent"))
         if line and (warning := self._warning(line)):
             pieces = [(f"! {warning}", "error")]
