@@ -15,10 +15,11 @@ from tests.support.driving import browsing
 SHOTS = [
     ("sessions", (120, 30), "dark", ["g"]),
     ("sessions-80x24-light", (80, 24), "light", ["g"]),
-    ("session", (120, 36), "dark", ["enter", *["down"] * 6]),
+    ("reader", (120, 36), "dark", ["enter"]),
+    ("rows", (120, 30), "dark", ["enter", "v", *["down"] * 5]),
     ("growth", (120, 36), "dark", ["2"]),
-    ("prune", (120, 30), "dark", ["3", "b"]),
-    ("maintain", (120, 30), "dark", ["4"]),
+    ("prune", (120, 36), "dark", ["3", "b"]),
+    ("maintain", (120, 28), "dark", ["4"]),
     ("reclaim", (120, 30), "dark", ["r"]),
     ("search", (120, 30), "dark", ["5", *"socket", "space", *"timeout", "down"]),
 ]

@@ -1,3 +1,4 @@
+from tests.support.bulk import write_policy
 import re
 import shlex
 import subprocess
@@ -49,6 +50,12 @@ def test_the_shell_examples_run(block, demo, monkeypatch):
         assert output(demo, *shlex.split(line, comments=True)[1:])
 
 
+def test_the_example_policy_runs(demo):
+    (policy,) = blocks("yaml")
+    write_policy(demo, policy)
+    assert ask(demo, "upkeep")["rows"]
+
+
 @pytest.mark.parametrize("block", blocks("python"))
 def test_the_python_examples_run(block, tmp_path):
     assert subprocess.run([sys.executable, "-c", block], cwd=tmp_path).returncode == 0
@@ -56,7 +63,7 @@ def test_the_python_examples_run(block, tmp_path):
 
 @each_page
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
-        path = page.parent / target
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
         assert path.exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text("utf-8").lower()
+        assert not anchor or f"#-{anchor}\n" in path.read_text("utf-8").lower().replace(" ", "-")

@@ -128,9 +128,8 @@ class _Walker:
         """Of one job. Its next run may be given the newest."""
         ordered = _newest_first([file for file in files if file.name.endswith((".md", ".txt", ".log"))])
         recent = ordered[1:_RECENT_OUTPUTS]
-        return [file for file in recent if file.modified < self._now - _OLD_OUTPUT_DAYS * DAY] + ordered[
-            _RECENT_OUTPUTS:
-        ]
+        stale = [file for file in recent if file.modified < self._now - _OLD_OUTPUT_DAYS * DAY]
+        return stale + ordered[_RECENT_OUTPUTS:]
 
     def _old_snapshots(self, files: list[File]) -> list[File]:
         """The newest stays, and so does the newest that holds a store: a large one is left out of a snapshot."""
