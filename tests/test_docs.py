@@ -1,4 +1,3 @@
-from tests.support.bulk import write_policy
 import re
 import shlex
 import subprocess
@@ -9,6 +8,7 @@ import click
 import pytest
 
 from hermes_tui.cli import main
+from tests.support.bulk import write_policy
 from tests.support.running import ask, output
 
 ROOT = Path(__file__).parent.parent

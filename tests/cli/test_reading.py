@@ -7,7 +7,7 @@ import pytest
 
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.scan import Scan
-from hermes_tui.store.sqlite import connection
+from hermes_tui.store.sqlite import connection, database
 from hermes_tui.store.sqlite.holders import find_holders
 from tests.support import oracle
 from tests.support.building import LONG_AGO, add_session, assistant, sql, talk, user, writing
@@ -235,3 +235,9 @@ async def test_a_refresh_agrees_with_a_new_scan(home):
     await scan.refresh()
     assert {name: scan.usage(name).as_json() for name in oracle.usage(home)} == oracle.usage(home)
     assert scan.usages["middle"] is untouched
+
+
+def test_rows_that_are_read_one_connection_at_a_time_give_the_same_sizes(home, monkeypatch):
+    usual = ask(home, "sessions", "list"), ask(home, "diagnose")["parts"]
+    monkeypatch.setattr(database, "HUGE_VALUE", 5000)
+    assert (ask(home, "sessions", "list"), ask(home, "diagnose")["parts"]) == usual

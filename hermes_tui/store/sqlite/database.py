@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -22,6 +23,8 @@ Position = TypeVar("Position")
 
 LONGEST_READ = 0.4  # seconds; in DELETE mode, Hermes cannot commit while we read
 _CHUNK_SECONDS = 0.06
+HUGE_VALUE = 12_000_000  # bytes
+_HUGE_READ = threading.Lock()
 
 
 class TooSlowError(Exception):
@@ -58,6 +61,20 @@ class _Turnstile:
 
 _READERS = _Turnstile()
 _OPEN: set["Database"] = set()
+
+
+def _alone_if_huge(conn: Connection, read: Callable[[], T]) -> T:
+    """A statement holds a value several times over, so the connections of a scan take turns with huge ones."""
+    usual = conn.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, HUGE_VALUE)
+    try:
+        return read()
+    except sqlite3.DataError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_TOOBIG:
+            raise
+    finally:
+        conn.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, usual)
+    with _HUGE_READ:
+        return read()
 
 
 class Database:
@@ -105,7 +122,7 @@ class Database:
 
         def chunk(conn: Connection) -> tuple[T, Position | None]:
             assert position is not None
-            return step(conn, position, size)
+            return _alone_if_huge(conn, partial(step, conn, position, size))
 
         while position is not None:
             began = time.monotonic()
