@@ -159,6 +159,8 @@ def test_a_bad_store_gets_one_message_and_is_not_written(home, spoil, cause, com
     before = home.store.read_bytes()
     if command[0] == "diagnose" and cause in ("not a SQLite", "is empty", "is damaged"):
         assert ask(home, *command)["health"]
+    elif command[1:] == ("list",) and cause == "is damaged":
+        assert "The store is damaged" in invoke("--home", home.folder, *command).stderr
     else:
         assert cause in refusal(home, *command)
     assert home.store.read_bytes() == before

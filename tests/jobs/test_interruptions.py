@@ -10,6 +10,7 @@ import pytest
 
 from hermes_tui.home.locate import Home
 from tests.support import oracle
+from tests.support.depth import ROUNDS
 from tests.support.job_cases import CASES
 from tests.support.running import ask, job
 
@@ -60,6 +61,8 @@ def state_of(home):
 @pytest.mark.parametrize("mishap", ["kill", "cancel", "fill"])
 @pytest.mark.parametrize("name", [name for name in CASES if name not in TESTED_ELSEWHERE])
 def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
+    if ROUNDS < 4 and mishap != "kill" and name not in ("reclaim", "delete", "slim", "upkeep"):
+        pytest.skip("left to a deeper run")
     if mishap == "fill" and not can_mount(tmp_path):
         pytest.skip("needs a mount namespace, for a small volume")
     case, rng = CASES[name], random.Random(name + mishap)

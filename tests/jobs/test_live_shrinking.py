@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -151,13 +152,14 @@ def test_nothing_is_restarted_where_nothing_needs_it(home):
 
 
 @pytest.mark.parametrize("trouble", ["fails-stop", "parks", "the job fails", "SIGINT", "SIGTERM", "SIGHUP"])
-def test_the_gateway_is_started_again_whatever_happens(home, monkeypatch, trouble):
+def test_the_gateway_is_started_again_whatever_happens(home, monkeypatch, request, trouble):
     def fail(conn, **_):
         if not trouble.startswith("SIG"):
             raise StoreError("The VACUUM failed.")
         os.kill(os.getpid(), getattr(signal, trouble))
         conn.stop.wait(60)
 
+    request.addfinalizer(partial(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, signal.SIG_DFL)))  # nohup
     (home.folder / trouble).touch()
     monkeypatch.setattr(gateway, "PATIENCE", 0.3 if trouble == "parks" else 60)
     monkeypatch.setattr(vacuum, "vacuum", fail)

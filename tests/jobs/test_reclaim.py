@@ -13,6 +13,7 @@ from hermes_tui.store import row_edits
 from hermes_tui.store.copies import walk
 from tests.support import oracle
 from tests.support.building import add_session, assistant, sql, talk, tool_round, user, writing
+from tests.support.depth import ROUNDS
 from tests.support.histories import History
 from tests.support.running import ask, holder, job, refusal
 from tests.support.shapes import INDEXES, RELEASES, reshape
@@ -52,7 +53,7 @@ def test_exactly_the_redundant_rows_go_and_come_back(home, release, either_way):
     assert (sql(home, "PRAGMA journal_mode"), home.store.stat().st_ino) == (mode, inode)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(5 * ROUNDS))
 def test_random_histories_lose_nothing(empty, seed, either_way):
     with writing(empty) as writer:
         History(writer, empty.store, "s", random.Random(seed)).play(40)
