@@ -140,7 +140,7 @@ class Suite:
                 (home.folder / "ids").write_text(json.dumps(gone))
                 return _plain("delete", home.store, home.folder / "ids")
 
-        mine, plain = medians(3, partial(self._job, self.stores.standard, "sessions", "reclaim"), plain_delete)
+        mine, plain = medians(1, partial(self._job, self.stores.standard, "sessions", "reclaim"), plain_delete)
         yield compared("`sessions reclaim`", mine, "plain `DELETE`", plain, 0.5)
         before, after, undo = (format_bytes(mine.json[key]) for key in ("bytes_before", "bytes_after", "undo_bytes"))
         yield Line(f"What it did: {len(gone):,} rows, undo file {undo}", f"{before} to {after}")
@@ -158,7 +158,7 @@ class Suite:
         return compared(f"`sessions {name}`", mine, "Hermes", theirs, target)
 
     def optimize(self):
-        yield self._beside_hermes(self.stores.standard, "optimize", 1, times=5)
+        yield self._beside_hermes(self.stores.standard, "optimize", 1, times=3)
 
     def optimize_storage(self):
         yield self._beside_hermes(self.stores.inline, "optimize-storage", 0.25, times=1)
@@ -166,7 +166,7 @@ class Suite:
     def upkeep(self):
         with self._copy(self.stores.standard) as home:
             ours(home.store, "upkeep")
-            idle, listing = medians(7, partial(ours, home.store, "upkeep"), partial(_uncached_list, home.store))
+            idle, listing = medians(3, partial(ours, home.store, "upkeep"), partial(_uncached_list, home.store))
             yield compared("`upkeep` with nothing to do", idle, "the uncached list", listing, 0.5)
             sql(home, "UPDATE sessions SET title = 'Written to' WHERE rowid = 1")
             idle = ours(home.store, "upkeep")

@@ -171,5 +171,7 @@ def _doubts(restamped: Restamps) -> Iterator[str]:
 
 def _report(outcome: Outcome) -> str:
     mended = outcome.counts["mended"]
+    if not (outcome.rows or mended):
+        return "No copy could be removed now."
     also = f", and gave {counted(mended, 'row')} back the first timestamp of their message" if mended else ""
     return f"Deleted {counted(outcome.rows, 'redundant row')}{also}."

@@ -108,5 +108,5 @@ class Tab(Screen[int | None]):
         """Set a label; an empty one takes no room."""
         label, text = self.query_one(selector, Static), content(*pieces)
         if not (isinstance(label.content, Content) and text.is_same(label.content)):
-            label.update(text)
+            label.update(text, layout=not label.has_class("line"))  # the size of a line is fixed
         label.display = bool(text)
