@@ -198,7 +198,9 @@ class Suite:
                 "--output",
                 home.folder / "new.db",
             ]
-            theirs = run(Path(self.hermes).with_name("hermes"), *recover, HERMES_HOME=str(home.folder / "empty"))
+            theirs = run(
+                Path(self.hermes).with_name("hermes"), *recover, may_fail=True, HERMES_HOME=str(home.folder / "empty")
+            )
             yield compared("`rescue`, three pages lost", mine, "`hermes sessions recover`", theirs, 0.5)
 
     def prune(self):

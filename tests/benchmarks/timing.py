@@ -33,11 +33,11 @@ class Run(NamedTuple):
         return json.loads(self.output)
 
 
-def run(*command, **environment):
+def run(*command, may_fail=False, **environment):
     with tempfile.TemporaryFile("w+") as out:
         launch = [sys.executable, "-Sc", _LAUNCHER, *map(str, command)]
         done = subprocess.run(launch, stdout=out, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
-        assert done.returncode == 0, done.stderr
+        assert may_fail or done.returncode == 0, done.stderr
         seconds, memory = done.stderr.split()[-2:]
         out.seek(0)
         return Run(float(seconds), int(memory), out.read())

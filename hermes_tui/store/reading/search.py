@@ -210,16 +210,12 @@ class Search:
                     if not index and role == "assistant" and cold.is_in_use:
                         with suppress(ColdStorageError):
                             found += map(bytes, cold.cells(session_id, row_id).values())
-                    said = hash(
-                        (
-                            session_id,
-                            role,
-                            call_id,
-                            *([flushed_form(found[0])] if role == "user" else sorted(set(found))),
-                        )
-                    )
+                    words = [flushed_form(found[0])] if role == "user" else sorted(set(found))
+                    said = hash((session_id, role, call_id, *words))
                     rows.append(_Candidate(row_id, session_id, state, role, timestamp, said, found))
                     size += sum(map(len, found))
+                    if session_id not in self._from_gateway:
+                        self._from_gateway[session_id] = is_from_gateway(conn, session_id)
                 if len(rows) >= enough or size > 8_000_000 or time.monotonic() > deadline:
                     return rows, row_id
         return rows, None
@@ -254,11 +250,8 @@ class Search:
 
     async def _time_of(self, db: Database, row: _Candidate) -> float | None:
         """When it was said. Only a gateway's replies can have been stored under a later time."""
-        if row.role != "user" and row.session_id not in self._moments:
-            if row.session_id not in self._from_gateway:
-                self._from_gateway[row.session_id] = await db.run(is_from_gateway, row.session_id)
-            if self._from_gateway[row.session_id]:
-                await self._map(db, row.session_id)
+        if row.role != "user" and self._from_gateway[row.session_id]:
+            await self._map(db, row.session_id)
         if (first := self._originals.get(row.row_id)) is None:
             return usable_time(row.timestamp)
         return usable_time(await db.run(Connection.one, "SELECT timestamp FROM messages WHERE id = ?", (first,)))
