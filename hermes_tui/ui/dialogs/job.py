@@ -95,6 +95,8 @@ class JobDialog(Dialog[bool]):
             "#offer": offer,
         }.items():
             self.query_one(selector).display = bool(shown)
+        for changed in self.query(Button):
+            changed.refresh(layout=True)  # a new label does not resize a button by itself
         self.query_one("#no").focus()
         self._show_progress()
 

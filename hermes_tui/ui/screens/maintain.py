@@ -28,6 +28,10 @@ _MORE = [entry for entry in MENU if not entry.in_checklist]
 class _Pane(Table):
     """One of two tables, which the arrows walk through as one."""
 
+    @property
+    def shows_cursor(self) -> bool:
+        return self.has_focus
+
     def action_move(self, by: int) -> None:
         if by == 1 and self.id == "checklist" and self.cursor == self.count - 1:
             self.screen.focus_next()

@@ -91,6 +91,10 @@ class Table(LineView):
             self.post_message(self.Highlighted(self, self.cursor))
 
     @property
+    def shows_cursor(self) -> bool:
+        return True
+
+    @property
     def _page(self) -> int:
         return max(self.scrollable_content_region.height - 1, 1)
 
@@ -139,7 +143,7 @@ class Table(LineView):
         elif index < self.count:
             if index == self.cursor:
                 base = self.get_component_rich_style("tone--cursor")
-            pieces = self._line("▌" if index == self.cursor else " ", self._cells(index))
+            pieces = self._line("▌" if index == self.cursor and self.shows_cursor else " ", self._cells(index))
         elif y == 1 and not self.count:
             pieces = [(f" {self.empty_text}", "muted")]
         strip = Strip(self.segments(pieces, base)).adjust_cell_length(self.size.width, base)
