@@ -83,6 +83,10 @@ class Stores:
         return self._made("small", lambda: None)
 
     @cached_property
+    def modest(self):
+        return self._made("30mb", lambda: self.small, lambda path: self._grow(path, 3e7))
+
+    @cached_property
     def standard(self):
         return self._standard or self._made("1gb", lambda: self.small, lambda path: self._grow(path, 1e9))
 

@@ -251,6 +251,29 @@ class Suite:
                 what = f"Hermes's slowest append, {mode.upper()}, scans{' and jobs' if jobs else ''}"
                 yield bounded(f"{what} ({lost} of {stored:,} lost)", Run(log["slowest"]), 1e-9 if lost else 1)
 
+    def live_shrinking(self):
+        """Upkeep to its end, on a store that is small enough for that."""
+        for mode in ("delete", "wal") if self.hermes else ():
+            with self._copy(self.stores.modest) as home:
+                ours(home.store, "sessions", "optimize", "--incremental", "--yes")
+                sql(home, f"PRAGMA journal_mode = {mode}")
+                if not may_write_beside(home):
+                    continue
+                with Hermes(self.hermes, home) as hermes:
+                    hermes.create("busy")
+                    hermes.start_appending("busy")
+                    done, size = ours(home.store, "upkeep", "--json"), home.store.stat().st_size
+                    log = hermes.stop_appending()
+                ((stored,),) = sql(home, "SELECT count(*) FROM messages WHERE session_id = 'busy'")
+                lost = len(log["appended"]) - stored + len(log["errors"])
+                packed = ours(home.store, "sessions", "optimize", "--yes", "--json").json["bytes_after"]
+                sizes = f"{format_bytes(done.json['bytes_before'])} to {format_bytes(size)}"
+                met = _verdict(size < 1.15 * packed, done.memory)
+                yield Line(
+                    f"Upkeep, {mode.upper()}", sizes, format_bytes(packed), f"{size / packed:.2f}x", "1.15x", *met
+                )
+                yield bounded(f"Slowest append ({lost} of {stored:,} lost)", Run(log["slowest"]), 1e-9 if lost else 1)
+
     def cancel(self):
         store = warm(self.stores.standard)
         yield bounded("Ctrl+C in a scan", Run(interrupted(our_command(store, "diagnose"), 0.7)), 1)
