@@ -52,7 +52,7 @@ def test_every_byte_of_the_home_is_listed_with_its_remedy(cluttered):
         "hermes checkpoints prune",
     )
     assert (by_path["cron/output"]["bytes"], by_path["cron/output"]["removable_bytes"]) == (2000, 1000)
-    assert "30 d ago  store_copies" in " ".join(output(cluttered, "files", "list").split(" " * 3))
+    assert "30 d ago store_copies" in " ".join(output(cluttered, "files", "list").split())
 
 
 def test_by_default_only_the_safe_kinds_go(cluttered):

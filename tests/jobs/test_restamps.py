@@ -8,7 +8,8 @@ import pytest
 
 from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.writer import Writer
-from hermes_tui.store.copies import copy_map
+from hermes_tui.store.copies import copy_map, restamps
+from hermes_tui.store.features import State
 from tests.support import oracle
 from tests.support.building import LONG_AGO, add_session, assistant, sql, tool_round, user, writing
 from tests.support.chats import Chat
@@ -230,3 +231,14 @@ def test_our_prune_clears_the_usage_anchor_and_undo_puts_it_back(home):
 
 def test_the_demo_has_a_gateway_session(demo):
     assert ask(demo, "sessions", "reclaim", "--dry-run")["mended"] > 50
+
+
+def test_a_commit_holds_each_message_once_and_equal_uids_are_one_message():
+    said = restamps.Said("assistant", (), 1, False)
+    original, first, second, third = (restamps.StoredRow(n, State.ARCHIVED, float(n), said, 7) for n in range(1, 5))
+    held = set()
+    for row in (first, second):
+        restamps._link(row, original, held, since=2)
+    assert (first.copy_of, second.copy_of) == (original, None)
+    restamps._link_equal_uids([original, third])
+    assert third.copy_of is original

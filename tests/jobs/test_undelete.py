@@ -10,7 +10,8 @@ from hermes_tui.errors import StoreError
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import writer as writer_module
 from tests.support import oracle
-from tests.support.building import add_session, new_home, sql, talk, user
+from tests.support.building import add_session, new_home, sql, talk, user, writing
+from tests.support.bulk import add_bulk
 from tests.support.running import ask, holder, invoke, job, output, refusal
 
 
@@ -154,3 +155,19 @@ def test_a_damaged_undo_file_is_refused_before_any_write(work, damage):
         file.execute(damage)
     assert "is damaged" in refusal(work, "undo", "--yes")
     assert oracle.table(work) == []
+
+
+def test_half_a_session_comes_back_under_a_message_that_was_added_since(work, monkeypatch):
+    before = oracle.table(work)
+    interrupt_delete(work, monkeypatch, "work")
+    with writing(work) as writer:
+        writer.append("work", [user("added since")])
+    assert job(work, "undo")["skipped"] == []
+    assert oracle.table(work)[:-1] == before
+
+
+@pytest.mark.parametrize("line", ["delete big", "reclaim", "slim", "clean-up"])
+def test_no_vacuum_leaves_the_pages_in_the_file(home, line):
+    add_bulk(home)
+    assert job(home, "sessions", *line.split(), "--no-vacuum")["rows"]
+    assert sql(home, "PRAGMA freelist_count") != [(0,)]
