@@ -16,7 +16,6 @@ from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database, open_file, open_store
 from hermes_tui.store.sqlite.holders import check_shared_write, find_holders, has_wal_reset_fix
 from hermes_tui.store.tables import sessions
-from hermes_tui.store.tables.messages import Message, live_ids
 from hermes_tui.store.tables.sessions import Session
 
 if TYPE_CHECKING:
@@ -63,9 +62,10 @@ class SessionDB:
 
         return (await self._write(transcript.append, session_id, [{**columns, "role": role, "content": content}]))[0]
 
-    async def get_messages(self, session_id: str) -> list[Message]:
+    async def get_messages(self, session_id: str) -> list[dict[str, Any]]:
         """The live rows in order, as Hermes-style dicts with `_row_id`. NULL columns are left out."""
         from hermes_tui.store.reading import conversation
+        from hermes_tui.store.tables.messages import live_ids
 
         async with self._open() as db:
             await db.run(sessions.model_config, session_id)

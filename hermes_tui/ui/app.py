@@ -20,6 +20,8 @@ from hermes_tui.workspace import Workspace
 if TYPE_CHECKING:
     from hermes_tui.jobs.engine.job import Job
 
+_FIRST_TAB = "sessions"
+
 
 def _screen(tab: str) -> Screen[Any]:
     """A tab's module is imported when it is first shown."""
@@ -30,8 +32,8 @@ def _screen(tab: str) -> Screen[Any]:
 class HermesApp(BaseApp):
     TITLE = "hermes-tui"
     CSS_PATH = "app.tcss"
-    MODES = {tab: partial(_screen, tab) for tab in TABS}
-    DEFAULT_MODE = "sessions"
+    MODES = {tab: partial(_screen, tab) for tab in TABS if tab != _FIRST_TAB}
+    DEFAULT_MODE = _FIRST_TAB
     BINDINGS = [
         *(Binding(str(number), f"tab('{tab}')", show=False) for number, tab in enumerate(TABS, 1)),
         Binding("R,f5", "reload", "Refresh", show=False),
@@ -52,6 +54,13 @@ class HermesApp(BaseApp):
         await asyncio.wait([first_page := asyncio.ensure_future(self.catalog.read_first_page())], timeout=0.5)
         first_page.cancel()
         await asyncio.wait([first_page])
+
+    def get_default_screen(self) -> Screen[Any]:
+        """The first tab becomes a mode only once it is up: for a mode, Textual parses every stylesheet twice more."""
+        return _screen(_FIRST_TAB)
+
+    def on_mount(self) -> None:
+        self.add_mode(_FIRST_TAB, self.get_default_screen)
 
     def on_ready(self) -> None:
         self.follow_store(afresh=True)

@@ -133,3 +133,13 @@ async def test_growth_is_whole_at_80_by_24_and_its_text_grows_at_200_by_50(demo)
         await driver.pilot.resize_terminal(200, 50)
         await driver.press("1")
         assert driver.app.screen.table.widths()[0] > 1.5 * narrow
+
+
+async def test_the_footer_follows_the_screen_and_its_keys_can_be_clicked(home):
+    async with browsing(home, (80, 24)) as driver:
+        footer = driver.text().splitlines()[-1]
+        assert "s Sort" in footer
+        await driver.pilot.click(offset=(footer.index("Sort"), 23))
+        await driver.sees("Active ▼")
+        await driver.press("enter")
+        assert "Sort" not in driver.text().splitlines()[-1]

@@ -1,6 +1,5 @@
 """Rows exactly as stored: read, write and fingerprint them without decoding a byte."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -60,6 +59,8 @@ def update(conn: Connection, table: str, row_id: object, values: Mapping[str, ob
 
 def digest(row: Mapping[str, object], columns: Iterable[str]) -> str:
     """Equal only for equal bytes and types. NULLs add nothing, so a column that Hermes adds later changes no digest."""
+    import hashlib  # loads OpenSSL, which the first screen does not need
+
     hasher = hashlib.sha256()
     for column in columns:
         if (value := row.get(column)) is None:

@@ -80,7 +80,7 @@ class JobDialog(Dialog[bool]):
         self.query_one("#no", Button).label = _CLOSE_LABELS.get(stage, "esc  Close")
         items = plan.items if plan else ()
         table = self.query_one(Table)
-        table.columns[1] = replace(table.columns[1], title=plan.item_unit if plan else "")
+        table.columns[1] = table.columns[1]._replace(title=plan.item_unit if plan else "")
         table.show(len(items), lambda index: item_cells(items[index]))
         if offer := plan and plan.offer:
             self.query_one("#offer", Button).label = f"{offer.key}  {offer.label}"

@@ -7,28 +7,38 @@ from textual import getters
 from textual.app import ComposeResult
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from hermes_tui.errors import DamagedError, HermesTuiError, HotJournalError
 from hermes_tui.progress import Progress
 from hermes_tui.ui.base_app import BaseApp
 from hermes_tui.ui.catalog import Catalog
 from hermes_tui.ui.theme import Piece, content
+from hermes_tui.ui.widgets.key_line import KeyLine
 from hermes_tui.ui.widgets.top_bar import TopBar
 from hermes_tui.ui.workers import in_background
+
+_WIDTHS = [(0, "-narrow"), (110, "-wide"), (150, "-vast")]
+_HEIGHTS = [(0, "-short"), (30, "-tall")]
+
+
+def _class_for(cells: int, breakpoints: list[tuple[int, str]]) -> str:
+    return [name for least, name in breakpoints if cells >= least][-1]
 
 
 class Tab(Screen[int | None]):
     """One that is pushed over another may hand back a row id."""
 
     CSS_PATH = "../screens.tcss"
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide"), (150, "-vast")]
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-tall")]
+    HORIZONTAL_BREAKPOINTS = _WIDTHS
+    VERTICAL_BREAKPOINTS = _HEIGHTS
 
     app = getters.app(BaseApp)
 
     def __init__(self) -> None:
-        super().__init__()
+        # Textual would add these classes only after a first layout, and then draw everything again.
+        width, height = self.app.size
+        super().__init__(classes=f"{_class_for(width, _WIDTHS)} {_class_for(height, _HEIGHTS)}")
         self._epoch = -1
         self._problem: HermesTuiError | None = None
 
@@ -40,7 +50,7 @@ class Tab(Screen[int | None]):
         yield TopBar()
         yield Static(id="problem")
         yield from self.compose_body()
-        yield Footer(show_command_palette=False, compact=True)
+        yield KeyLine()
 
     def compose_body(self) -> ComposeResult:
         yield from ()

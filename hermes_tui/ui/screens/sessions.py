@@ -122,7 +122,7 @@ class SessionsScreen(SessionActions):
         self.listing, self._sums = listing, {}
         arrow = " ▼" if self.view.descending else " ▲"
         self.table.columns = [
-            replace(c, title=c.title + arrow, needs=0) if c.title == self.view.order else c for c in _COLUMNS
+            c._replace(title=c.title + arrow, needs=0) if c.title == self.view.order else c for c in _COLUMNS
         ]
         self.table.empty_text = (
             "No session matches. Esc clears the filter."

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
@@ -19,14 +21,21 @@ _GAP = 2
 _SPACES = str.maketrans("\t\n", "  ")
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     title: str
     width: int = 0
     share: int = 0  # of the width that is left over
     right: bool = False
     needs: int = 0  # hidden in a table narrower than this
     graphic: bool = False  # a last column of bars, which the cursor's background would discolour
+
+
+@lru_cache(maxsize=16)
+def _widths(columns: tuple[Column, ...], room: int) -> Sequence[int]:
+    shown = [column for column in columns if column.needs <= room]
+    spare = max(room - 1 - sum(column.width + _GAP for column in shown) + _GAP, 0)
+    shares = sum(column.share for column in shown) or 1
+    return [max(c.width + spare * c.share // shares, 1) if c.needs <= room else 0 for c in columns]
 
 
 class Table(LineView):
@@ -98,13 +107,9 @@ class Table(LineView):
     def _page(self) -> int:
         return max(self.scrollable_content_region.height - 1, 1)
 
-    def widths(self) -> list[int]:
+    def widths(self) -> Sequence[int]:
         """0 for a hidden column."""
-        room = self.scrollable_content_region.width
-        shown = [column for column in self.columns if column.needs <= room]
-        spare = max(room - 1 - sum(column.width + _GAP for column in shown) + _GAP, 0)
-        shares = sum(column.share for column in shown) or 1
-        return [max(c.width + spare * c.share // shares, 1) if c.needs <= room else 0 for c in self.columns]
+        return _widths(tuple(self.columns), self.scrollable_content_region.width)
 
     def on_resize(self) -> None:
         self.move_to(self.cursor)
@@ -169,5 +174,7 @@ def _fit(pieces: list[Piece], width: int, *, right: bool) -> list[Piece]:
             text = set_cell_size(text, room - 1) + "…" if room else ""
         fitted.append((text, tone))
         room -= cell_len(text)
+    if not room:
+        return fitted
     padding = (" " * room, "")
     return [padding, *fitted] if right else [*fitted, padding]
