@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from hermes_tui.home.inventory import Entry
 from hermes_tui.store.features import CJK_INDEX, TRIGRAM_INDEX, WORD_INDEX
+from hermes_tui.store.sizes.amounts import Amounts
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.tables.lineage import job_name
 from hermes_tui.store.tables.sessions import Session
@@ -86,13 +87,14 @@ def beside(entries: list[Entry], wal_bytes: int) -> dict[str, int]:
 
 def largest(space: Space, meta: Counter[str], files: list[Entry]) -> dict[str, list[Share]]:
     survey = space.survey
-    by_source: dict[str, Counter[str]] = defaultdict(Counter)
-    by_job: dict[str, Counter[str]] = defaultdict(Counter)
+    by_source: dict[str, Amounts] = defaultdict(Amounts)
+    by_job: dict[str, Amounts] = defaultdict(Amounts)
     newest_run: dict[str, Session] = {}
     for session in space.sessions:
-        by_source[session.source][session.id] = size = survey.size(session.id)
+        size = survey.size(session.id)
+        by_source[session.source].add(session.id, size)
         if (job := session.job) is not None:
-            by_job[job][session.id] = size
+            by_job[job].add(session.id, size)
             newest_run.setdefault(job, session)
     jobs = [
         Share(share.name, f"{job_name(newest_run[job])} ({len(share.sessions):,} runs)", share.bytes, share.sessions)
@@ -111,7 +113,7 @@ def largest(space: Space, meta: Counter[str], files: list[Entry]) -> dict[str, l
     }
 
 
-def _top(groups: Mapping[str, Counter[str]]) -> dict[str, Share]:
+def _top(groups: Mapping[str, Amounts]) -> dict[str, Share]:
     totals = Counter({name: sessions.total() for name, sessions in groups.items()})
     return {
         name: Share(name, one_line(name[:200]), size, groups[name]) for name, size in totals.most_common(SHOWN) if size

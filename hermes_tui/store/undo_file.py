@@ -26,7 +26,7 @@ _APPLICATION_ID = 0x48545549  # "HTUI"
 # A record is small enough to be restored beside a running Hermes in one short transaction.
 RECORD_ROWS = 200
 RECORD_BYTES = 200_000
-_compact_json = json.JSONEncoder(separators=(",", ":")).encode
+_compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Entry(NamedTuple):
@@ -156,15 +156,21 @@ class UndoWriter:
 
 
 def _frames(row: Raw) -> Iterator[bytes | bytearray]:
-    strings = {column: value for column, value in row.items() if isinstance(value, bytes | bytearray)}
-    lengths = {column: [isinstance(value, bytearray), len(value)] for column, value in strings.items()}
-    plain = {column: value for column, value in row.items() if column not in strings}
+    plain, lengths, strings = {}, {}, []
+    for column, value in row.items():
+        if isinstance(value, (bytes, bytearray)):
+            lengths[column] = [isinstance(value, bytearray), len(value)]
+            strings.append(value)
+        else:
+            plain[column] = value
     yield _compact_json([plain, lengths]).encode() + b"\n"
-    yield from strings.values()
+    yield from strings
 
 
-def _unframe(data: bytes) -> Iterator[Raw]:
-    stream = io.BytesIO(data)
+def _unframe(pieces: Iterable[bytes]) -> Iterator[Raw]:
+    stream = io.BytesIO()
+    stream.writelines(pieces)
+    stream.seek(0)
     while line := stream.readline():
         row, lengths = json.loads(line)
         for column, (is_text, length) in lengths.items():
@@ -202,7 +208,7 @@ class UndoReader:
             raise StoreError(f"{self.path} is damaged: record {entry.id} fails its checksum.")
 
     def record(self, entry: Entry) -> Record:
-        header, *rows = _unframe(b"".join(self.pieces(entry)))
+        header, *rows = _unframe(self.pieces(entry))
         return Record(entry.key, entry.rows, header, rows, self.prompt)
 
     def prompt(self, digest: str) -> list[Raw]:

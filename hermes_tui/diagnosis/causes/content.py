@@ -29,7 +29,9 @@ async def images(evidence: Evidence) -> Finding | None:
 
 async def reasoning(evidence: Evidence) -> Finding | None:
     survey = evidence.space.survey
-    held = sum((survey.by_column[column] for column in REASONING), Counter[str]())
+    if not evidence.is_notable(sum(survey.by_column[column].total() for column in REASONING), CONTENT_FROM):
+        return None
+    held = sum((Counter(survey.by_column[column]) for column in REASONING), Counter[str]())
     for session_id, text in survey.copied_text.items():  # what a copy holds besides its text is mostly reasoning
         held[session_id] -= survey.usage(session_id).redundant.bytes - text.total
     column = max(REASONING, key=lambda column: survey.by_column[column].total())

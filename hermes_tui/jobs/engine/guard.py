@@ -1,5 +1,6 @@
 """What must still be true of a session when a transaction begins."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hermes_tui.store.sqlite.connection import Connection
@@ -19,7 +20,7 @@ class Guard:
     rows: Signature | None = None  # the one session must have exactly these rows
 
     @classmethod
-    def as_previewed(cls, chosen: list[Session]) -> "Guard":
+    def as_previewed(cls, chosen: Sequence[Session]) -> "Guard":
         return cls(tuple(session.id for session in chosen), previewed=tuple(chosen))
 
     def objection(self, conn: Connection, in_use: InUse, written_to: set[str]) -> str | None:

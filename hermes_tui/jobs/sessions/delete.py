@@ -5,7 +5,7 @@ import math
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -38,13 +38,14 @@ _UNDO_BYTES_PER_SESSION = 500
 @dataclass(frozen=True)
 class DeleteSessions(Step):
     key: list[object]  # what tells this delete from others, when it is run again
-    edits: tuple[Edit, ...]
+    conversations: tuple[tuple[Session, ...], ...]
+    edit_for: Callable[[Sequence[Session]], Edit]  # not called for a preview, which may be of 50,000 sessions
     files: Mapping[str, list[Path]]  # by session
     gone_earlier: frozenset[str]  # deleted by a run that was interrupted, whose undo file has their files
     work: int
 
     async def run(self, writer: Writer) -> None:
-        ids = [session_id for edit in self.edits for session_id in edit.guard.session_ids]
+        ids = [session.id for parts in self.conversations for session in parts]
         unfinished.remember(writer.home, self.key, [*ids, *self.gone_earlier])
         as_packed = {path: change_mark(path) for paths in self.files.values() for path in paths}
         writer.progress.begin("Packing transcript files", len(as_packed))
@@ -54,7 +55,7 @@ class DeleteSessions(Step):
                     await writer.save_file(f"{session_id}/{path.name}", path)
                 writer.progress.done += 1
         writer.progress.begin("Deleting", self.work)
-        await writer.apply(self.edits)
+        await writer.apply(map(self.edit_for, self.conversations))
         for session_id in (*self.gone_earlier, *writer.outcome.counts.get("deleted", [])):
             for path in self.files.get(session_id, []):
                 if change_mark(path) == as_packed[path]:  # else it holds something that the undo file lacks
@@ -117,7 +118,8 @@ class Delete(Job):
         file_bytes = bytes_under(path for paths in files.values() for path in paths)
         total = space.survey.total(ids).total
         size_after, gain = await space.estimate(deleted=ids)
-        deleting = DeleteSessions(key, self._edits(doomed, lineage), files, gone_earlier, total.rows + len(ids))
+        conversations = _conversations(doomed, lineage)
+        deleting = DeleteSessions(key, conversations, self._edit, files, gone_earlier, total.rows + len(ids))
         returning = ReturnSpace(size_after, self.no_vacuum)
         undo_bytes = int((total.bytes + file_bytes) * _UNDO_SHARE) + _UNDO_BYTES_PER_SESSION * len(ids)
         notes = self._notes(bool(earlier.ids), len(doomed) - len(choice.chosen), file_bytes)
@@ -173,28 +175,16 @@ class Delete(Job):
         is_long_idle = (session.last_active or math.inf) < time.time() - _LONG_IDLE_DAYS * DAY
         return self.include_open and not session.ended and is_long_idle
 
-    def _while_open(self, parts: list[Session]) -> WhileOpen:
+    def _while_open(self, parts: Sequence[Session]) -> WhileOpen:
         return WhileOpen.ALWAYS if any(map(self._is_abandoned, parts)) else WhileOpen.NEVER
 
-    def _edits(self, doomed: list[Session], lineage: Lineage) -> tuple[Edit, ...]:
+    def _edit(self, parts: Sequence[Session]) -> Edit:
         """One for each conversation, so that all of it stays if Hermes takes up any part."""
-        conversations: dict[str, list[Session]] = defaultdict(list)
-        for session in sorted(doomed, key=lambda session: len(lineage.above(session))):
-            conversations[lineage.origin(session).id].append(session)
+        # From the bottom up: run again after a kill, the job finds delegates only through their parent.
+        changes = partial(deletion.delete_sessions, ids=[session.id for session in reversed(parts)])
+        guard = replace(Guard.as_previewed(parts), while_open=self._while_open(parts))
         cut_short = "left partly deleted ({})" + ("" if self.no_undo else "; undo puts the rest back")
-        edits = []
-        for parts in conversations.values():
-            # From the bottom up: run again after a kill, the job finds delegates only through their parent.
-            changes = partial(deletion.delete_sessions, ids=[session.id for session in reversed(parts)])
-            edits.append(
-                Edit(
-                    changes,
-                    replace(Guard.as_previewed(parts), while_open=self._while_open(parts)),
-                    whole=True,
-                    if_cut_short=cut_short,
-                )
-            )
-        return tuple(edits)
+        return Edit(changes, guard, whole=True, if_cut_short=cut_short)
 
     def _notes(self, finishes: bool, delegates: int, file_bytes: int) -> Iterator[str]:
         if finishes:
@@ -205,6 +195,14 @@ class Delete(Job):
             yield f"Their transcript files ({format_bytes(file_bytes)}) go too."
         if not self.no_undo:
             yield "The undo file keeps all of it until you discard that, and `sessions restore ID` brings one back."
+
+
+def _conversations(doomed: list[Session], lineage: Lineage) -> tuple[tuple[Session, ...], ...]:
+    """The sessions of each, from the top down."""
+    by_origin: dict[str, list[Session]] = defaultdict(list)
+    for session in sorted(doomed, key=lambda session: len(lineage.above(session))):
+        by_origin[lineage.origin(session).id].append(session)
+    return tuple(map(tuple, by_origin.values()))
 
 
 def _left_to_hermes(session: Session, protected: set[str], lineage: Lineage) -> str | None:

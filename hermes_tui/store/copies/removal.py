@@ -70,18 +70,19 @@ class _Seen(NamedTuple):
 
 def _observe(conn: Connection, ids: list[int]) -> dict[int, _Seen]:
     """By digest, so that the check does not lean on the comparisons that chose the rows."""
-    features, seen = conn.features, {}
+    features = conn.features
     own = features.present(_OWN)
-    query = (
-        f"SELECT m.*, {features.state()} AS _state, {features.model_only()} AS _hidden FROM messages m WHERE m.id = ?"
-    )
-    for row_id in ids:
-        for raw in conn.raw(query, (row_id,)):
-            key = rows.digest(raw, ("session_id", *PLAIN_KEY))
-            message = _Message(key, raw["_hidden"], repr(raw.get("display_kind")))
-            small = {column: raw[column] for column in own}
-            seen[row_id] = _Seen(row_id, raw["_state"], message, key + rows.digest(raw, features.compared), small)
-    return seen
+
+    def see(raw: Raw) -> _Seen:
+        key = rows.digest(raw, ("session_id", *PLAIN_KEY))
+        message = _Message(key, raw["_hidden"], repr(raw.get("display_kind")))
+        small = {column: raw[column] for column in own}
+        return _Seen(raw["id"], raw["_state"], message, key + rows.digest(raw, features.compared), small)
+
+    query = f"""
+        SELECT m.*, {features.state()} AS _state, {features.model_only()} AS _hidden
+        FROM messages m WHERE m.id {rows.IN_LIST}"""
+    return {seen.id: seen for seen in conn.map_raw(see, query, (rows.listed(ids),))}
 
 
 def _history(seen: list[_Seen], by_representative: bool) -> list[object]:
@@ -141,7 +142,7 @@ def _remove(conn: Connection, session_id: str, batch: Batch, undo: UndoWriter) -
             "display_kind" in gaps or claim["_hidden"] != equal.message.model_only
         ):
             raise CheckFailedError(f"row {claim['id']} is shown differently from its equal")
-        doomed.append(equal._replace(id=claim["id"], state=claim["_state"], shows=(gaps or equal.shows)))
+        doomed.append(_Seen(claim["id"], claim["_state"], equal.message, gaps or equal.shows, equal.small))
         own = {column: claim[column] for column, value in equal.small.items() if claim[column] != value}
         flags = {flag: claim[flag] for flag in FLAGS}
         differences.append({"id": claim["id"], "_equal": equal.id} | flags | own | dict.fromkeys(gaps))

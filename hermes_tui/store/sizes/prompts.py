@@ -1,6 +1,7 @@
 """The bytes of system prompts, by session."""
 
-from collections import Counter
+from collections import defaultdict
+from sys import intern
 from typing import Any
 
 from hermes_tui.store.features import bytes_of
@@ -13,13 +14,21 @@ async def prompt_bytes(db: Database) -> dict[str, int]:
     features = await db.run(lambda conn: conn.features)
     if "system_prompt" not in features.session_columns:
         return {}
-    found = [row async for page in db.in_chunks(_sessions, -(2**63)) for row in page]
-    shared = {}
+    sizes: dict[str, int] = {}
+    users: dict[object, list[str]] = defaultdict(list)  # by the digest of their shared prompt
+    async for page in db.in_chunks(_sessions, -(2**63), most=4096):
+        for _, session_id, inline, digest in page:
+            if inline:
+                sizes[intern(session_id)] = inline
+            if digest is not None:
+                users[digest].append(intern(session_id))
     if "system_prompts" in features.schema:
-        shared = {digest: size async for page in db.in_chunks(_shared, -(2**63)) for _, digest, size in page}
-    users = Counter(digest for *_, digest in found)
-    sizes = ((session, inline + shared.get(digest, 0) // users[digest]) for _, session, inline, digest in found)
-    return {session: size for session, size in sizes if size}
+        async for page in db.in_chunks(_shared, -(2**63)):
+            for _, digest, size in page:
+                for session_id in users.get(digest, ()):
+                    if share := size // len(users[digest]):
+                        sizes[session_id] = sizes.get(session_id, 0) + share
+    return sizes
 
 
 def _page(conn: Connection, table: str, columns: str, after: int, size: int) -> tuple[list[Any], int | None]:
@@ -29,7 +38,7 @@ def _page(conn: Connection, table: str, columns: str, after: int, size: int) -> 
 
 def _sessions(conn: Connection, after: int, size: int) -> tuple[list[Any], int | None]:
     digest = "system_prompt_hash" if "system_prompt_hash" in conn.features.session_columns else "NULL"
-    return _page(conn, "sessions", f"CAST(id AS TEXT), {bytes_of('system_prompt')}, {digest}", after, size)
+    return _page(conn, "sessions", f"ifnull(CAST(id AS TEXT), ''), {bytes_of('system_prompt')}, {digest}", after, size)
 
 
 def _shared(conn: Connection, after: int, size: int) -> tuple[list[Any], int | None]:

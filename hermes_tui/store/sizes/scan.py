@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -34,7 +34,7 @@ class Scan(Sizes):
         self.path, self.exact = path, exact
         self.progress = progress or Progress()
         self.restamps: dict[str, Restamps] = {}  # of the sessions that have any
-        self._census: dict[str, Signature] = {}
+        self._census: dict[str, int] = {}  # the hash of each session's signature, which takes a fifth of the memory
         self._mapped: list[str] = []
 
     def sizes_only(self) -> "Scan":
@@ -49,11 +49,16 @@ class Scan(Sizes):
         is_listed = asyncio.Event()
 
         async def list_sessions(db: Database) -> None:
-            self._census = await take_census(db)
-            self._mapped = [s for s, found in self._census.items() if copies and found.live_sum != found.id_sum]
-            waiting.extend(sorted(self._mapped, key=lambda session_id: self._census[session_id].rows))
-            counted_twice = waiting if self.sums_every_row else []
-            self.progress.total = sum(self._census[s].rows for s in (*self._census, *counted_twice))
+            with_history: dict[str, int] = {}  # their rows
+            all_rows = 0
+            async for session_id, found in take_census(db):
+                self._census[session_id] = hash(found)
+                all_rows += found.rows
+                if copies and found.live_sum != found.id_sum:
+                    with_history[session_id] = found.rows
+            self._mapped = list(with_history)
+            waiting.extend(sorted(with_history, key=with_history.__getitem__))
+            self.progress.total = all_rows + (sum(with_history.values()) if self.sums_every_row else 0)
             is_listed.set()
             self.prompts = await prompt_bytes(db)
 
@@ -77,7 +82,7 @@ class Scan(Sizes):
     async def refresh(self) -> None:
         """Measure again only the sessions whose rows have changed."""
         async with open_store(self.path, write=False) as db:
-            census = await take_census(db)
+            census = {session_id: hash(found) async for session_id, found in take_census(db)}
             for session_id in self._census.keys() - census.keys():
                 self.usages.pop(session_id, None)
             for session_id in [s for s, found in census.items() if found != self._census.get(s)]:
@@ -147,9 +152,10 @@ def _sizes(conn: Connection, first: int, last: int, but: str) -> list[Any]:
     return json_rows(conn, "session, state, n, size", query, (first, last, but))
 
 
-async def take_census(db: Database) -> dict[str, Signature]:
-    pages = db.in_chunks(_census_page, b"", most=4096)
-    return {intern(session_id): Signature(*sums) async for rows in pages for session_id, *sums in rows}
+async def take_census(db: Database) -> AsyncIterator[tuple[str, Signature]]:
+    async for rows in db.in_chunks(_census_page, b"", most=4096):
+        for session_id, *sums in rows:
+            yield intern(session_id), Signature(*sums)
 
 
 def _census_page(conn: Connection, start: bytes, size: int) -> tuple[list[Any], bytes | None]:

@@ -16,6 +16,7 @@ from hermes_tui.store.copies.copy_map import CopyMap
 from hermes_tui.store.copies.rule import Kind
 from hermes_tui.store.features import PAYLOAD, bytes_of, holds_image
 from hermes_tui.store.indexes.layouts import TOOL_TEXT_INDEXED
+from hermes_tui.store.sizes.amounts import Amounts
 from hermes_tui.store.sizes.scan import LOWEST_ID, Scan, id_range, json_rows
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite.connection import Connection
@@ -40,7 +41,8 @@ class Text:
 
     @classmethod
     def summed(cls, texts: Iterable["Text"]) -> "Text":
-        return cls(*map(sum, zip(*map(attrgetter(*cls.__slots__), texts), strict=True)))
+        listed = list(texts)
+        return cls(*(sum(map(attrgetter(name), listed)) for name in cls.__slots__))
 
     @property
     def images(self) -> int:
@@ -83,8 +85,8 @@ class Survey(Scan):
         super().__init__(path, progress, exact=exact)
         self.text: dict[str, Text] = defaultdict(Text)
         self.copied_text: dict[str, Text] = defaultdict(Text)
-        self.by_column: dict[str, Counter[str]] = {column: Counter() for column in PAYLOAD}
-        self.by_tool: dict[str, Counter[str]] = defaultdict(Counter)
+        self.by_column: dict[str, Amounts] = {column: Amounts() for column in PAYLOAD}
+        self.by_tool: dict[str, Amounts] = defaultdict(Amounts)
         self.periods: dict[int, Period] = defaultdict(Period)
         self.largest: list[LargeRow] = []  # a heap
         self._width = 1
@@ -127,9 +129,9 @@ class Survey(Scan):
             self.text[session].add(sizes[_CONTENT] + sizes[_CALLS], heads, tool=tool is not None, image=image)
             for column, part in zip(columns, sizes, strict=True):
                 if part:
-                    column[session] += part
+                    column.add(session, part)
             if tool is not None:
-                self.by_tool[tool][session] += size
+                self.by_tool[tool].add(session, size)
             period = self.periods[number]
             period.usage = period.usage.plus(usage)
             if newest > period.newest:

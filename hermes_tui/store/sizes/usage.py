@@ -1,7 +1,7 @@
 """Rows and bytes by state."""
 
 from collections.abc import Iterable
-from operator import add
+from operator import add, itemgetter
 from typing import NamedTuple
 
 from hermes_tui.store.features import State
@@ -38,7 +38,8 @@ class Usage(NamedTuple):
 
     @classmethod
     def summed(cls, usages: Iterable["Usage"]) -> "Usage":
-        return cls(*map(sum, zip(*usages, strict=True)))
+        listed = list(usages)  # in one step, as a scan may be adding to them
+        return cls(*(sum(map(field, listed)) for field in _FIELDS))
 
     def plus(self, other: "Usage") -> "Usage":
         return Usage(*map(add, self, other))
@@ -94,6 +95,7 @@ class Usage(NamedTuple):
 
 
 _NO_ROWS = Usage()
+_FIELDS = [itemgetter(position) for position in range(len(Usage._fields))]
 
 
 class Sizes:
@@ -115,5 +117,4 @@ class Sizes:
         return [session_id for session_id, usage in self.usages.items() if 0 < limit < usage.visible_rows]
 
     def total(self, session_ids: Iterable[str] | None = None) -> Usage:
-        # A list, as the scan may be adding to the dict.
-        return Usage.summed(list(self.usages.values()) if session_ids is None else map(self.usage, session_ids))
+        return Usage.summed(self.usages.values() if session_ids is None else map(self.usage, session_ids))

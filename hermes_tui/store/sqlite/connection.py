@@ -3,13 +3,15 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hermes_tui.store.features import Features
+
+T = TypeVar("T")
 
 PATIENCE = 5.0  # seconds to wait for a lock
 BUSY_SLICE = 0.05  # SQLite's own wait ignores an interrupt, so it is kept short and repeated
@@ -54,11 +56,15 @@ class Connection(sqlite3.Connection):
 
     def raw(self, sql: str, parameters: Any = ()) -> list[dict[str, Any]]:
         """Rows exactly as stored: TEXT comes as bytearray, so that it differs from a BLOB and needs no decoding."""
+        return self.map_raw(lambda row: row, sql, parameters)
+
+    def map_raw(self, convert: Callable[[dict[str, Any]], T], sql: str, parameters: Any = ()) -> list[T]:
+        """Like `raw`, but only what `convert` makes of each row is kept. It must not use the connection."""
         decode, self.text_factory = self.text_factory, bytearray
         try:
-            cursor = self.execute(sql, parameters)
-            names = [column[0] for column in cursor.description]
-            return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+            with closing(self.execute(sql, parameters)) as cursor:
+                names = [column[0] for column in cursor.description]
+                return list(map(convert, map(dict, map(partial(zip, names), cursor))))
         finally:
             self.text_factory = decode
 

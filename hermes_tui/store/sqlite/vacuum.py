@@ -47,7 +47,7 @@ async def take_exclusively(db: Database) -> None:
     def lock(conn: Connection) -> None:
         conn.all("PRAGMA locking_mode = EXCLUSIVE")
         conn.all("PRAGMA journal_size_limit = 0")  # in this mode SQLite would keep each journal at its full size
-        conn.execute("PRAGMA cache_size = -32000")
+        conn.execute("PRAGMA cache_size = -4000")  # more is no quicker
         conn.execute("BEGIN EXCLUSIVE")
         conn.execute("COMMIT")
 
