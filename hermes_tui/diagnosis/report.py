@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -171,8 +172,11 @@ async def diagnose(found: Inspection) -> Diagnosis:
 
 async def _doubled_bytes(db: Database, survey: Survey) -> dict[str, int]:
     """The fault doubles whole sessions, so the others are looked at only if one of the largest has it."""
-    live_rows = {session_id: usage.live_rows for session_id, usage in survey.usages.items()}
-    largest = heapq.nlargest(_SESSIONS_PROBED, live_rows, key=lambda session_id: survey.usage(session_id).live_bytes)
-    probed = await find_doubles(db, {session_id: live_rows[session_id] for session_id in largest})
-    found = await find_doubles(db, live_rows) if probed else {}
+
+    def live_rows(session_ids: Iterable[str]) -> dict[str, int]:
+        return {session_id: survey.usage(session_id).live_rows for session_id in session_ids}
+
+    largest = heapq.nlargest(_SESSIONS_PROBED, survey.usages, key=lambda id_: survey.usage(id_).live_bytes)
+    probed = await find_doubles(db, live_rows(largest))
+    found = await find_doubles(db, live_rows(survey.usages)) if probed else {}
     return {session_id: sum(size for _, size in rows) for session_id, rows in found.items()}

@@ -20,8 +20,7 @@ _ABANDONED_DAYS = 90
 
 async def images(evidence: Evidence) -> Finding | None:
     survey = evidence.space.survey
-    held = Counter({session_id: text.images for session_id, text in survey.text.items() if text.images})
-    held -= Counter({session_id: text.images for session_id, text in survey.copied_text.items()})
+    held = survey.text.images() - survey.copied_text.images()
     size = held.total() + evidence.space.indexed_base64()
     sentence = f"Images, stored as base64, take {format_bytes(size)} with their share of the index."
     return await _slimmed(evidence, "images", "images", size, sentence, held)
@@ -32,8 +31,9 @@ async def reasoning(evidence: Evidence) -> Finding | None:
     if not evidence.is_notable(sum(survey.by_column[column].total() for column in REASONING), CONTENT_FROM):
         return None
     held = sum((Counter(survey.by_column[column]) for column in REASONING), Counter[str]())
-    for session_id, text in survey.copied_text.items():  # what a copy holds besides its text is mostly reasoning
-        held[session_id] -= survey.usage(session_id).redundant.bytes - text.total
+    copied_text = survey.copied_text.by_session()
+    for session_id in held:  # what a copy holds besides its text is mostly reasoning
+        held[session_id] -= survey.usage(session_id).redundant.bytes - copied_text[session_id]
     column = max(REASONING, key=lambda column: survey.by_column[column].total())
     sentence = f"The model's reasoning takes {format_bytes((+held).total())}, most of it in the column {column}."
     return await _slimmed(evidence, "reasoning", "reasoning", (+held).total(), sentence, +held)

@@ -16,7 +16,7 @@ _NORMAL_WAL = 8_000_000  # SQLite checkpoints at about half of this
 
 async def copies(evidence: Evidence) -> Finding | None:
     space = evidence.space
-    with_copies = [session.id for session in space.sessions if session.id in space.survey.copied_text]
+    with_copies = [session.id for session in space.sessions if space.survey.usage(session.id).redundant.rows]
     size = await asyncio.to_thread(space.share, reclaimed=with_copies)
     if not evidence.is_notable(size, WASTE_FROM):
         return None

@@ -118,7 +118,7 @@ class Slim(Job):
 
         size, rows = sum(share.bytes for share in shares), sum(share.rows for share in shares)
         images = sum(share.image_bytes for share in shares)
-        index_share = images / max(sum(text.images for text in space.survey.text.values()), 1)
+        index_share = images / max(space.survey.text.images().total(), 1)
         size_after, gain = await space.estimate(without=size + int(space.indexed_base64() * index_share))
         returning = ReturnSpace(size_after, self.no_vacuum)
         what = self.only or ("images, reasoning and prompts" if self.include_live else "images and reasoning")

@@ -2,8 +2,9 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import cached_property
+from itertools import compress
 
 
 class Amounts(Mapping[str, int]):
@@ -19,6 +20,9 @@ class Amounts(Mapping[str, int]):
 
     def total(self) -> int:
         return sum(self._sizes)
+
+    def total_of(self, session_ids: Container[str]) -> int:
+        return sum(compress(self._sizes, map(session_ids.__contains__, self._session_ids)))
 
     @cached_property
     def _by_session(self) -> dict[str, int]:

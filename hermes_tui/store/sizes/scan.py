@@ -20,7 +20,7 @@ from hermes_tui.store.tables.signature import Signature, signature_columns
 from hermes_tui.tasks import together
 
 LOWEST_ID = -(2**63)
-_CACHE_KB = 8000  # the copies of a message lie far apart, and are read one after another
+_CACHE_KB = 4000  # the copies of a message lie far apart, and are read one after another
 
 
 class Scan(Sizes):

@@ -7,10 +7,11 @@ learned by storing a sample of this store's rows in memory. docs/performance.md 
 import asyncio
 import random
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import filterfalse
 from typing import NamedTuple
 
 from hermes_tui.progress import Progress
@@ -18,8 +19,9 @@ from hermes_tui.store.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, Layout
 from hermes_tui.store.indexes import layouts, trigrams
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import pages
+from hermes_tui.store.sizes.indexed_text import TextBySession
 from hermes_tui.store.sizes.pages import Pages
-from hermes_tui.store.sizes.survey import Survey, Text
+from hermes_tui.store.sizes.survey import Survey
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.sqlite.rows import IN_LIST, listed
@@ -284,7 +286,7 @@ class Space:
     def _load(self, index: str, layout: Layout, reclaimed_ids: set[str], gone: set[str]) -> _Load:
         """The whole store is summed once, and each prediction only takes its own sessions away."""
         if (index, layout) not in self._whole:
-            self._whole[index, layout] = self._held_by(self.survey.text, index, layout)
+            self._whole[index, layout] = self._held_by(self.survey.usages, index, layout)
         whole, lost = self._whole[index, layout], self._held_by(gone, index, layout)
         copies = self._held_by(reclaimed_ids, index, layout)
         return _Load(
@@ -293,9 +295,12 @@ class Space:
             whole.base64 - lost.base64,
         )
 
-    def _held_by(self, session_ids: Iterable[str], index: str, layout: Layout) -> _Load:
-        def indexed(texts: Mapping[str, Text]) -> tuple[int, int]:
-            text = Text.summed(texts[session_id] for session_id in counted if session_id in texts)
+    def _held_by(self, session_ids: Collection[str], index: str, layout: Layout) -> _Load:
+        if not session_ids:
+            return _Load(0, 0, 0)
+
+        def indexed(texts: TextBySession) -> tuple[int, int]:
+            text = texts.of(counted)
             if index == TRIGRAM_INDEX:
                 inline = layout is Layout.INLINE
                 images = text.images if inline else text.spoken_images
@@ -305,6 +310,6 @@ class Space:
             return text.spoken + text.tool, text.images
 
         skipped = self._unspoken if index == TRIGRAM_INDEX and layout is Layout.COMPACT else set()
-        counted = set(session_ids) - skipped
+        counted = set(filterfalse(skipped.__contains__, session_ids)) if skipped else session_ids
         (words, base64), (copied_words, copied_base64) = indexed(self.survey.text), indexed(self.survey.copied_text)
         return _Load(words + copied_base64 / 2, words - copied_words, base64 - copied_base64)

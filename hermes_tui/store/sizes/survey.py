@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from sys import intern
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from hermes_tui.store.copies.rule import Kind
 from hermes_tui.store.features import PAYLOAD, bytes_of, holds_image
 from hermes_tui.store.indexes.layouts import TOOL_TEXT_INDEXED
 from hermes_tui.store.sizes.amounts import Amounts
+from hermes_tui.store.sizes.indexed_text import TextBySession
 from hermes_tui.store.sizes.scan import LOWEST_ID, Scan, id_range, json_rows
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite.connection import Connection
@@ -27,41 +27,6 @@ _CONTENT, _CALLS = PAYLOAD.index("content"), PAYLOAD.index("tool_calls")
 _PERIODS = 500
 _LARGEST_ROWS = 200
 _OFFSET_BITS = 20  # lets one max() carry both a size and the row that has it
-
-
-@dataclass(slots=True)
-class Text:
-    """Bytes of content and tool calls, split as the search indexes treat them."""
-
-    spoken: int = 0
-    spoken_images: int = 0
-    tool: int = 0
-    tool_heads: int = 0  # the part of `tool` within the indexed prefix
-    tool_images: int = 0
-
-    @classmethod
-    def summed(cls, texts: Iterable["Text"]) -> "Text":
-        listed = list(texts)
-        return cls(*(sum(map(attrgetter(name), listed)) for name in cls.__slots__))
-
-    @property
-    def images(self) -> int:
-        return self.spoken_images + self.tool_images
-
-    @property
-    def total(self) -> int:
-        return self.spoken + self.tool + self.images
-
-    def add(self, size: int, head: int, *, tool: bool, image: bool) -> None:
-        if tool and image:
-            self.tool_images += size
-        elif image:
-            self.spoken_images += size
-        elif tool:
-            self.tool += size
-            self.tool_heads += head
-        else:
-            self.spoken += size
 
 
 @dataclass(slots=True)
@@ -83,8 +48,8 @@ class Survey(Scan):
 
     def __init__(self, path: Path, progress: Progress | None = None, *, exact: bool = False) -> None:
         super().__init__(path, progress, exact=exact)
-        self.text: dict[str, Text] = defaultdict(Text)
-        self.copied_text: dict[str, Text] = defaultdict(Text)
+        self.text = TextBySession()
+        self.copied_text = TextBySession()
         self.by_column: dict[str, Amounts] = {column: Amounts() for column in PAYLOAD}
         self.by_tool: dict[str, Amounts] = defaultdict(Amounts)
         self.periods: dict[int, Period] = defaultdict(Period)
@@ -98,7 +63,7 @@ class Survey(Scan):
         await super().run(copies=copies)
 
     async def _sum_sizes(self, db: Database) -> None:
-        async for groups in db.in_chunks(partial(id_range, read=self._details), LOWEST_ID):
+        async for groups in db.in_chunks(partial(id_range, read=self._details), LOWEST_ID, most=8192):
             self._add_details(groups)
 
     def _details(self, conn: Connection, first: int, last: int) -> list[Any]:
@@ -126,7 +91,7 @@ class Survey(Scan):
             usage = Usage.of(state, count, size)
             self._add(session, usage)
             self.progress.done += count
-            self.text[session].add(sizes[_CONTENT] + sizes[_CALLS], heads, tool=tool is not None, image=image)
+            self.text.add(session, sizes[_CONTENT] + sizes[_CALLS], heads, tool=tool is not None, image=image)
             for column, part in zip(columns, sizes, strict=True):
                 if part:
                     column.add(session, part)
@@ -149,7 +114,10 @@ class Survey(Scan):
             by_period[copy_map.ids[at] // self._width, copy_map.states[at]] += copy_map.sizes[at]
         for (number, state), size in by_period.items():
             self.periods[number].usage = self.periods[number].usage.plus(Usage.of_copies(state, 0, size))
-        alike = Counter((copy_map.text_sizes[at], copy_map.kinds[at], copy_map.images[at]) for at in redundant)
-        text = self.copied_text[copy_map.session_id]
-        for (size, kind, image), n in alike.items():
-            text.add(n * size, n * min(size, TOOL_TEXT_INDEXED), tool=kind in (Kind.TOOL, Kind.TODO), image=bool(image))
+        alike: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for at in redundant:
+            alike[copy_map.kinds[at], copy_map.images[at]].append(copy_map.text_sizes[at])
+        for (kind, image), sizes in alike.items():
+            heads = sum(min(size, TOOL_TEXT_INDEXED) for size in sizes)
+            is_tool = kind in (Kind.TOOL, Kind.TODO)
+            self.copied_text.add(copy_map.session_id, sum(sizes), heads, tool=is_tool, image=bool(image))

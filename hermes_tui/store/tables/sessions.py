@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from sys import intern
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from hermes_tui.text import STRUCTURED, clip, json_object, one_line, parse_json,
 from hermes_tui.units import LATEST_TIME, format_time, usable_time
 
 NEWEST = 2**63 - 1
+_LONGEST_LABEL = 200
 _FIRST_TEXT = re.compile(r'"text": "((?:[^"\\]|\\u[0-9a-f]{4}|\\[^u])*)')
 _SCHEDULED_ID = re.compile(r"cron_(.+?)_\d{8}_\d{6}")
 _SCHEDULED_REQUEST = re.compile("cron:([^:]+)")
@@ -44,7 +46,7 @@ class Session(NamedTuple):
 
     @property
     def label(self) -> str:
-        return clip(one_line((self.title or "")[:400]) or self.preview or one_line(self.id), 200)
+        return clip(one_line((self.title or "")[:400]) or self.preview or one_line(self.id), _LONGEST_LABEL)
 
     @property
     def byline(self) -> str:
@@ -94,7 +96,7 @@ def _session(row: Sequence[Any]) -> Session:
         id=intern(id_ or ""),  # every scan keeps it as a key
         title=title,
         source=intern(source or ""),
-        preview=opening_words(ask) if ask else "",
+        preview=_preview(ask) if ask else "",
         started_at=started,
         last_active=started if newest is None else newest,
         ended=ended is not None,
@@ -111,6 +113,12 @@ def _session(row: Sequence[Any]) -> Session:
         tokens=tokens if isinstance(tokens, int) else 0,
         cost=cost if isinstance(cost, float) and 0 <= cost < 1e12 else None,
     )
+
+
+@lru_cache(maxsize=1024)
+def _preview(head: bytes) -> str:
+    """The runs of a scheduled job begin alike, and so share one string."""
+    return clip(opening_words(head), _LONGEST_LABEL)
 
 
 def opening_words(head: bytes) -> str:
