@@ -41,8 +41,8 @@ class Sample:
         conversations = []
         async with store.connect() as db, store.cold() as cold:
             if not chosen:
-                census = {session_id: found async for session_id, found in take_census(db)}
-                longest = heapq.nlargest(SESSIONS_REPLAYED, census, key=lambda session_id: census[session_id].rows)
+                rows = {session_id: signature.rows async for session_id, signature in take_census(db)}
+                longest = heapq.nlargest(SESSIONS_REPLAYED, rows, key=rows.__getitem__)
                 found = await db.run(sessions.by_id, longest)
                 chosen = [found[session_id] for session_id in longest if session_id in found]
             progress.begin("Reading sessions", len(chosen))

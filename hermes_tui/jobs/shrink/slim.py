@@ -1,6 +1,7 @@
 """Slim: move images, reasoning and system prompts out of the rows, into cold storage."""
 
 import asyncio
+from array import array
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -20,9 +21,10 @@ from hermes_tui.store.change import Skip
 from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.slimming import moving, thawing
-from hermes_tui.store.slimming.bulk import Bulk, ImageRow, find_bulk, required_by_provider
+from hermes_tui.store.slimming.bulk import Bulk, ImageRow, ReasoningRows, find_bulk, required_by_provider
 from hermes_tui.store.slimming.moving import Slimming
 from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.tables.in_use import WhileOpen
 from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
@@ -35,7 +37,7 @@ _LIVE_WARNING = (
 )
 
 
-@dataclass
+@dataclass(slots=True)
 class _Share:
     """What can go from one session, and the sessions that must be free for that."""
 
@@ -68,6 +70,18 @@ class MoveOut(Step):
         writer.progress.begin("Slimming", work)
         edits = [Edit(partial(moving.take_out, slimming=share.slimming), _guard(share)) for share in self.shares]
         await writer.apply([*edits, *[Edit(moving.drop_unused_prompts)] * self.drops_prompts])
+
+
+async def _add_reasoning(share: _Share, bulk: Bulk, db: Database) -> None:
+    session_id = share.session.id
+    sizes = bulk.old_reasoning.get(session_id, ReasoningRows()).bytes_by_id()
+    if share.slimming.may_be_live and session_id in bulk.live_reasoning:
+        live = bulk.live_reasoning[session_id].bytes_by_id()
+        required = await db.run(required_by_provider, session_id, live)
+        sizes |= {row_id: size for row_id, size in live.items() if row_id not in required}
+    share.slimming = share.slimming._replace(reasoning=array("q", sorted(sizes)))
+    share.rows += len(sizes)
+    share.bytes += sum(sizes.values())
 
 
 def _guard(share: _Share) -> Guard:
@@ -152,19 +166,15 @@ class Slim(Job):
             chosen, skipped = matched.chosen, list(matched.skips(sizes.size))
         found.progress.begin("Looking for images and reasoning")
         async with found.store.connect() as db:
-            bulk = Bulk() if self.only == "prompts" else await find_bulk(db)
-            shares = {session.id: self._share(session, sizes.prompts.get(session.id, 0)) for session in chosen}
+            bulk = Bulk() if self.only == "prompts" else await find_bulk(db, live_reasoning=self.include_live)
+            has_bulk = {row.session_id for row in bulk.images}.union(bulk.old_reasoning, bulk.live_reasoning)
+            shares = {
+                session.id: self._share(session, sizes.prompts.get(session.id, 0))
+                for session in chosen
+                if session.id in has_bulk or (self.include_live and session.id in sizes.prompts)
+            }
             for share in shares.values() if self._moves("reasoning") else ():
-                rows = [
-                    row
-                    for row in bulk.reasoning.get(share.session.id, ())
-                    if share.slimming.may_be_live or not row.is_live
-                ]
-                if live := [row.id for row in rows if row.is_live]:
-                    required = await db.run(required_by_provider, share.session.id, live)
-                    rows = [row for row in rows if row.id not in required]
-                share.slimming = share.slimming._replace(reasoning=[row.id for row in rows])
-                share.rows, share.bytes = share.rows + len(rows), share.bytes + sum(row.bytes for row in rows)
+                await _add_reasoning(share, bulk, db)
         if self._moves("images"):
             skipped += self._add_images(shares, bulk.images, lineage, alone=found.alone)
         free = []

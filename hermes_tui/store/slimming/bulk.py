@@ -1,6 +1,7 @@
 """Find what a slim can move."""
 
 import re
+from array import array
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -26,24 +27,35 @@ class ImageRow(NamedTuple):
     sample: tuple[int, str]  # equal for copies
 
 
-class ReasoningRow(NamedTuple):
-    id: int
-    is_live: bool
-    bytes: int
+class ReasoningRows:
+    """Of one session, in one array: a large store has a million."""
+
+    __slots__ = ("_numbers",)
+
+    def __init__(self) -> None:
+        self._numbers = array("q")
+
+    def add(self, row_id: int, size: int) -> None:
+        self._numbers.extend((row_id, size))
+
+    def bytes_by_id(self) -> dict[int, int]:
+        return dict(zip(self._numbers[::2], self._numbers[1::2], strict=True))
 
 
 @dataclass
 class Bulk:
     images: list[ImageRow] = field(default_factory=list)
-    reasoning: dict[str, list[ReasoningRow]] = field(default_factory=lambda: defaultdict(list))
+    # By session.
+    old_reasoning: dict[str, ReasoningRows] = field(default_factory=lambda: defaultdict(ReasoningRows))
+    live_reasoning: dict[str, ReasoningRows] = field(default_factory=lambda: defaultdict(ReasoningRows))
 
 
-async def find_bulk(db: Database) -> Bulk:
+async def find_bulk(db: Database, *, live_reasoning: bool) -> Bulk:
     bulk = Bulk()
     async for found in db.in_chunks(partial(id_range, read=_bulky_rows), LOWEST_ID):
         for row_id, session_id, is_live, reasoning, image, sample in found:
-            if reasoning:
-                bulk.reasoning[session_id].append(ReasoningRow(row_id, is_live, reasoning))
+            if reasoning and (live_reasoning or not is_live):
+                (bulk.live_reasoning if is_live else bulk.old_reasoning)[session_id].add(row_id, reasoning)
             if image:
                 bulk.images.append(ImageRow(row_id, session_id, is_live, image, (image, sample)))
     return bulk
