@@ -123,7 +123,9 @@ class Reclaim(Job):
         size_after, gain = await space.estimate(reclaimed=chosen)
         share = copies.bytes / max(survey.total().bytes, 1)
         undo_bytes = 4096 + copies.rows * _UNDO_BYTES_PER_COPY + restamped.rows * _UNDO_BYTES_PER_RESTAMP
-        history = await self._history_change(found, restamped, sum(bool(one.rows) for one in restamps))
+        mended_sessions = sum(bool(one.rows) for one in restamps)
+        whose = "this session" if len(items) == 1 else f"{mended_sessions:,} of these sessions"
+        history = await self._history_change(found, restamped, whose)
         return replace(
             plan,
             summary=f"{counted(copies.rows, 'row')} in {counted(len(items), 'session')} are copies of rows that stay. "
@@ -142,10 +144,9 @@ class Reclaim(Job):
         )
 
     @staticmethod
-    async def _history_change(found: Inspection, restamped: Restamps, sessions: int) -> str:
+    async def _history_change(found: Inspection, restamped: Restamps, whose: str) -> str:
         if restamped.history_before == restamped.history_after or not (await found.store.features()).shows_archived:
             return ""
-        whose = "this session" if sessions == 1 else f"{sessions:,} sessions"
         return (
             f" Hermes's history of {whose} goes from {restamped.history_before:,} messages "
             f"to {restamped.history_after:,}, each shown once."

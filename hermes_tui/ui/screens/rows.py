@@ -46,7 +46,7 @@ class RowsScreen(SessionActions):
     AUTO_FOCUS = "Table"
     BINDINGS = [
         Binding("escape,left,h", "back", "Back", key_display="esc"),
-        Binding("v", "conversation", "Conversation"),
+        Binding("v", "conversation", "Reader"),
         Binding("s", "view", "State", tooltip="All, live, history or undone rows"),
         Binding("x", "fold", "Copies", tooltip="Fold or unfold copies"),
         Binding("f", "full", "Full text", tooltip="The text that a prune shortened"),

@@ -1,5 +1,6 @@
 """The footer: the keys that matter here. Textual's own mounts a widget for each key, which slows the first screen."""
 
+from textual import events
 from textual.binding import ActiveBinding
 from textual.content import Content
 from textual.style import Style
@@ -24,4 +25,8 @@ class KeyLine(Widget):
     def _label(self, active: ActiveBinding) -> Content:
         key = active.binding
         label = content(" ", (self.app.get_key_display(key), "bold accent"), f" {key.description}")
-        return label.stylize(Style.from_meta({"@click": f"app.simulate_key({key.key!r})"}))
+        return label.stylize(Style.from_meta({"key": key.key}))
+
+    def on_click(self, event: events.Click) -> None:
+        if key := event.style.meta.get("key"):
+            self.app.simulate_key(key)

@@ -146,9 +146,11 @@ class Table(LineView):
             base += Style(bold=True)
             pieces = self._line(" ", [[(column.title, "muted")] for column in self.columns])
         elif index < self.count:
+            pieces = self._line("▌" if index == self.cursor and self.shows_cursor else " ", self._cells(index))
             if index == self.cursor:
                 base = self.get_component_rich_style("tone--cursor")
-            pieces = self._line("▌" if index == self.cursor and self.shows_cursor else " ", self._cells(index))
+                if self.has_focus:  # grey is hard to read on the cursor's background
+                    pieces = [(text, "" if tone == "muted" else tone) for text, tone in pieces]
         elif y == 1 and not self.count:
             pieces = [(f" {self.empty_text}", "muted")]
         strip = Strip(self.segments(pieces, base)).adjust_cell_length(self.size.width, base)
