@@ -11,7 +11,7 @@ DISPLAY_DELETE_TRIGGER = "messages_display_identity_delete"
 DISPLAY_UPDATE_TRIGGER = "messages_display_identity_update"
 DISPLAY_TRIGGERS = (DISPLAY_DELETE_TRIGGER, DISPLAY_UPDATE_TRIGGER)
 _ROWS_PER_INSERT = 25  # FTS5 writes a segment for each statement, and then spends our write lock on merging them
-_SMALL_BYTES = 500_000  # each shape of statement is cached with its values, so large rows go one by one
+_SMALL_BYTES = 500_000  # each shape of statement is cached with its values, so larger rows go one by one
 
 
 def overwrite(conn: Connection, row_id: int, columns: Raw, identity: bytes | None, order: int | None) -> None:

@@ -171,3 +171,12 @@ def test_no_vacuum_leaves_the_pages_in_the_file(home, line):
     add_bulk(home)
     assert job(home, "sessions", *line.split(), "--no-vacuum")["rows"]
     assert sql(home, "PRAGMA freelist_count") != [(0,)]
+
+
+def test_large_values_come_back_with_their_bytes_and_their_type(work):
+    large = b"a NUL \x00 and a stray byte \xff " * 50_000
+    sql(work, "UPDATE messages SET api_content = CAST(?1 AS TEXT), reasoning = ?1 WHERE id = 5", large)
+    stored = "SELECT typeof(api_content), CAST(api_content AS BLOB), typeof(reasoning), reasoning FROM messages"
+    job(work, "sessions", "delete", "work")
+    job(work, "undo")
+    assert sql(work, f"{stored} WHERE id = 5") == [("text", large, "blob", large)]

@@ -108,4 +108,5 @@ class Vacuum(ReturnSpace):
     needs_solitude = True
 
     async def run(self, writer: Writer) -> None:
+        await writer.run_alone(vacuum.enlarge_cache)
         await (super().run(writer) if self.no_vacuum else self._vacuum(writer, self.incremental))

@@ -1,6 +1,7 @@
 """Rows exactly as stored: read, write and fingerprint them without decoding a byte."""
 
 import json
+import sqlite3
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from hermes_tui.store.sqlite.connection import Connection
 Raw = dict[str, Any]  # TEXT as bytearray; see Connection.raw
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
+_LARGE_VALUE = 1_000_000  # bytes
 
 
 class Tally(NamedTuple):
@@ -39,8 +41,22 @@ def size_of(row: Raw) -> int:
     return sum(len(value) for value in row.values() if isinstance(value, bytes | bytearray))
 
 
+def _is_large(value: object) -> bool:
+    return isinstance(value, (bytes, bytearray)) and len(value) > _LARGE_VALUE
+
+
 def _slot(value: object) -> str:
-    return "CAST(? AS TEXT)" if isinstance(value, bytearray) else "?"
+    source = "lent(?)" if _is_large(value) else "?"
+    return f"CAST({source} AS TEXT)" if isinstance(value, bytearray) else source
+
+
+def _write(conn: Connection, statement: str, values: list[object]) -> sqlite3.Cursor:
+    """A large value is lent. Bound, a copy of it would stay in memory with the cached statement."""
+    conn.lent[:] = values
+    try:
+        return conn.execute(statement, [at if _is_large(value) else value for at, value in enumerate(values)])
+    finally:
+        conn.lent.clear()
 
 
 def insert(conn: Connection, table: str, *rows: Mapping[str, object]) -> int:
@@ -48,13 +64,13 @@ def insert(conn: Connection, table: str, *rows: Mapping[str, object]) -> int:
     columns = list(rows[0])
     slots = ", ".join(f"({', '.join(_slot(row[column]) for column in columns)})" for row in rows)
     statement = f"INSERT INTO {quoted(table)} ({', '.join(map(quoted, columns))}) VALUES {slots}"
-    return conn.execute(statement, [row[column] for row in rows for column in columns]).lastrowid or 0
+    return _write(conn, statement, [row[column] for row in rows for column in columns]).lastrowid or 0
 
 
 def update(conn: Connection, table: str, row_id: object, values: Mapping[str, object]) -> None:
     if values:
         changes = ", ".join(f"{quoted(column)} = {_slot(value)}" for column, value in values.items())
-        conn.execute(f"UPDATE {quoted(table)} SET {changes} WHERE id = ?", [*values.values(), row_id])
+        _write(conn, f"UPDATE {quoted(table)} SET {changes} WHERE id = ?", [*values.values(), row_id])
 
 
 def digest(row: Mapping[str, object], columns: Iterable[str]) -> str:

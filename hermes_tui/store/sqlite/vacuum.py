@@ -47,12 +47,17 @@ async def take_exclusively(db: Database) -> None:
     def lock(conn: Connection) -> None:
         conn.all("PRAGMA locking_mode = EXCLUSIVE")
         conn.all("PRAGMA journal_size_limit = 0")  # in this mode SQLite would keep each journal at its full size
-        conn.execute("PRAGMA cache_size = -4000")  # more is no quicker
+        conn.execute("PRAGMA cache_size = -4000")  # small, as a step may hold a huge row several times over
         conn.execute("BEGIN EXCLUSIVE")
         conn.execute("COMMIT")
 
     await db.run(lock)
     db.exclusive = True
+
+
+def enlarge_cache(conn: Connection) -> None:
+    """For a job that holds no rows in memory."""
+    conn.execute("PRAGMA cache_size = -32000")
 
 
 def free_pages(conn: Connection) -> int:
