@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property, partial
-from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,8 +24,9 @@ class Connection(sqlite3.Connection):
         super().__init__(*args, **kwargs)
         self.stop = threading.Event()
         self.text_factory = lambda raw: raw.decode("utf-8", "replace")
-        self.lent: list[Any] = []  # values that a statement fetches with lent(position)
-        self.create_function("lent", 1, partial(getitem, self.lent))
+        lent: list[Any] = []
+        self.lent = lent  # values that a statement fetches with lent(position)
+        self.create_function("lent", 1, lambda position: lent[position])
 
     @classmethod
     def to(cls, path: Path, *, write: bool) -> "Connection":
