@@ -21,10 +21,9 @@ from hermes_tui.store.change import Skip
 from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.slimming import moving, thawing
-from hermes_tui.store.slimming.bulk import Bulk, ImageRow, ReasoningRows, find_bulk, required_by_provider
+from hermes_tui.store.slimming.bulk import Bulk, ImageRow, find_bulk
 from hermes_tui.store.slimming.moving import Slimming
 from hermes_tui.store.sqlite import vacuum
-from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.tables.in_use import WhileOpen
 from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
@@ -70,18 +69,6 @@ class MoveOut(Step):
         writer.progress.begin("Slimming", work)
         edits = [Edit(partial(moving.take_out, slimming=share.slimming), _guard(share)) for share in self.shares]
         await writer.apply([*edits, *[Edit(moving.drop_unused_prompts)] * self.drops_prompts])
-
-
-async def _add_reasoning(share: _Share, bulk: Bulk, db: Database) -> None:
-    session_id = share.session.id
-    sizes = bulk.old_reasoning.get(session_id, ReasoningRows()).bytes_by_id()
-    if share.slimming.may_be_live and session_id in bulk.live_reasoning:
-        live = bulk.live_reasoning[session_id].bytes_by_id()
-        required = await db.run(required_by_provider, session_id, live)
-        sizes |= {row_id: size for row_id, size in live.items() if row_id not in required}
-    share.slimming = share.slimming._replace(reasoning=array("q", sorted(sizes)))
-    share.rows += len(sizes)
-    share.bytes += sum(sizes.values())
 
 
 def _guard(share: _Share) -> Guard:
@@ -174,7 +161,10 @@ class Slim(Job):
                 if session.id in has_bulk or (self.include_live and session.id in sizes.prompts)
             }
             for share in shares.values() if self._moves("reasoning") else ():
-                await _add_reasoning(share, bulk, db)
+                movable = await bulk.movable_reasoning(db, share.session.id, live=share.slimming.may_be_live)
+                share.slimming = share.slimming._replace(reasoning=array("q", sorted(movable)))
+                share.rows += len(movable)
+                share.bytes += sum(movable.values())
         if self._moves("images"):
             skipped += self._add_images(shares, bulk.images, lineage, alone=found.alone)
         free = []

@@ -49,6 +49,15 @@ class Bulk:
     old_reasoning: dict[str, ReasoningRows] = field(default_factory=lambda: defaultdict(ReasoningRows))
     live_reasoning: dict[str, ReasoningRows] = field(default_factory=lambda: defaultdict(ReasoningRows))
 
+    async def movable_reasoning(self, db: Database, session_id: str, *, live: bool) -> dict[int, int]:
+        """Bytes by row id. With `live`, also of the live rows that the session's provider can do without."""
+        sizes = self.old_reasoning.get(session_id, ReasoningRows()).bytes_by_id()
+        if live and session_id in self.live_reasoning:
+            sent = self.live_reasoning[session_id].bytes_by_id()
+            required = await db.run(required_by_provider, session_id, sent)
+            sizes |= {row_id: size for row_id, size in sent.items() if row_id not in required}
+        return sizes
+
 
 async def find_bulk(db: Database, *, live_reasoning: bool) -> Bulk:
     bulk = Bulk()
