@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import filterfalse
 from typing import NamedTuple
 
 from hermes_tui.progress import Progress
@@ -310,6 +309,6 @@ class Space:
             return text.spoken + text.tool, text.images
 
         skipped = self._unspoken if index == TRIGRAM_INDEX and layout is Layout.COMPACT else set()
-        counted = set(filterfalse(skipped.__contains__, session_ids)) if skipped else session_ids
+        counted = set(session_ids) - skipped if skipped else session_ids
         (words, base64), (copied_words, copied_base64) = indexed(self.survey.text), indexed(self.survey.copied_text)
         return _Load(words + copied_base64 / 2, words - copied_words, base64 - copied_base64)

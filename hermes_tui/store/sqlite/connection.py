@@ -67,7 +67,9 @@ class Connection(sqlite3.Connection):
         try:
             with closing(self.execute(sql, parameters)) as cursor:
                 names = [column[0] for column in cursor.description]
-                return list(map(convert, map(dict, map(partial(zip, names), cursor))))
+                # A loop's variable would keep one huge row alive while the next is read.
+                named_rows = map(dict, map(partial(zip, names, strict=True), cursor))
+                return list(map(convert, named_rows))
         finally:
             self.text_factory = decode
 

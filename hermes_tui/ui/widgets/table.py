@@ -176,7 +176,5 @@ def _fit(pieces: list[Piece], width: int, *, right: bool) -> list[Piece]:
             text = set_cell_size(text, room - 1) + "…" if room else ""
         fitted.append((text, tone))
         room -= cell_len(text)
-    if not room:
-        return fitted
     padding = (" " * room, "")
     return [padding, *fitted] if right else [*fitted, padding]
