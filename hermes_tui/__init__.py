@@ -4,4 +4,10 @@ from hermes_tui.errors import HermesTuiError, PruneRowStaleError, PruneRowUnreso
 from hermes_tui.store.session_db import PruneCommit, SessionDB
 
 __version__ = "0.1.0"
-__all__ = ["HermesTuiError", "PruneCommit", "PruneRowStaleError", "PruneRowUnresolvedError", "SessionDB"]
+__all__ = [
+    "HermesTuiError",
+    "PruneCommit",
+    "PruneRowStaleError",
+    "PruneRowUnresolvedError",
+    "SessionDB",
+]

@@ -67,4 +67,6 @@ class PruneRowStaleError(PruneRowUnresolvedError):
 
 
 def os_failure(error: OSError) -> HermesTuiError:
-    return HermesTuiError(f"{error.strerror or error}: {error.filename}." if error.filename else f"{error}.")
+    return HermesTuiError(
+        f"{error.strerror or error}: {error.filename}." if error.filename else f"{error}."
+    )

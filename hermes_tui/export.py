@@ -53,7 +53,9 @@ class Exported(NamedTuple):
     warning: str
 
     def __str__(self) -> str:
-        return counted(self.messages, "message") + f" and {counted(self.images, 'image')}" * bool(self.images)
+        return counted(self.messages, "message") + f" and {counted(self.images, 'image')}" * bool(
+            self.images
+        )
 
 
 class _ImageFolder:
@@ -74,7 +76,12 @@ class _ImageFolder:
 
 
 async def export(
-    store: Store, sessions: Sequence[Session], format: str, out: TextIO, progress: Progress, path: Path | None = None
+    store: Store,
+    sessions: Sequence[Session],
+    format: str,
+    out: TextIO,
+    progress: Progress,
+    path: Path | None = None,
 ) -> Exported:
     """`path` is the file that `out` writes, if it is one. Markdown then gets its images as files beside it."""
     render = _markdown if format == "md" else _jsonl
@@ -84,12 +91,16 @@ async def export(
     def write(session: Session, page: list[Message]) -> None:
         for message in page:
             for text in render(session, message):
-                out.writelines(text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
+                out.writelines(
+                    text[start : start + _SLICE] for start in range(0, len(text), _SLICE)
+                )
             out.writelines(map(folder.save, images_in(message["content"])) if folder else ())
 
     async with store.connect() as db, store.cold() as cold:
         # All are looked up first, so that a damaged page shows before anything is written.
-        for session, ids in [(session, await conversation.conversation_ids(db, session.id)) for session in sessions]:
+        for session, ids in [
+            (session, await conversation.conversation_ids(db, session.id)) for session in sessions
+        ]:
             progress.begin("Exporting", len(ids))
             if format == "md":
                 out.write(f"# {session.label}\n\n{session.byline}\n\n")

@@ -66,9 +66,12 @@ class Image(NamedTuple):
     @property
     def suffix(self) -> str:
         """From a fixed list, since the type is stored text."""
-        return {"image/png": ".png", "image/jpeg": ".jpg", "image/gif": ".gif", "image/webp": ".webp"}.get(
-            self.media_type, ".bin"
-        )
+        return {
+            "image/png": ".png",
+            "image/jpeg": ".jpg",
+            "image/gif": ".gif",
+            "image/webp": ".webp",
+        }.get(self.media_type, ".bin")
 
     def decoded(self) -> bytes:
         digits = self.base64.replace("=", "")
@@ -80,7 +83,10 @@ def image_in(part: object) -> Image | None:
     match part:
         case {"image_url": str(url) | {"url": str(url)}} if found := _DATA_URL.match(url):
             return Image(found[1], found[2])
-        case {"type": "image", "source": {"type": "base64", "media_type": str(kind), "data": str(data)}}:
+        case {
+            "type": "image",
+            "source": {"type": "base64", "media_type": str(kind), "data": str(data)},
+        }:
             found = _DATA_URL.match(f"data:{kind};base64,{data}")
             return Image(found[1], found[2]) if found else None
     return None

@@ -41,7 +41,9 @@ class Sample:
         conversations = []
         async with store.connect() as db, store.cold() as cold:
             if not chosen:
-                rows = {session_id: signature.rows async for session_id, signature in take_census(db)}
+                rows = {
+                    session_id: signature.rows async for session_id, signature in take_census(db)
+                }
                 longest = heapq.nlargest(SESSIONS_REPLAYED, rows, key=rows.__getitem__)
                 found = await db.run(sessions.by_id, longest)
                 chosen = [found[session_id] for session_id in longest if session_id in found]
@@ -74,7 +76,9 @@ class WhatIf:
 
 def what_if(sample: Sample, settings: Settings, also: int = 0) -> WhatIf:
     triggers = sorted({0, also, settings.trigger, *TRIGGERS})
-    outcomes = [replay(sample.conversations, replace(settings, trigger=trigger)) for trigger in triggers]
+    outcomes = [
+        replay(sample.conversations, replace(settings, trigger=trigger)) for trigger in triggers
+    ]
     off = outcomes[0]
     if not sample.has_prune:
         return WhatIf(outcomes, off, NO_PRUNE)
@@ -82,20 +86,42 @@ def what_if(sample: Sample, settings: Settings, also: int = 0) -> WhatIf:
     if not any(outcome.prunes for outcome in outcomes):
         return WhatIf(outcomes, off, "Leave it off: it would never fire on these sessions.")
     if cheapest > off.cost * (1 - _WORTHWHILE):
-        return WhatIf(outcomes, off, "Leave it off: breaking the prompt cache would cost about what it saves, or more.")
+        return WhatIf(
+            outcomes,
+            off,
+            "Leave it off: breaking the prompt cache would cost about what it saves, or more.",
+        )
     # Each prune breaks the cache and may store a copy. So of those about as cheap, take the calmest.
-    good = (outcome for outcome in reversed(outcomes) if outcome.cost <= cheapest + off.cost * _AS_GOOD)
+    good = (
+        outcome for outcome in reversed(outcomes) if outcome.cost <= cheapest + off.cost * _AS_GOOD
+    )
     best = min(good, key=lambda outcome: outcome.prunes)
     saving = 1 - best.cost / off.cost
-    reason = f"input costs about {saving:.0%} less than with no prune, even counting the cache misses."
-    return WhatIf(outcomes, best, f"Use {best.settings.trigger:,}: {reason} No trigger as cheap prunes less often.")
+    reason = (
+        f"input costs about {saving:.0%} less than with no prune, even counting the cache misses."
+    )
+    return WhatIf(
+        outcomes,
+        best,
+        f"Use {best.settings.trigger:,}: {reason} No trigger as cheap prunes less often.",
+    )
 
 
 def effect(outcome: Outcome, off: Outcome) -> list[tuple[str, str]]:
     """What a setting saves and costs, against no prune."""
     if not outcome.prunes:
-        return [("Effect", "None: it would never prune these sessions." if outcome is not off else "None: it is off.")]
-    saved, missed = off.tokens_sent - outcome.tokens_sent, max(outcome.tokens_uncached - off.tokens_uncached, 0)
+        return [
+            (
+                "Effect",
+                "None: it would never prune these sessions."
+                if outcome is not off
+                else "None: it is off.",
+            )
+        ]
+    saved, missed = (
+        off.tokens_sent - outcome.tokens_sent,
+        max(outcome.tokens_uncached - off.tokens_uncached, 0),
+    )
     change = outcome.cost / max(off.cost, 1) - 1
     return [
         ("Saves", f"{format_tokens(saved)} of the {format_tokens(off.tokens_sent)} tokens sent"),
@@ -104,7 +130,10 @@ def effect(outcome: Outcome, off: Outcome) -> list[tuple[str, str]]:
             f"{counted(outcome.prunes, 'cache miss', 'cache misses')}, "
             f"with {format_tokens(missed)} more tokens at full price",
         ),
-        ("In all", f"input costs about {abs(change):.0%} {'less' if change < 0 else 'more'} than with no prune"),
+        (
+            "In all",
+            f"input costs about {abs(change):.0%} {'less' if change < 0 else 'more'} than with no prune",
+        ),
         (
             "On disk",
             f"{format_bytes(outcome.old_path_bytes)} of copies, which a reclaim removes",

@@ -57,13 +57,20 @@ def parse_size(text: str) -> int:
 def parse_time(text: str) -> float:
     """An age (`90`, `12h`, `2 weeks`) or an ISO date, as epoch seconds."""
     if (age := _amount(text, _TIME_UNITS)) is not None:
-        if age >= 1970 * DAY and not text.strip()[-1].isalpha():  # 2026 or 20260131, as days, would match everything
-            raise InputError(f"{text!r} could be a date or a number of days.", "Write it like 2026-01-31 or 2000d.")
+        if (
+            age >= 1970 * DAY and not text.strip()[-1].isalpha()
+        ):  # 2026 or 20260131, as days, would match everything
+            raise InputError(
+                f"{text!r} could be a date or a number of days.",
+                "Write it like 2026-01-31 or 2000d.",
+            )
         return time.time() - float(age)
     try:
         return datetime.fromisoformat(text.strip()).timestamp()
     except (ValueError, OverflowError, OSError):
-        raise InputError(f"{text!r} is not an age or a date.", "Write it like 90d, 12h, 2w or 2026-01-31.") from None
+        raise InputError(
+            f"{text!r} is not an age or a date.", "Write it like 90d, 12h, 2w or 2026-01-31."
+        ) from None
 
 
 def usable_time(value: object) -> float | None:
@@ -83,7 +90,11 @@ def format_bytes(size: float) -> str:
 def format_tokens(tokens: int) -> str:
     for unit, scale in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
         if tokens >= scale * 0.9995:
-            return f"{tokens / scale:.1f}{unit}" if tokens < 99.95 * scale else f"{tokens / scale:.0f}{unit}"
+            return (
+                f"{tokens / scale:.1f}{unit}"
+                if tokens < 99.95 * scale
+                else f"{tokens / scale:.0f}{unit}"
+            )
     return str(tokens)
 
 

@@ -27,7 +27,9 @@ SHOTS = [
 
 def save_png(svg, path):
     # Without these edits, rsvg-convert drops leading spaces and long runs drift.
-    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1).replace("font-size: 20px", "font-size: 19.83px")
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1).replace(
+        "font-size: 20px", "font-size: 19.83px"
+    )
     subprocess.run(["rsvg-convert", "-o", path], input=svg.encode(), check=True)
 
 

@@ -11,13 +11,26 @@ from tests.support.building import bloat, new_home
 
 _SLOW_TABLES = [
     f"test_{name}"
-    for name in ("meddling", "health", "rescue", "restamps", "reclaim", "slim", "live_shrinking", "diagnosis")
+    for name in (
+        "meddling",
+        "health",
+        "rescue",
+        "restamps",
+        "reclaim",
+        "slim",
+        "live_shrinking",
+        "diagnosis",
+    )
 ]
 _OURS = ("HERMES_PYTHONS", "HERMES_TOOLS")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thin", action="store_true", help="run a third of the cases of each slow table of job tests")
+    parser.addoption(
+        "--thin",
+        action="store_true",
+        help="run a third of the cases of each slow table of job tests",
+    )
 
 
 def pytest_collection_modifyitems(config, items):
@@ -25,7 +38,9 @@ def pytest_collection_modifyitems(config, items):
     for item in items if config.getoption("thin") else ():
         if item.path.stem in _SLOW_TABLES:
             tables[item.path, item.originalname].append(item)
-    left_out = {item for cases in tables.values() if len(cases) > 6 for item in set(cases) - set(cases[::3])}
+    left_out = {
+        item for cases in tables.values() if len(cases) > 6 for item in set(cases) - set(cases[::3])
+    }
     items[:] = [item for item in items if item not in left_out]
 
 

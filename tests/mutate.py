@@ -14,13 +14,17 @@ def outcomes():
 
 
 def main(sample=None, *options):
-    subprocess.run([*MUTMUT, "run", "no.such.mutant"], capture_output=True)  # only writes the mutants
+    subprocess.run(
+        [*MUTMUT, "run", "no.such.mutant"], capture_output=True
+    )  # only writes the mutants
     names = sorted(outcomes())
     chosen = random.Random(0).sample(names, int(sample)) if sample else names
     subprocess.run([*MUTMUT, "run", *options, *(chosen if sample else ())], check=True)
     found = outcomes()
     print(*(name for name in sorted(chosen) if found[name] == "survived"), sep="\n")
-    print(f"Of {len(chosen)} out of {len(names)} mutants: {dict(Counter(found[name] for name in chosen))}")
+    print(
+        f"Of {len(chosen)} out of {len(names)} mutants: {dict(Counter(found[name] for name in chosen))}"
+    )
 
 
 if __name__ == "__main__":

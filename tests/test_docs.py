@@ -31,13 +31,21 @@ def test_every_command_and_option_is_documented():
     text = (ROOT / "docs/commands.md").read_text("utf-8")
     for path, command in commands():
         assert f"`{' '.join(path)}" in text
-        for option in (name for parameter in command.params for name in parameter.opts if name.startswith("--")):
+        for option in (
+            name for parameter in command.params for name in parameter.opts if name.startswith("--")
+        ):
             assert re.search(f"`{option}[` ]", text), option
 
 
 def test_every_command_takes_json():
-    leaves = [command for _, command in commands() if not isinstance(command, click.Group) and not command.hidden]
-    assert all(any("--json" in parameter.opts for parameter in command.params) for command in leaves)
+    leaves = [
+        command
+        for _, command in commands()
+        if not isinstance(command, click.Group) and not command.hidden
+    ]
+    assert all(
+        any("--json" in parameter.opts for parameter in command.params) for command in leaves
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hermes_tui.cli.context import json_option, workspace
 from hermes_tui.cli.output import emit_json, paragraph, say, wait_for
 from hermes_tui.diagnosis.health import Health, check_health
 from hermes_tui.progress import Progress
-from hermes_tui.store.examination import Depth
+from hermes_tui.store.examining.examination import Depth
 
 
 @click.command()

@@ -18,7 +18,11 @@ def _completer(candidates: Callable[[click.Context, str], list[str]]) -> Complet
     @wraps(candidates)
     def complete(ctx: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
         try:
-            return [word for word in candidates(ctx, typed) if word.startswith(typed) and word.isprintable()]
+            return [
+                word
+                for word in candidates(ctx, typed)
+                if word.startswith(typed) and word.isprintable()
+            ]
         except (HermesTuiError, OSError):
             return []
 
@@ -27,7 +31,10 @@ def _completer(candidates: Callable[[click.Context, str], list[str]]) -> Complet
 
 @_completer
 def session_ids(ctx: click.Context, typed: str) -> list[str]:
-    return [session.id for session in asyncio.run(workspace(ctx).store.read(sessions.starting_with, typed, 200))]
+    return [
+        session.id
+        for session in asyncio.run(workspace(ctx).store.read(sessions.starting_with, typed, 200))
+    ]
 
 
 @_completer

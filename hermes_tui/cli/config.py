@@ -19,7 +19,9 @@ def config() -> None:
 def _existing_home() -> Workspace:
     opened = workspace()
     if not opened.home.folder.is_dir():
-        raise InputError(f"There is no Hermes home at {opened.home.folder}.", "Name one with --home or -p.")
+        raise InputError(
+            f"There is no Hermes home at {opened.home.folder}.", "Name one with --home or -p."
+        )
     return opened
 
 
@@ -53,7 +55,9 @@ def get_value(key: str | None, as_json: bool) -> None:
         table([(s.key, settings.spelled(s.value), s.source) for s in found], "<><")
 
 
-@config.command("set", context_settings={"ignore_unknown_options": True})  # so that -5 is refused as a value
+@config.command(
+    "set", context_settings={"ignore_unknown_options": True}
+)  # so that -5 is refused as a value
 @click.argument("key", shell_complete=complete.config_keys)
 @click.argument("value")
 @click.option("--dry-run", is_flag=True, help="Show the change without saving it.")
@@ -68,23 +72,34 @@ def set_value(key: str, value: str, dry_run: bool, as_json: bool) -> None:
         opened.save(edit)
     setting = settings.as_hermes_reads(key, parsed)
     if as_json:
-        emit_json(_as_json(setting) | {"dry_run": dry_run, "changed": edit.before != edit.after, "diff": edit.diff()})
+        emit_json(
+            _as_json(setting)
+            | {"dry_run": dry_run, "changed": edit.before != edit.after, "diff": edit.diff()}
+        )
     else:
         outcome = "Not saved: this is a dry run." if dry_run else f"Saved {edit.path}."
-        say("\n".join([*edit.diff(), outcome]) if edit.diff() else f"{key} is already {settings.spelled(parsed)}.")
+        say(
+            "\n".join([*edit.diff(), outcome])
+            if edit.diff()
+            else f"{key} is already {settings.spelled(parsed)}."
+        )
     if setting.warning:
         warn(setting.warning)
     if key == settings.TRIGGER and parsed:
         warn(settings.COPIES_WARNING)
     if key == settings.AUTO_PRUNE and parsed:
-        warn("Hermes will delete old sessions with no undo. `hermes-tui sessions retention` shows which.")
+        warn(
+            "Hermes will delete old sessions with no undo. `hermes-tui sessions retention` shows which."
+        )
 
 
 @click.command()
 @click.argument("names", metavar="[ID...]", nargs=-1, shell_complete=complete.session_ids)
 @click.option("--trigger", type=Count(), help="Try this trigger in place of the configured one.")
 @click.option("--min-result-chars", type=Count(), help="Try this in place of the configured value.")
-@click.option("--min-reclaim-tokens", type=Count(), help="Try this in place of the configured value.")
+@click.option(
+    "--min-reclaim-tokens", type=Count(), help="Try this in place of the configured value."
+)
 @json_option
 def tune(names: tuple[str, ...], as_json: bool, **tried: int | None) -> None:
     """Replay your sessions under a range of prune triggers, and recommend one.

@@ -22,7 +22,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 class Count(click.ParamType[int]):
     name = "N"
 
-    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
+    def convert(
+        self, value: object, param: click.Parameter | None, ctx: click.Context | None
+    ) -> int:
         try:
             return parse_count(str(value))
         except InputError as error:

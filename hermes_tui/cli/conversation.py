@@ -19,7 +19,9 @@ from hermes_tui.units import format_bytes, format_time, iso_time
 
 @click.command()
 @click.argument("name", metavar="ID", shell_complete=complete.session_ids)
-@click.option("--full", is_flag=True, help="Print reasoning and tool results too, not one line for each.")
+@click.option(
+    "--full", is_flag=True, help="Print reasoning and tool results too, not one line for each."
+)
 @json_option
 def read(name: str, full: bool, as_json: bool) -> None:
     """Print a conversation as it was said: each message once, through its whole chain."""
@@ -37,27 +39,48 @@ def read(name: str, full: bool, as_json: bool) -> None:
                 page = await store.read(read_spoken, cold, entries, range(position, len(entries)))
                 position += len(page)
                 if as_json:
-                    array.extend(_as_json(message) for message in page if message.entry.part is not Part.COMPACTION)
+                    array.extend(
+                        _as_json(message)
+                        for message in page
+                        if message.entry.part is not Part.COMPACTION
+                    )
                 for message in () if as_json else page:
                     if (
-                        now := {Part.REQUEST: "You", Part.COMPACTION: ""}.get(message.entry.part, "Hermes")
+                        now := {Part.REQUEST: "You", Part.COMPACTION: ""}.get(
+                            message.entry.part, "Hermes"
+                        )
                     ) != speaker or now == "You":
-                        say(f"\n{now}  {format_time(message.time)}" if now else f"\n── {COMPACTED_HERE} ──")
+                        say(
+                            f"\n{now}  {format_time(message.time)}"
+                            if now
+                            else f"\n── {COMPACTED_HERE} ──"
+                        )
                     speaker = now
                     for text in _lines(message, full=full):
                         say("  " + text.replace("\r\n", "\n").replace("\n", "\n  "))
         if cold.problem:
             warn(cold.problem)
 
-    despite_damage(lambda store: wait_for(write(store, wait_for(find(store), Progress("Reading"))), Progress()))
+    despite_damage(
+        lambda store: wait_for(write(store, wait_for(find(store), Progress("Reading"))), Progress())
+    )
     if as_json:
         array.close()
 
 
 def _as_json(message: Spoken) -> dict[str, object]:
-    entry = {"row_id": message.entry.row_id, "role": message.role, "text": message.text, "time": iso_time(message.time)}
+    entry = {
+        "row_id": message.entry.row_id,
+        "role": message.role,
+        "text": message.text,
+        "time": iso_time(message.time),
+    }
     calls = [call._asdict() for call in message.calls]
-    return entry | {"reasoning": message.reasoning or None, "calls": calls, "pruned": message.entry.is_pruned}
+    return entry | {
+        "reasoning": message.reasoning or None,
+        "calls": calls,
+        "pruned": message.entry.is_pruned,
+    }
 
 
 def _lines(message: Spoken, *, full: bool) -> Iterator[str]:
@@ -67,7 +90,10 @@ def _lines(message: Spoken, *, full: bool) -> Iterator[str]:
         yield from [message.text] * full
     elif message.entry.part is not Part.COMPACTION:
         if message.reasoning:
-            yield f"▸ reasoning  {format_bytes(len(message.reasoning))}" + f"\n{message.reasoning}\n" * full
+            yield (
+                f"▸ reasoning  {format_bytes(len(message.reasoning))}"
+                + f"\n{message.reasoning}\n" * full
+            )
         yield from filter(None, [message.text])
 
 

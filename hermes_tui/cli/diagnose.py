@@ -22,7 +22,11 @@ class OverLimitError(HermesTuiError):
 
 @click.command()
 @click.option("--all-profiles", is_flag=True, help="One line for each profile.")
-@click.option("--fail-over", metavar="SIZE", help="Exit 1 if a store and its WAL are larger than this, such as 2GB.")
+@click.option(
+    "--fail-over",
+    metavar="SIZE",
+    help="Exit 1 if a store and its WAL are larger than this, such as 2GB.",
+)
 @json_option
 def diagnose(all_profiles: bool, fail_over: str | None, as_json: bool) -> None:
     """Say where the space went, and what to do about it.
@@ -43,7 +47,8 @@ def diagnose(all_profiles: bool, fail_over: str | None, as_json: bool) -> None:
     else:
         _show(found)
     sizes = {
-        home.store: stored_bytes(home.store) for home in (opened.home.profiles() if all_profiles else [opened.home])
+        home.store: stored_bytes(home.store)
+        for home in (opened.home.profiles() if all_profiles else [opened.home])
     }
     errors = [
         OverLimitError(
@@ -72,17 +77,27 @@ def _show(found: Diagnosis) -> None:
     say("\nThe file")
     parts = found.parts.items()
     table(
-        [(PART_NAMES[n], format_bytes(b), f"{b / max(found.file_bytes, 1):.0%}") for n, b in parts if b],
+        [
+            (PART_NAMES[n], format_bytes(b), f"{b / max(found.file_bytes, 1):.0%}")
+            for n, b in parts
+            if b
+        ],
         "<>>",
         indent="  ",
     )
-    if beside := [(BESIDE_NAMES[name], format_bytes(size)) for name, size in found.beside.items() if size]:
+    if beside := [
+        (BESIDE_NAMES[name], format_bytes(size)) for name, size in found.beside.items() if size
+    ]:
         say("\nBeside it")
         table(beside, "<>", indent="  ")
     for kind, shares in found.largest.items():
         if shares:
             say(f"\nLargest {kind}")
-            table([(format_bytes(share.bytes), share.label) for share in shares[:5]], "><", indent="  ")
+            table(
+                [(format_bytes(share.bytes), share.label) for share in shares[:5]],
+                "><",
+                indent="  ",
+            )
     say()
     for note in (str(found.growth), *found.notes):
         paragraph(note)
@@ -98,9 +113,16 @@ def _show_profiles(progress: Progress, as_json: bool) -> list[Any]:
             if not as_json:
                 entries.append(profiles.cells(home, found))
             elif isinstance(found, HermesTuiError):
-                entries.append({"profile": home.profile, "error": found.message.replace(str(home.store), "state.db")})
+                entries.append(
+                    {
+                        "profile": home.profile,
+                        "error": found.message.replace(str(home.store), "state.db"),
+                    }
+                )
             else:
-                error = {"error": found.health.problems[0].what} if found.health.needs_rescue else {}
+                error = (
+                    {"error": found.health.problems[0].what} if found.health.needs_rescue else {}
+                )
                 entries.append({"profile": home.profile} | error | found.as_json())
 
     wait_for(collect(), progress)

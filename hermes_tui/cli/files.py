@@ -17,11 +17,15 @@ def list_files(as_json: bool) -> None:
     """List the home by folder and kind, with what can be removed."""
     home = workspace().home
     if not home.folder.is_dir():
-        raise InputError(f"There is no Hermes home at {home.folder}.", "Name one with --home or -p.")
+        raise InputError(
+            f"There is no Hermes home at {home.folder}.", "Name one with --home or -p."
+        )
     entries = take_inventory(home)
-    if restore_points := [entry for entry in entries if entry.kind in RESTORE_POINTS and entry.removable]:
+    if restore_points := [
+        entry for entry in entries if entry.kind in RESTORE_POINTS and entry.removable
+    ]:
         from hermes_tui.jobs.files.clean import is_sick
-        from hermes_tui.store.examination import Depth
+        from hermes_tui.store.examining.examination import Depth
 
         if wait_for(is_sick(home, Depth.PAGES, Progress(), is_held=True)):
             for entry in restore_points:

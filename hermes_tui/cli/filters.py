@@ -10,13 +10,18 @@ from hermes_tui.jobs.sessions.selection import FILTERS, Selection
 
 def filter_options() -> list[click.Parameter]:
     return [
-        click.Option([f"--{name}"], metavar=known.metavar, help=f"{known.help}.") for name, known in FILTERS.items()
+        click.Option([f"--{name}"], metavar=known.metavar, help=f"{known.help}.")
+        for name, known in FILTERS.items()
     ]
 
 
-def selection_from(given: dict[str, Any], names: tuple[str, ...] = (), *, required: bool) -> Selection | None:
+def selection_from(
+    given: dict[str, Any], names: tuple[str, ...] = (), *, required: bool
+) -> Selection | None:
     """Takes the filters out of `given`."""
-    typed = {name: value for name in FILTERS if (value := given.pop(name.replace("-", "_"))) is not None}
+    typed = {
+        name: value for name in FILTERS if (value := given.pop(name.replace("-", "_"))) is not None
+    }
     try:
         return Selection(names, typed) if required or names or typed else None
     except InputError as error:

@@ -8,7 +8,15 @@ from typing import Any
 import click
 
 from hermes_tui.cli.context import workspace
-from hermes_tui.cli.output import StoppedError, emit_json, error_json, paragraph, say, table, wait_for
+from hermes_tui.cli.output import (
+    StoppedError,
+    emit_json,
+    error_json,
+    paragraph,
+    say,
+    table,
+    wait_for,
+)
 from hermes_tui.errors import HermesTuiError, RefusedError
 from hermes_tui.jobs.engine.inspection import Inspection, Permits
 from hermes_tui.jobs.engine.job import Job
@@ -16,7 +24,7 @@ from hermes_tui.jobs.engine.planning import make_plan
 from hermes_tui.jobs.engine.reports import Item, Plan, Receipt, skips_by_reason
 from hermes_tui.jobs.engine.run import Run
 from hermes_tui.progress import Progress
-from hermes_tui.store.change import Skip
+from hermes_tui.store.changes.change import Skip
 from hermes_tui.units import counted, format_bytes
 from hermes_tui.workspace import Workspace
 
@@ -25,21 +33,28 @@ _ITEMS_SHOWN = 15
 
 def _can_ask() -> bool:
     # Python has None for a stream that was closed when it started.
-    return all(stream and not stream.closed and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    return all(
+        stream and not stream.closed and stream.isatty() for stream in (sys.stdin, sys.stderr)
+    )
 
 
 def _check_can_run(opened: Workspace, *, dry_run: bool, yes: bool) -> None:
     if not dry_run:
         opened.check_writable()
         if not yes and not _can_ask():
-            raise RefusedError("There is no terminal to ask on.", "Pass --yes to go ahead, or --dry-run to preview.")
+            raise RefusedError(
+                "There is no terminal to ask on.",
+                "Pass --yes to go ahead, or --dry-run to preview.",
+            )
 
 
 def _plan(job: Job, opened: Workspace, *, dry_run: bool, yes: bool, **permits: Any) -> Plan:
     progress = Progress()
 
     async def planning() -> Plan:
-        found = await Inspection.begin(opened, progress, Permits(**permits), previewed=dry_run or not yes)
+        found = await Inspection.begin(
+            opened, progress, Permits(**permits), previewed=dry_run or not yes
+        )
         plan = await make_plan(job, found, recover=not dry_run)
         if plan.blockers and not dry_run:
             raise plan.blockers[0]
@@ -87,10 +102,17 @@ def run_job(job: Job, *, dry_run: bool, yes: bool, as_json: bool, **permits: Any
     elif not job.is_unattended:
         for warning in plan.warnings:
             paragraph(f"Warning: {warning}", err=True)
-    _run(job, plan, opened, lambda receipt: emit_json(receipt.as_json()) if as_json else _show_receipt(receipt))
+    _run(
+        job,
+        plan,
+        opened,
+        lambda receipt: emit_json(receipt.as_json()) if as_json else _show_receipt(receipt),
+    )
 
 
-def run_in_every_profile(job: Job, *, dry_run: bool, yes: bool, as_json: bool, **permits: Any) -> None:
+def run_in_every_profile(
+    job: Job, *, dry_run: bool, yes: bool, as_json: bool, **permits: Any
+) -> None:
     """One preview and one question. A profile that fails is reported, and the others go on."""
     opened, yes = workspace(), yes or not job.asks
     _check_can_run(opened, dry_run=dry_run, yes=yes)
@@ -134,13 +156,19 @@ def run_in_every_profile(job: Job, *, dry_run: bool, yes: bool, as_json: bool, *
     if as_json:
         emit_json([{"profile": name} | result for name, result in results.items()])
     if failed:
-        error = HermesTuiError(f"It failed in {counted(len(failed), 'profile')}: {', '.join(failed)}.")
+        error = HermesTuiError(
+            f"It failed in {counted(len(failed), 'profile')}: {', '.join(failed)}."
+        )
         error.is_in_json = True
         raise error
 
 
-def show_items(items: Sequence[Item], most: int | None, unit: str = "Rows", *, err: bool = False) -> None:
-    rows = [(item.id, f"{item.rows:,}", format_bytes(item.bytes), item.label) for item in items[:most]]
+def show_items(
+    items: Sequence[Item], most: int | None, unit: str = "Rows", *, err: bool = False
+) -> None:
+    rows = [
+        (item.id, f"{item.rows:,}", format_bytes(item.bytes), item.label) for item in items[:most]
+    ]
     if rows:
         table([("", unit, "Bytes", ""), *rows], "<>><", indent="  ", err=err)
     if len(rows) < len(items):
@@ -158,7 +186,11 @@ def _show_plan(plan: Plan, *, every_item: bool = False, err: bool = False) -> No
     show_skips(plan.skipped, err=err)
     for name, value in plan.facts():
         paragraph(value, f"{name + ':':<13}", " " * 13, err=err)
-    for text in (*plan.notes, *(f"Warning: {w}" for w in plan.warnings), *(f"Blocked: {b}" for b in plan.blockers)):
+    for text in (
+        *plan.notes,
+        *(f"Warning: {w}" for w in plan.warnings),
+        *(f"Blocked: {b}" for b in plan.blockers),
+    ):
         paragraph(text, err=err)
 
 

@@ -34,10 +34,19 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 def paragraph(text: str, first: str = "", rest: str = "", *, err: bool = False) -> None:
     """Wrapped for a terminal, and left on one line for a pipe."""
-    width = min(shutil.get_terminal_size().columns, 110) if (sys.stderr if err else sys.stdout).isatty() else 10**6
+    width = (
+        min(shutil.get_terminal_size().columns, 110)
+        if (sys.stderr if err else sys.stdout).isatty()
+        else 10**6
+    )
     say(
         textwrap.fill(
-            text, width, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False, break_long_words=False
+            text,
+            width,
+            initial_indent=first,
+            subsequent_indent=rest,
+            break_on_hyphens=False,
+            break_long_words=False,
         ),
         err=err,
     )
@@ -76,24 +85,38 @@ class JsonArray:
         click.echo(("[]" if self._opening == "[\n" else "\n]") + after)
 
 
-def table(rows: Iterable[Sequence[str]], align: str, *, indent: str = "", err: bool = False) -> None:
+def table(
+    rows: Iterable[Sequence[str]], align: str, *, indent: str = "", err: bool = False
+) -> None:
     """`align` has a < or > for each column. On a terminal the last column is cut to fit."""
     from rich.cells import cell_len, set_cell_size
 
     cleaned = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cleaned, strict=True)]
-    room = shutil.get_terminal_size().columns if (sys.stderr if err else sys.stdout).isatty() else None
+    room = (
+        shutil.get_terminal_size().columns if (sys.stderr if err else sys.stdout).isatty() else None
+    )
     lines = []
     for row in cleaned:
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        padded = (gap + cell if side == ">" else cell + gap for cell, gap, side in zip(row, gaps, align, strict=True))
+        padded = (
+            gap + cell if side == ">" else cell + gap
+            for cell, gap, side in zip(row, gaps, align, strict=True)
+        )
         line = indent + "  ".join(padded).rstrip()
-        lines.append(set_cell_size(line, room - 1) + "…" if room and cell_len(line) > room else line)
+        lines.append(
+            set_cell_size(line, room - 1) + "…" if room and cell_len(line) > room else line
+        )
     if lines:
         click.echo("\n".join(lines), err=err)
 
 
-def wait_for(work: Coroutine[Any, Any, T], progress: Progress | None = None, *, only_on_terminal: bool = False) -> T:
+def wait_for(
+    work: Coroutine[Any, Any, T],
+    progress: Progress | None = None,
+    *,
+    only_on_terminal: bool = False,
+) -> T:
     """Run `work`, showing progress once it has taken a moment. Ctrl+C cancels it and waits for its rollback."""
     results: list[T] = []
 
@@ -107,19 +130,28 @@ def wait_for(work: Coroutine[Any, Any, T], progress: Progress | None = None, *, 
 async def _watch(work: Coroutine[Any, Any, T], progress: Progress, only_on_terminal: bool) -> T:
     loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
     # A closed terminal or a `kill` ends a job as Ctrl+C does, so that a gateway that it has stopped is started again.
-    names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    names = (
+        ("SIGINT", "SIGTERM", "SIGHUP")
+        if threading.current_thread() is threading.main_thread()
+        else ()
+    )
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     previous = {
         number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
         for number in numbers
-        if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGINT  # as under nohup
+        if signal.getsignal(number) is not signal.SIG_IGN
+        or number == signal.SIGINT  # as under nohup
     }
     began = printed_at = time.monotonic()
     terminal, shown = sys.stderr.isatty(), ""
     try:
         while not (await asyncio.wait([task], timeout=0.1))[0]:
             now = time.monotonic()
-            phase = "Stopping: finishing or rolling back the current step" if task.cancelling() else progress.phase
+            phase = (
+                "Stopping: finishing or rolling back the current step"
+                if task.cancelling()
+                else progress.phase
+            )
             line = f"{phase if task.cancelling() else progress}… {now - began:.0f} s"
             if not phase or (now - began < _QUIET_SECONDS and not task.cancelling()):
                 continue

@@ -14,7 +14,7 @@ from hermes_tui.cli.context import despite_damage, json_option, workspace
 from hermes_tui.cli.filters import filter_options, selection_from
 from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, wait_for, warn
 from hermes_tui.progress import Progress
-from hermes_tui.store.features import State
+from hermes_tui.store.hermes.features import State
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import cache
 from hermes_tui.store.sizes.scan import Scan
@@ -24,7 +24,15 @@ from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.tasks import together
 from hermes_tui.text import clip, one_line
-from hermes_tui.units import counted, format_age, format_bytes, format_cost, format_time, iso_time, parse_time
+from hermes_tui.units import (
+    counted,
+    format_age,
+    format_bytes,
+    format_cost,
+    format_time,
+    iso_time,
+    parse_time,
+)
 
 STATES = {state.label: state for state in State}
 _PLAIN_HITS = 50
@@ -60,7 +68,9 @@ def session_entry(session: Session, usage: dict[str, dict[str, int]]) -> dict[st
 
 
 def show_usage(usage: Usage) -> None:
-    rows = [(name, f"{t['rows']:,}", format_bytes(t["bytes"])) for name, t in usage.as_json().items()]
+    rows = [
+        (name, f"{t['rows']:,}", format_bytes(t["bytes"])) for name, t in usage.as_json().items()
+    ]
     table([("", "Rows", "Bytes"), *rows], "<>>", indent="  ")
     say("  Redundant rows are part of the archived and withdrawn ones.")
 
@@ -75,7 +85,15 @@ def stats(as_json: bool) -> None:
     size, wal = (vacuum.file_bytes(path, suffix) for suffix in ("", "-wal"))
     if as_json:
         usage = scan.total().as_json()
-        emit_json({"file_bytes": size, "wal_bytes": wal, "sessions": len(found), "sources": sources, "usage": usage})
+        emit_json(
+            {
+                "file_bytes": size,
+                "wal_bytes": wal,
+                "sessions": len(found),
+                "sources": sources,
+                "usage": usage,
+            }
+        )
         return
     say(f"{path}: {format_bytes(size)}" + (f", and a WAL of {format_bytes(wal)}" if wal else ""))
     by_source = ", ".join(f"{count:,} {one_line(source)}" for source, count in sources.items())
@@ -85,7 +103,9 @@ def stats(as_json: bool) -> None:
 
 
 @click.command("list", params=filter_options())
-@click.option("--sort", type=click.Choice(["size", "recent", "cost"]), default="size", help="Default: size.")
+@click.option(
+    "--sort", type=click.Choice(["size", "recent", "cost"]), default="size", help="Default: size."
+)
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N.")
 @json_option
 def list_sessions(sort: str, limit: int | None, as_json: bool, **filters: str | None) -> None:
@@ -94,11 +114,17 @@ def list_sessions(sort: str, limit: int | None, as_json: bool, **filters: str | 
     selection = selection_from(filters | {"source": None}, required=False)
     found, scan = despite_damage(partial(_measure, previews=not as_json))
     found = [
-        s for s in (selection.choose(found, scan.size).chosen if selection else found) if source in (None, s.source)
+        s
+        for s in (selection.choose(found, scan.size).chosen if selection else found)
+        if source in (None, s.source)
     ]
 
     def rank(session: Session) -> tuple[float, str]:
-        measure = {"size": scan.size(session.id), "recent": session.last_active, "cost": session.cost}[sort]
+        measure = {
+            "size": scan.size(session.id),
+            "recent": session.last_active,
+            "cost": session.cost,
+        }[sort]
         return -(measure or 0), session.id
 
     found = sorted(found, key=rank)[:limit]
@@ -115,21 +141,44 @@ def list_sessions(sort: str, limit: int | None, as_json: bool, **filters: str | 
     def cells(session: Session) -> tuple[str, ...]:
         usage = scan.usage(session.id)
         sizes = (format_bytes(scan.size(session.id)), format_bytes(usage.redundant.bytes))
-        cost, when = format_cost(session.cost) if session.cost else "", format_age(session.last_active)
-        return clip(session.id, 60), *sizes, f"{usage.live_rows:,}", cost, when, "★ " * session.pinned + session.label
+        cost, when = (
+            format_cost(session.cost) if session.cost else "",
+            format_age(session.last_active),
+        )
+        return (
+            clip(session.id, 60),
+            *sizes,
+            f"{usage.live_rows:,}",
+            cost,
+            when,
+            "★ " * session.pinned + session.label,
+        )
 
-    table([("ID", "Size", "Copies", "Live", "Cost", "Active", "Title"), *map(cells, found)], "<>>>><<")
+    table(
+        [("ID", "Size", "Copies", "Live", "Cost", "Active", "Title"), *map(cells, found)], "<>>>><<"
+    )
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
-@click.option("--session", metavar="ID", shell_complete=complete.session_ids, help="Only in this session.")
-@click.option("--role", type=click.Choice(["user", "assistant", "tool", "system"]), help="Only this role.")
-@click.option("--state", type=click.Choice(list(STATES)), help="Only this state; else live and archived.")
+@click.option(
+    "--session", metavar="ID", shell_complete=complete.session_ids, help="Only in this session."
+)
+@click.option(
+    "--role", type=click.Choice(["user", "assistant", "tool", "system"]), help="Only this role."
+)
+@click.option(
+    "--state", type=click.Choice(list(STATES)), help="Only this state; else live and archived."
+)
 @click.option("--after", metavar="DATE", help="Only messages from then on: 2026-01-31, or 30d.")
 @click.option("--before", metavar="DATE", help="Only messages before then.")
 @click.option("--scan", is_flag=True, help="Read every row, to find what the index omits.")
-@click.option("--limit", type=click.IntRange(min=0), metavar="N", help="At most N hits, 0 for all; 50 without --json.")
+@click.option(
+    "--limit",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="At most N hits, 0 for all; 50 without --json.",
+)
 @json_option
 def search(
     words: tuple[str, ...],
@@ -164,7 +213,11 @@ def search(
                 else:
                     owners = await db.run(sessions.by_id, list({hit.session_id for hit in hits}))
                     for hit in hits:
-                        title = clip(owners[hit.session_id].label, 40) if hit.session_id in owners else ""
+                        title = (
+                            clip(owners[hit.session_id].label, 40)
+                            if hit.session_id in owners
+                            else ""
+                        )
                         where = f"{one_line(hit.session_id)}  row {hit.row_id}  {hit.state.label} {hit.role}"
                         say(f"{format_time(hit.time)}  {title}  {where}\n    {hit.snippet}")
                 if len(shown) > most:
@@ -172,7 +225,9 @@ def search(
 
     def look(store: Store) -> str:
         session_id = wait_for(store.find([session]))[0].id if session else None
-        finder = Search(Query(" ".join(words), session_id, role, STATES.get(state or ""), scan, since, until))
+        finder = Search(
+            Query(" ".join(words), session_id, role, STATES.get(state or ""), scan, since, until)
+        )
         wait_for(stream(store, finder), finder.progress)
         return finder.note
 
@@ -184,16 +239,36 @@ def search(
     if len(shown) > most:
         say(f"These are the newest {most:,}; --limit 0 shows all.", err=True)
     elif not shown and not as_json:
-        say("Nothing found." + ("" if scan else " --scan also reads what the index omits."), err=True)
+        say(
+            "Nothing found." + ("" if scan else " --scan also reads what the index omits."),
+            err=True,
+        )
 
 
 @click.command()
-@click.argument("names", metavar="ID...", nargs=-1, required=True, shell_complete=complete.session_ids)
-@click.option("--format", "kind", type=click.Choice(["md", "jsonl"]), help="Default: md, or as --output is named.")
-@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="A new file, instead of stdout.")
+@click.argument(
+    "names", metavar="ID...", nargs=-1, required=True, shell_complete=complete.session_ids
+)
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["md", "jsonl"]),
+    help="Default: md, or as --output is named.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A new file, instead of stdout.",
+)
 @click.option("--chain", is_flag=True, help="Include the other sessions of each compression chain.")
-@click.option("--json", "as_json", is_flag=True, help="JSONL on stdout; with --output, a JSON summary.")
-def export(names: tuple[str, ...], kind: str | None, output: Path | None, chain: bool, as_json: bool) -> None:
+@click.option(
+    "--json", "as_json", is_flag=True, help="JSONL on stdout; with --output, a JSON summary."
+)
+def export(
+    names: tuple[str, ...], kind: str | None, output: Path | None, chain: bool, as_json: bool
+) -> None:
     """Write conversations out, without copies and with pruned results in full."""
     from hermes_tui.export import Exported, export, new_file
     from hermes_tui.store.tables.lineage import Lineage
@@ -204,7 +279,9 @@ def export(names: tuple[str, ...], kind: str | None, output: Path | None, chain:
         chosen, progress = wait_for(store.find(names)), Progress()
         if chain:
             lineage = Lineage(wait_for(store.sessions()))
-            chosen = list({part.id: part for session in chosen for part in lineage.chain(session)}.values())
+            chosen = list(
+                {part.id: part for session in chosen for part in lineage.chain(session)}.values()
+            )
         with new_file(output) if output else nullcontext(sys.stdout) as out:
             return chosen, wait_for(export(store, chosen, kind, out, progress, output), progress)
 
@@ -213,7 +290,13 @@ def export(names: tuple[str, ...], kind: str | None, output: Path | None, chain:
         warn(done.warning)
     if output and as_json:
         emit_json(
-            {"path": output, "format": kind, "sessions": len(chosen), "messages": done.messages, "images": done.images}
+            {
+                "path": output,
+                "format": kind,
+                "sessions": len(chosen),
+                "messages": done.messages,
+                "images": done.images,
+            }
         )
     elif output:
         say(f"Wrote {done} to {output}.")

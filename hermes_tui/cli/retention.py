@@ -28,19 +28,31 @@ def retention(as_json: bool) -> None:
     """Show whether Hermes's own auto-prune is on, and what it would delete."""
     opened, progress = workspace(), Progress()
     found = Retention.of(
-        wait_for(opened.config()), wait_for(Space.measure(opened.store, progress, copies=False), progress)
+        wait_for(opened.config()),
+        wait_for(Space.measure(opened.store, progress, copies=False), progress),
     )
     if as_json:
-        due = [{"session_id": item.id, "rows": item.rows, "bytes": item.bytes} for item in found.due]
+        due = [
+            {"session_id": item.id, "rows": item.rows, "bytes": item.bytes} for item in found.due
+        ]
         skipped = [skip._asdict() for skip in found.skipped]
-        emit_json({"auto_prune": found.enabled, "retention_days": found.days, "due": due, "skipped": skipped})
+        emit_json(
+            {
+                "auto_prune": found.enabled,
+                "retention_days": found.days,
+                "due": due,
+                "skipped": skipped,
+            }
+        )
         return
     paragraph(str(found))
     show_items(found.due, None)
     show_skips(found.skipped)
     if found.enabled and found.due:
         say("To copy them to cold storage first: hermes-tui sessions keep")
-    say(f"To change it: hermes-tui config set sessions.auto_prune {'false' if found.enabled else 'true'}")
+    say(
+        f"To change it: hermes-tui config set sessions.auto_prune {'false' if found.enabled else 'true'}"
+    )
 
 
 @click.command()

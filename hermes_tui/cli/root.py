@@ -48,7 +48,10 @@ _COMMANDS = {
     "sessions show": "show:show",
     "sessions stats": "reading:stats",
 }
-_GROUPS = {"sessions": "Read, search, export and maintain sessions.", "files": "See and clean the rest of the home."}
+_GROUPS = {
+    "sessions": "Read, search, export and maintain sessions.",
+    "files": "See and clean the rest of the home.",
+}
 
 
 class _LazyGroup(click.Group):
@@ -57,7 +60,11 @@ class _LazyGroup(click.Group):
     prefix = ""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        paths = (path for path in (*_GROUPS, *_COMMANDS, *registry.COMMANDS) if path.startswith(self.prefix))
+        paths = (
+            path
+            for path in (*_GROUPS, *_COMMANDS, *registry.COMMANDS)
+            if path.startswith(self.prefix)
+        )
         return sorted(name for path in paths if " " not in (name := path.removeprefix(self.prefix)))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
@@ -95,10 +102,16 @@ class _Root(_LazyGroup):
 
 
 @click.group(
-    cls=_Root, invoke_without_command=True, epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Root,
+    invoke_without_command=True,
+    epilog=EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option(
-    "--home", type=click.Path(path_type=Path, readable=False), metavar="DIR", help="Use exactly this Hermes home."
+    "--home",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="DIR",
+    help="Use exactly this Hermes home.",
 )
 @click.option("-p", "--profile", metavar="PROFILE", help="Use this Hermes profile.")
 @click.option(
@@ -128,4 +141,6 @@ def main(ctx: click.Context, /, **options: Any) -> None:
 
 def tune_interpreter() -> None:
     gc.set_threshold(50_000)  # a scan makes millions of short-lived objects, and no cycles
-    sys.setswitchinterval(0.001)  # a key press, or a connection between two statements, waits this long for the GIL
+    sys.setswitchinterval(
+        0.001
+    )  # a key press, or a connection between two statements, waits this long for the GIL

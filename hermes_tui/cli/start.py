@@ -19,7 +19,9 @@ def browse() -> None:
     opened = workspace()
     is_lost = not opened.home.store.exists() and bool(restore_points(opened.home))
     if not names_a_store() and not opened.home.store.exists() and not is_lost:
-        _open_demo(f"No Hermes store was found at {opened.home.store}, so this is a synthetic demo.")
+        _open_demo(
+            f"No Hermes store was found at {opened.home.store}, so this is a synthetic demo."
+        )
         return
     if not (opened.home.store.is_file() or is_lost) or not sys.stdout.isatty():
         wait_for(opened.store.features())  # says why
@@ -28,7 +30,10 @@ def browse() -> None:
 
 def _require_terminal() -> None:
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
-        raise RefusedError("The browser needs a terminal.", "Try `hermes-tui sessions list` or `hermes-tui --help`.")
+        raise RefusedError(
+            "The browser needs a terminal.",
+            "Try `hermes-tui sessions list` or `hermes-tui --help`.",
+        )
 
 
 def _run_app(opened: Workspace, demo_notice: str = "") -> None:
@@ -54,7 +59,9 @@ def _open_demo(notice: str) -> None:
 
 
 @click.command()
-@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path, file_okay=False))
+@click.argument(
+    "folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path, file_okay=False)
+)
 @json_option
 def demo(folder: Path | None, as_json: bool) -> None:
     """Open a throwaway synthetic home; with DIR, only write one there."""

@@ -51,7 +51,10 @@ def _list_undo_files(as_json: bool) -> None:
             for f in files
         ])  # fmt: skip
     elif files:
-        rows = [(f.name, format_time(f.created), f"{f.rows:,}", format_bytes(f.bytes), f.status) for f in files]
+        rows = [
+            (f.name, format_time(f.created), f"{f.rows:,}", format_bytes(f.bytes), f.status)
+            for f in files
+        ]
         table([("Name", "Date", "Rows", "Size", ""), *rows], "<<>><")
     else:
         say("There are no undo files.")

@@ -83,20 +83,30 @@ async def _write_session(store: Store, planned: _Planned, rng: random.Random) ->
     if topic is TOPICS[1]:  # a chat through the gateway, which never ends
         columns |= {"ended_at": None, "end_reason": None}
     tokens = topic.turns * rng.randrange(9000, 9000 + 900 * topic.turns)
-    columns |= {"input_tokens": tokens, "estimated_cost_usd": tokens * 1.4e-6, "pinned": topic is TOPICS[7]}
+    columns |= {
+        "input_tokens": tokens,
+        "estimated_cost_usd": tokens * 1.4e-6,
+        "pinned": topic is TOPICS[7],
+    }
     await store.create_session(session_id, topic.source, model="demo/model", **columns)
     held: list[Any] = []
     stored = rearm = 0
     for turn in range(topic.turns):
-        request = f"Run the {topic.package} and report what changed." if topic.source == "cron" else None
+        request = (
+            f"Run the {topic.package} and report what changed." if topic.source == "cron" else None
+        )
         clock = planned.started + turn * 240
         if topic is TOPICS[0] and turn < len(BILLING_STORY):
             said = script.told(clock, BILLING_STORY[turn])
         else:
-            said = script.turn(clock, script.screenshot() if (topic, turn) == (TOPICS[3], 17) else request)
+            said = script.turn(
+                clock, script.screenshot() if (topic, turn) == (TOPICS[3], 17) else request
+            )
         held += [message | {"message_uid": uuid.uuid4().hex} for message in said]  # copies keep it
         # The last turns are left unpruned, so that there is something to try the prune on.
-        shorter, prune = pruned(held, _PRUNE, rearm=rearm) if turn < topic.turns - 8 else (held, None)
+        shorter, prune = (
+            pruned(held, _PRUNE, rearm=rearm) if turn < topic.turns - 8 else (held, None)
+        )
         if prune:
             await store.write(transcript.append, session_id, held[stored:])
             held, stored, rearm = shorter, len(shorter), prune.after + 1500
@@ -105,7 +115,9 @@ async def _write_session(store: Store, planned: _Planned, rng: random.Random) ->
             await store.archive_and_compact(session_id, held, {REARM_KEY: rearm})
     ids = await store.write(transcript.append, session_id, held[stored:])
     if topic in (TOPICS[2], TOPICS[4]):
-        last_request = max(at for at, message in enumerate(held[stored:]) if message["role"] == "user")
+        last_request = max(
+            at for at, message in enumerate(held[stored:]) if message["role"] == "user"
+        )
         await store.write(transcript.rewind, session_id, ids[last_request])
 
 

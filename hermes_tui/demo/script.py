@@ -21,19 +21,53 @@ class Topic:
 
 
 TOPICS = [
-    Topic("Refactor the billing service", "cli", "billing", "invoice refund ledger proration tax coupon", 64),
-    Topic("Crawl the vendor docs", "telegram", "crawler", "sitemap redirect robots frontier parser page", 42),
-    Topic("Find the flaky checkout test", "cli", "checkout", "cart fixture timeout socket basket order", 26),
-    Topic("Migrate photos to object storage", "discord", "photos", "bucket thumbnail upload album checksum", 20),
-    Topic("Why is the nightly backup slow?", "cli", "backup", "snapshot archive volume manifest", 7),
-    Topic("Tidy the Home Assistant automations", "telegram", "house", "sensor scene thermostat blind", 6),
+    Topic(
+        "Refactor the billing service",
+        "cli",
+        "billing",
+        "invoice refund ledger proration tax coupon",
+        64,
+    ),
+    Topic(
+        "Crawl the vendor docs",
+        "telegram",
+        "crawler",
+        "sitemap redirect robots frontier parser page",
+        42,
+    ),
+    Topic(
+        "Find the flaky checkout test",
+        "cli",
+        "checkout",
+        "cart fixture timeout socket basket order",
+        26,
+    ),
+    Topic(
+        "Migrate photos to object storage",
+        "discord",
+        "photos",
+        "bucket thumbnail upload album checksum",
+        20,
+    ),
+    Topic(
+        "Why is the nightly backup slow?", "cli", "backup", "snapshot archive volume manifest", 7
+    ),
+    Topic(
+        "Tidy the Home Assistant automations",
+        "telegram",
+        "house",
+        "sensor scene thermostat blind",
+        6,
+    ),
     Topic("数据库索引优化", "cli", "reports", "index query planner vacuum", 5),
     Topic("Review the rate limiter", "cli", "gateway", "bucket quota burst window", 6),
     Topic("Draft the 2.4 release notes", "discord", "release", "changelog tag wheel version", 4),
     Topic("Réparer l'export des factures", "cli", "factures", "export encoding column total", 4),
     Topic("Set up the Raspberry Pi", "telegram", "pi", "service mount network timer", 5),
     Topic("Compare three feed parsers", "cli", "feeds", "entry feed enclosure charset", 3),
-    Topic("Sort last month's receipts", "telegram", "receipts", "receipt merchant category scan", 3),
+    Topic(
+        "Sort last month's receipts", "telegram", "receipts", "receipt merchant category scan", 3
+    ),
     Topic("Upgrade the test database", "cli", "schema", "migration extension replica role", 4),
 ]
 JOBS = {"4f1c9a": ("nightly-digest", "digest", 24), "b27e03": ("uptime-check", "probe", 16)}
@@ -80,7 +114,9 @@ class Script:
         messages: list[Message] = [{"role": "user", "content": request or self._say(_REQUESTS)}]
         for _ in range(self._rng.randint(1, 2)):
             lines = self._rng.choice((6, 12, 20, 45, 70, 190)) if self._topic.turns > 1 else 25
-            tool, arguments, result = self._rng.choice((self._tests, self._file, self._search, self._log))(lines)
+            tool, arguments, result = self._rng.choice(
+                (self._tests, self._file, self._search, self._log)
+            )(lines)
             messages += self._round(self._say(_THOUGHTS), tool, arguments, result)
         messages.append({"role": "assistant", "content": self._say(_ANSWERS)})
         return _timed(messages, clock)
@@ -88,12 +124,23 @@ class Script:
     def told(self, clock: float, turn: Turn) -> list[Message]:
         rounds = (message for step in turn.steps for message in self._round(*step))
         return _timed(
-            [{"role": "user", "content": turn.request}, *rounds, {"role": "assistant", "content": turn.answer}], clock
+            [
+                {"role": "user", "content": turn.request},
+                *rounds,
+                {"role": "assistant", "content": turn.answer},
+            ],
+            clock,
         )
 
-    def _round(self, thought: str, tool: str, arguments: dict[str, str], result: str) -> list[Message]:
+    def _round(
+        self, thought: str, tool: str, arguments: dict[str, str], result: str
+    ) -> list[Message]:
         call_id = f"call_{self._rng.getrandbits(48):012x}"
-        call = {"id": call_id, "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+        call = {
+            "id": call_id,
+            "type": "function",
+            "function": {"name": tool, "arguments": json.dumps(arguments)},
+        }
         return [
             {"role": "assistant", "content": "", "reasoning": thought, "tool_calls": [call]},
             {"role": "tool", "content": result, "tool_call_id": call_id, "tool_name": tool},
@@ -109,8 +156,15 @@ class Script:
     def _tests(self, lines: int) -> tuple[str, dict[str, str], str]:
         folder = f"tests/{self._topic.package}"
         failed = self._rng.random() < 0.3
-        output = [f"{folder}/test_{self._rng.choice(self._nouns)}.py::test_{self._name()} PASSED" for _ in range(lines)]
-        output.append(f"TimeoutError: socket timeout in {self._name()}\n1 failed" if failed else f"{lines} passed")
+        output = [
+            f"{folder}/test_{self._rng.choice(self._nouns)}.py::test_{self._name()} PASSED"
+            for _ in range(lines)
+        ]
+        output.append(
+            f"TimeoutError: socket timeout in {self._name()}\n1 failed"
+            if failed
+            else f"{lines} passed"
+        )
         return (
             "terminal",
             {"command": f"pytest -v {folder}"},
@@ -143,4 +197,8 @@ class Script:
             for n in range(lines)
         )
         command = f"journalctl -u {self._topic.package} -n {lines}"
-        return "terminal", {"command": command}, json.dumps({"output": "\n".join(entries), "exit_code": 0})
+        return (
+            "terminal",
+            {"command": command},
+            json.dumps({"output": "\n".join(entries), "exit_code": 0}),
+        )

@@ -45,8 +45,14 @@ class Evidence(NamedTuple):
     def is_notable(self, size: int, share: float) -> bool:
         return size >= max(_SMALLEST, share * (self.space.file_bytes - self.wal_bytes))
 
-    async def cured_by(self, job: Job, cause: str, size: int, sentence: str, remedy: str) -> Finding:
+    async def cured_by(
+        self, job: Job, cause: str, size: int, sentence: str, remedy: str
+    ) -> Finding:
         """The gain is that of the job's own plan, so it is the same wherever the job is offered."""
         gain = (await job.plan(self.found)).gain
-        effect = f"frees about {format_bytes(gain)}" if gain else "has to wait until Hermes is done with them"
+        effect = (
+            f"frees about {format_bytes(gain)}"
+            if gain
+            else "has to wait until Hermes is done with them"
+        )
         return Finding(cause, size, f"{sentence} {job.title} {effect}.", remedy, gain, job)

@@ -36,11 +36,16 @@ class Growth:
         for _, period in sorted(survey.periods.items()):
             clock, so_far = max(clock, period.newest), so_far.plus(period.usage)
             if clock:
-                points[clock] = Point(clock, **{name: tally.bytes for name, tally in so_far.parts().items()})
+                points[clock] = Point(
+                    clock, **{name: tally.bytes for name, tally in so_far.parts().items()}
+                )
         return cls(list(points.values()))
 
     def at(self, moment: float) -> Point:
-        return next((point for point in reversed(self.points) if point.time <= moment), Point(moment, 0, 0, 0, 0))
+        return next(
+            (point for point in reversed(self.points) if point.time <= moment),
+            Point(moment, 0, 0, 0, 0),
+        )
 
     def by_day(self) -> list[dict[str, object]]:
         last_of_day = {str(iso_time(point.time))[:10]: point for point in self.points}
@@ -56,7 +61,11 @@ class Growth:
         return int((self.points[-1].total - earlier) / days)
 
     def __str__(self) -> str:
-        days = min(int((time.time() - self.points[0].time) / DAY), RECENT_DAYS) if self.points else RECENT_DAYS
+        days = (
+            min(int((time.time() - self.points[0].time) / DAY), RECENT_DAYS)
+            if self.points
+            else RECENT_DAYS
+        )
         if days < 2:
             return "The store is too new to say how fast it grows."
         if rate := self.bytes_per_day:

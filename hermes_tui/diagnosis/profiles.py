@@ -31,7 +31,9 @@ def cells(home: Home, found: Diagnosis | HermesTuiError) -> tuple[str, ...]:
     if isinstance(found, HermesTuiError):
         return home.profile, size, "", "", "", "", found.message
     first = next(iter(found.findings), None)
-    finding = f"{first.cause.replace('_', ' ')}, {format_bytes(first.bytes)}" if first else "healthy"
+    finding = (
+        f"{first.cause.replace('_', ' ')}, {format_bytes(first.bytes)}" if first else "healthy"
+    )
     return (
         home.profile,
         size,

@@ -20,8 +20,8 @@ from hermes_tui.jobs.cold.keep import Keep
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.progress import Progress
 from hermes_tui.store.copies.doubles import find_doubles
-from hermes_tui.store.examination import Depth
-from hermes_tui.store.features import Layout
+from hermes_tui.store.examining.examination import Depth
+from hermes_tui.store.hermes.features import Layout
 from hermes_tui.store.sizes.meta import meta_bytes
 from hermes_tui.store.sizes.survey import Survey
 from hermes_tui.store.sizes.usage import Usage
@@ -32,7 +32,9 @@ from hermes_tui.workspace import Workspace
 
 ESTIMATED = "This SQLite has no dbstat, so the sizes of the indexes are estimates."
 _SESSIONS_PROBED = 30
-_PAGES_CHECKED_UP_TO = 300_000_000  # bytes. In a larger store, only damage that the scan meets is found
+_PAGES_CHECKED_UP_TO = (
+    300_000_000  # bytes. In a larger store, only damage that the scan meets is found
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,11 @@ class Diagnosis:
             return f"This store is healthy: nothing in it is worth removing. {state}."
         if not self.prune_is_cause:
             return f"{state}; prune is not the cause."
-        rank = "the main cause" if self.findings[0].cause == "redundant_copies" else "one of the causes"
+        rank = (
+            "the main cause"
+            if self.findings[0].cause == "redundant_copies"
+            else "one of the causes"
+        )
         if not self.has_prune:
             return f"{state}, but copies from compactions are {rank}."
         if self.trigger == 0:
@@ -90,7 +96,13 @@ class Diagnosis:
             "estimated": self.estimated,
             "beside": self.beside,
             "findings": [
-                {"cause": f.cause, "bytes": f.bytes, "remedy": f.remedy, "gain": f.gain, "summary": f.sentence}
+                {
+                    "cause": f.cause,
+                    "bytes": f.bytes,
+                    "remedy": f.remedy,
+                    "gain": f.gain,
+                    "summary": f.sentence,
+                }
                 for f in self.findings
             ],
             "verdict": self.verdict,
@@ -138,12 +150,16 @@ async def diagnose(found: Inspection) -> Diagnosis:
         async with found.store.connect() as db:
             meta, doubled = await meta_bytes(db), await _doubled_bytes(db, space.survey)
     except DamagedError:
-        return replace(unmeasured, health=await check_health(found.home, Depth.PAGES, found.progress))
+        return replace(
+            unmeasured, health=await check_health(found.home, Depth.PAGES, found.progress)
+        )
     survey = space.survey
     notes += [] if space.calibration.pages.exact else [ESTIMATED]
     with suppress(ConfigError):
         if (danger := await Keep().plan(found)).steps:
-            notes.append(f"{danger.summary} `hermes-tui sessions keep` copies them to cold storage first.")
+            notes.append(
+                f"{danger.summary} `hermes-tui sessions keep` copies them to cold storage first."
+            )
     unresumable = {
         session_id: ((usage := survey.usage(session_id)).visible_rows, usage.visible_after_reclaim)
         for session_id in survey.over(limit)
@@ -176,7 +192,9 @@ async def _doubled_bytes(db: Database, survey: Survey) -> dict[str, int]:
     def live_rows(session_ids: Iterable[str]) -> dict[str, int]:
         return {session_id: survey.usage(session_id).live_rows for session_id in session_ids}
 
-    largest = heapq.nlargest(_SESSIONS_PROBED, survey.usages, key=lambda id_: survey.usage(id_).live_bytes)
+    largest = heapq.nlargest(
+        _SESSIONS_PROBED, survey.usages, key=lambda id_: survey.usage(id_).live_bytes
+    )
     probed = await find_doubles(db, live_rows(largest))
     found = await find_doubles(db, live_rows(survey.usages)) if probed else {}
     return {session_id: sum(size for _, size in rows) for session_id, rows in found.items()}

@@ -38,13 +38,24 @@ class Config:
                 if not isinstance(data.get(section), dict | None):
                     raise ConfigError(f"{section} holds a value or a list where keys belong")
         except ConfigError as error:
-            raise ConfigError(f"Cannot read {path}: {error}.", "Fix it in an editor, then try again.") from None
-        managed_path = Path(os.environ.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes") / "config.yaml"
+            raise ConfigError(
+                f"Cannot read {path}: {error}.", "Fix it in an editor, then try again."
+            ) from None
+        managed_path = (
+            Path(os.environ.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes") / "config.yaml"
+        )
         try:
             managed = yaml_text.load(read_text(managed_path))
         except ConfigError:  # Hermes ignores it too
             managed = {}
-        return cls(path, text, data, {**settings.DEFAULTS, settings.AUTO_PRUNE: auto_prunes}, managed_path, managed)
+        return cls(
+            path,
+            text,
+            data,
+            {**settings.DEFAULTS, settings.AUTO_PRUNE: auto_prunes},
+            managed_path,
+            managed,
+        )
 
     def get(self, key: str) -> Setting:
         section, _, name = key.partition(".")
@@ -56,7 +67,11 @@ class Config:
             raise settings.unknown_key(key)
         # A lost indent or a dotted name leaves the key where Hermes does not look.
         astray = name in self.data or key in self.data
-        warning = f"Hermes ignores {name} at the top level: it belongs under `{section}:`." if astray else ""
+        warning = (
+            f"Hermes ignores {name} at the top level: it belongs under `{section}:`."
+            if astray
+            else ""
+        )
         return Setting(key, self.defaults[key], warning=warning)
 
     def _setting(self, key: str, written: object, source: str) -> Setting:
@@ -84,12 +99,15 @@ class Config:
                 section, _, name = key.partition(".")
                 if name in _section(self.managed, section):
                     raise RefusedError(
-                        f"{key} is set in {self.managed_path}, which overrides yours.", "Change it there."
+                        f"{key} is set in {self.managed_path}, which overrides yours.",
+                        "Change it there.",
                     )
                 if not (type(current.written) is type(value) and current.written == value):
                     text = yaml_text.with_value(text, section, name, settings.spelled(value))
         except ConfigError as error:
-            raise ConfigError(f"Cannot edit {self.path}: {error}.", "Change it in an editor.") from None
+            raise ConfigError(
+                f"Cannot edit {self.path}: {error}.", "Change it in an editor."
+            ) from None
         return Edit(self.path, self.text, text)
 
 
@@ -102,7 +120,11 @@ class Edit:
     def diff(self) -> list[str]:
         """The changed lines, each behind a `-` or a `+`."""
         before, after = (text.lstrip("\ufeff").splitlines() for text in (self.before, self.after))
-        return [line for line in list(difflib.unified_diff(before, after, n=0))[2:] if not line.startswith("@@")]
+        return [
+            line
+            for line in list(difflib.unified_diff(before, after, n=0))[2:]
+            if not line.startswith("@@")
+        ]
 
     def save(self) -> None:
         if self.after == self.before:
@@ -110,7 +132,9 @@ class Edit:
         try:
             self._replace(self.path.resolve())
         except OSError as error:
-            raise ConfigError(f"Cannot save {self.path}: {error.strerror}.", "The file is unchanged.") from None
+            raise ConfigError(
+                f"Cannot save {self.path}: {error.strerror}.", "The file is unchanged."
+            ) from None
 
     def _replace(self, target: Path) -> None:
         if target.exists() and not os.access(target, os.W_OK):
@@ -126,7 +150,9 @@ class Edit:
             if target.exists():
                 shutil.copymode(target, draft)
             if read_text(target) != self.before:
-                raise ConfigError(f"{self.path} was edited meanwhile, so nothing was saved.", "Try again.")
+                raise ConfigError(
+                    f"{self.path} was edited meanwhile, so nothing was saved.", "Try again."
+                )
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
@@ -150,4 +176,6 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{path} is not UTF-8 text (line {line}).", "Save it as UTF-8, as Hermes needs.") from None
+        raise ConfigError(
+            f"{path} is not UTF-8 text (line {line}).", "Save it as UTF-8, as Hermes needs."
+        ) from None

@@ -6,11 +6,15 @@ from typing import NamedTuple
 class Kind(NamedTuple):
     what: str
     remedy: str = ""
-    removal: str = "never"  # or "by default", "when named", or "restore point", which also needs a sound store
+    removal: str = (
+        "never"  # or "by default", "when named", or "restore point", which also needs a sound store
+    )
 
 
 def _cleaned(what: str, name: str, removal: str) -> Kind:
-    return Kind(what, "hermes-tui files clean" + f" --kind {name}" * (removal != "by default"), removal)
+    return Kind(
+        what, "hermes-tui files clean" + f" --kind {name}" * (removal != "by default"), removal
+    )
 
 
 KINDS = {
@@ -20,10 +24,18 @@ KINDS = {
         ("request_dumps", "Requests that Hermes saved for debugging", "by default"),
         ("job_output", "Output of scheduled jobs; the older files can go", "by default"),
         ("media_cache", "Media from chats; what is over a day old can go", "by default"),
-        ("session_logs", "JSON copies of sessions, some of which may be gone from the store", "when named"),
+        (
+            "session_logs",
+            "JSON copies of sessions, some of which may be gone from the store",
+            "when named",
+        ),
         ("snapshots", "Restore points; all but the newest can go", "restore point"),
         ("backups", "Restore points; all but the newest can go", "restore point"),
-        ("store_copies", "Copies of the store that Hermes made to repair or update it", "restore point"),
+        (
+            "store_copies",
+            "Copies of the store that Hermes made to repair or update it",
+            "restore point",
+        ),
     )
 } | {
     "store": Kind("The session store", "hermes-tui diagnose"),
@@ -54,11 +66,15 @@ FOLDER_KINDS = {
     "hermes-tui/cold": "cold_storage",
     "hermes-tui/damaged": "damaged_files",
     "profiles": "profiles",
-    **dict.fromkeys(["pastes", "images", "spawn-trees", "moa-traces", "session-exports"], "your_files"),
     **dict.fromkeys(
-        [f"cache/{name}" for name in ("images", "audio", "videos", "documents", "screenshots")], "media_cache"
+        ["pastes", "images", "spawn-trees", "moa-traces", "session-exports"], "your_files"
     ),
     **dict.fromkeys(
-        ["image_cache", "audio_cache", "video_cache", "document_cache", "browser_screenshots"], "media_cache"
+        [f"cache/{name}" for name in ("images", "audio", "videos", "documents", "screenshots")],
+        "media_cache",
+    ),
+    **dict.fromkeys(
+        ["image_cache", "audio_cache", "video_cache", "document_cache", "browser_screenshots"],
+        "media_cache",
     ),
 }

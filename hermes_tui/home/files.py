@@ -31,12 +31,21 @@ def transcripts_by_session(home: Home, session_ids: Collection[str]) -> dict[str
         return {}  # a copy beside the real store does not own the files
     found = defaultdict(list)
     for path in sorted(home.transcripts.glob("*")):
-        owners = [match[1] for pattern in _TRANSCRIPT_NAMES if (match := pattern.fullmatch(path.name))]
+        owners = [
+            match[1] for pattern in _TRANSCRIPT_NAMES if (match := pattern.fullmatch(path.name))
+        ]
         if dump := _REQUEST_DUMP.fullmatch(path.name):
             # Longest first: the dumps of "a_next" must not go with "a".
-            owners += [dump[1][:end] for end in reversed(range(len(dump[1]))) if dump[1][end] == "_"]
+            owners += [
+                dump[1][:end] for end in reversed(range(len(dump[1]))) if dump[1][end] == "_"
+            ]
         owner = next((owner for owner in owners if owner in session_ids), None)
-        if owner is not None and path.name.isprintable() and path.is_file() and not path.is_symlink():
+        if (
+            owner is not None
+            and path.name.isprintable()
+            and path.is_file()
+            and not path.is_symlink()
+        ):
             found[owner].append(path)
     return found
 
@@ -54,5 +63,9 @@ def open_sessions(home: Home) -> set[str]:
         str(entry.get("session_id"))
         for entry in (entries if isinstance(entries, list) else [])
         if isinstance(entry, dict)
-        and not (isinstance(pid := entry.get("pid"), int) and 0 < pid < 2**31 and not psutil.pid_exists(pid))
+        and not (
+            isinstance(pid := entry.get("pid"), int)
+            and 0 < pid < 2**31
+            and not psutil.pid_exists(pid)
+        )
     }

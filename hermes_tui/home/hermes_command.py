@@ -23,7 +23,8 @@ class HermesCommand:
     def resume(cls, home: Home, session_id: str) -> "HermesCommand":
         if session_id.startswith("-") or not session_id.isprintable():
             raise InputError(
-                f"Hermes's command line cannot take the id {session_id!r}.", "Resume it from inside Hermes."
+                f"Hermes's command line cannot take the id {session_id!r}.",
+                "Resume it from inside Hermes.",
             )
         return cls(home, ("--resume", session_id))
 
@@ -33,17 +34,27 @@ class HermesCommand:
 
     @property
     def argv(self) -> list[str]:
-        return ["hermes", "-p", self.home.profile, *self.words]  # always -p, or the active profile would win
+        return [
+            "hermes",
+            "-p",
+            self.home.profile,
+            *self.words,
+        ]  # always -p, or the active profile would win
 
     @property
     def variables(self) -> dict[str, str]:
         """What must be set for Hermes to find this home."""
-        is_usual = self.home.root == default_root() and not os.environ.get("HERMES_HOME", "").strip()
+        is_usual = (
+            self.home.root == default_root() and not os.environ.get("HERMES_HOME", "").strip()
+        )
         return {} if is_usual else {"HERMES_HOME": str(self.home.root)}
 
     def __str__(self) -> str:
         return " ".join(
-            [*(f"{name}={shlex.quote(value)}" for name, value in self.variables.items()), shlex.join(self.argv)]
+            [
+                *(f"{name}={shlex.quote(value)}" for name, value in self.variables.items()),
+                shlex.join(self.argv),
+            ]
         )
 
     def check_possible(self) -> None:
@@ -51,9 +62,13 @@ class HermesCommand:
 
     def _program(self) -> list[str]:
         if self.home.store != Home.at(self.home.folder).store:
-            raise RefusedError(f"Hermes does not use {self.home.store.name}, only the state.db beside it.")
+            raise RefusedError(
+                f"Hermes does not use {self.home.store.name}, only the state.db beside it."
+            )
         if (program := shutil.which("hermes")) is None:
-            raise RefusedError("The hermes command is not on the path.", f"Where it is, run: {self}")
+            raise RefusedError(
+                "The hermes command is not on the path.", f"Where it is, run: {self}"
+            )
         return [program, *self.argv[1:]]
 
     def hand_over_terminal(self) -> int:
@@ -67,7 +82,9 @@ class HermesCommand:
 
     def run(self) -> None:
         """In a session of its own, so that our Ctrl+C does not stop it halfway."""
-        with tempfile.TemporaryFile("w+", errors="replace") as said:  # a gateway that it starts would hold a pipe open
+        with tempfile.TemporaryFile(
+            "w+", errors="replace"
+        ) as said:  # a gateway that it starts would hold a pipe open
             try:
                 status = subprocess.call(
                     self._program(),
@@ -82,4 +99,6 @@ class HermesCommand:
                 raise HermesTuiError(f"`{self}` did not end within {_PATIENCE} seconds.") from None
             said.seek(0)
             if status:
-                raise HermesTuiError(f"`{self}` failed: {clip(one_line(said.read()[-600:]), 400) or status}")
+                raise HermesTuiError(
+                    f"`{self}` failed: {clip(one_line(said.read()[-600:]), 400) or status}"
+                )

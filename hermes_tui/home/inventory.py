@@ -19,7 +19,9 @@ _REQUEST_DUMP, _SESSION_LOG = re.compile(r"request_dump_.+\.json"), re.compile(r
 _BACKUP = re.compile(r"(pre-update|pre-migration|hermes-backup)-.+\.zip")
 _SIDE_FILE = re.compile("-(wal|shm|journal)$")
 _RECENT_OUTPUTS, _OLD_OUTPUT_DAYS = 10, 7
-_SPLIT = {path.partition("/")[0] for path in FOLDER_KINDS if "/" in path}  # folders that hold several kinds
+_SPLIT = {
+    path.partition("/")[0] for path in FOLDER_KINDS if "/" in path
+}  # folders that hold several kinds
 
 
 class File(NamedTuple):
@@ -57,7 +59,9 @@ def take_inventory(home: Home) -> list[Entry]:
     """Largest first. Whether the store is sound enough to let restore points go is for the caller to check."""
     walker = _Walker(home)
     entries = [*walker.entries_of(""), *walker.loose_files()]
-    return sorted((entry for entry in entries if entry.files), key=lambda entry: (-entry.bytes, entry.path))
+    return sorted(
+        (entry for entry in entries if entry.files), key=lambda entry: (-entry.bytes, entry.path)
+    )
 
 
 class _Walker:
@@ -121,12 +125,16 @@ class _Walker:
             case "job_output":
                 return self._old_output(files)
             case "backups":
-                return _newest_first([f for f in files if f.folder == "backups" and _BACKUP.fullmatch(f.name)])[1:]
+                return _newest_first(
+                    [f for f in files if f.folder == "backups" and _BACKUP.fullmatch(f.name)]
+                )[1:]
         return files if kind == "snapshots" else []
 
     def _old_output(self, files: list[File]) -> list[File]:
         """Of one job. Its next run may be given the newest."""
-        ordered = _newest_first([file for file in files if file.name.endswith((".md", ".txt", ".log"))])
+        ordered = _newest_first(
+            [file for file in files if file.name.endswith((".md", ".txt", ".log"))]
+        )
         recent = ordered[1:_RECENT_OUTPUTS]
         stale = [file for file in recent if file.modified < self._now - _OLD_OUTPUT_DAYS * DAY]
         return stale + ordered[_RECENT_OUTPUTS:]
@@ -137,21 +145,39 @@ class _Walker:
         for file in (file for file in files if "/" in file.folder):
             snapshots[file.folder.split("/")[1]].append(file)
         names = {name: {file.name for file in held} for name, held in snapshots.items()}
-        known = [name for name in snapshots if names[name] & {"manifest.json", "state.db"} and name[0] != "."]
+        known = [
+            name
+            for name in snapshots
+            if names[name] & {"manifest.json", "state.db"} and name[0] != "."
+        ]
         by_time = sorted(known, key=lambda name: max(file.modified for file in snapshots[name]))
-        spared = {*by_time[-1:], *sorted(known)[-1:], *[name for name in by_time if "state.db" in names[name]][-1:]}
+        spared = {
+            *by_time[-1:],
+            *sorted(known)[-1:],
+            *[name for name in by_time if "state.db" in names[name]][-1:],
+        }
         return [file for name in known if name not in spared for file in snapshots[name]]
 
     def _sessions(self) -> Iterator[Entry]:
-        entries = {kind: Entry("sessions", kind) for kind in ("request_dumps", "session_logs", "transcripts")}
+        entries = {
+            kind: Entry("sessions", kind)
+            for kind in ("request_dumps", "session_logs", "transcripts")
+        }
         for files in self._walk("sessions"):
             by_kind: dict[str, list[File]] = defaultdict(list)
             for file in files:
-                is_dump, is_log = _REQUEST_DUMP.fullmatch(file.name), _SESSION_LOG.fullmatch(file.name)
+                is_dump, is_log = (
+                    _REQUEST_DUMP.fullmatch(file.name),
+                    _SESSION_LOG.fullmatch(file.name),
+                )
                 is_known = file.folder == "sessions" and (is_dump or is_log)
-                by_kind[("request_dumps" if is_dump else "session_logs") if is_known else "transcripts"].append(file)
+                by_kind[
+                    ("request_dumps" if is_dump else "session_logs") if is_known else "transcripts"
+                ].append(file)
             for kind, found in by_kind.items():
-                entries[kind].add(found).removable += self._plain(found) if kind != "transcripts" else []
+                entries[kind].add(found).removable += (
+                    self._plain(found) if kind != "transcripts" else []
+                )
         yield from entries.values()
 
     def loose_files(self) -> Iterator[Entry]:
@@ -160,13 +186,16 @@ class _Walker:
         groups: dict[str, list[File]] = defaultdict(list)
         for file in self._list("")[0]:
             name = _SIDE_FILE.sub("", file.name)
-            is_of_store = name == store or (name.startswith(f"{store}.") and not name.endswith(".lock"))
+            is_of_store = name == store or (
+                name.startswith(f"{store}.") and not name.endswith(".lock")
+            )
             groups[name if is_of_store else "."].append(file)
         restore_points = []
         for name, files in groups.items():
-            entry = Entry(name, "store" if name == store else "retired_wal" if ".retired-wal" in name else "other").add(
-                files
-            )
+            entry = Entry(
+                name,
+                "store" if name == store else "retired_wal" if ".retired-wal" in name else "other",
+            ).add(files)
             is_of_a_repair = name.startswith(f"{store}.malformed-backup-")
             if entry.kind == "other" and (
                 is_of_a_repair or name.endswith(".bak") or ".pre-clean-markers-backup-" in name

@@ -53,8 +53,14 @@ class Home:
 
     def profiles(self) -> list["Home"]:
         """Every home under the same root that has a store, this one included."""
-        named = [path for path in sorted(self.root.glob("profiles/*")) if _is_profile(self.root, path.name)]
-        homes = [self if folder == self.folder else Home.at(folder) for folder in (self.root, *named)]
+        named = [
+            path
+            for path in sorted(self.root.glob("profiles/*"))
+            if _is_profile(self.root, path.name)
+        ]
+        homes = [
+            self if folder == self.folder else Home.at(folder) for folder in (self.root, *named)
+        ]
         return [home for home in homes if home == self or os.path.exists(home.store)]  # noqa: PTH110 (never raises)
 
 
@@ -77,7 +83,10 @@ def find_home(profile: str | None = None) -> Home:
 def default_root() -> Path:
     suffix = os.environ.get("HERMES_DATA_DIR_SUFFIX", "")
     if sys.platform == "win32":
-        return Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local") / f"hermes{suffix}"
+        return (
+            Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local")
+            / f"hermes{suffix}"
+        )
     return Path.home() / f".hermes{suffix}"
 
 
@@ -87,7 +96,9 @@ def _profile_home(root: Path, name: str, origin: str) -> Home:
         return Home.at(root)
     if not _is_profile(root, name):
         known = ", ".join(home.profile for home in Home.at(root).profiles())
-        raise InputError(f"There is no profile {name!r}{origin} in {root}.", f"Choose one with -p: {known}.")
+        raise InputError(
+            f"There is no profile {name!r}{origin} in {root}.", f"Choose one with -p: {known}."
+        )
     return Home.at(root / "profiles" / name)
 
 

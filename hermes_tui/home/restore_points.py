@@ -18,7 +18,9 @@ def restore_points(home: Home) -> list[RestorePoint]:
     """Newest first."""
     name = home.store.name
     beside = [
-        path for path in home.folder.glob("*") if path.name.startswith(f"{name}.") and "retired-wal" not in path.name
+        path
+        for path in home.folder.glob("*")
+        if path.name.startswith(f"{name}.") and "retired-wal" not in path.name
     ]
     nested = [
         path
@@ -27,6 +29,15 @@ def restore_points(home: Home) -> list[RestorePoint]:
         if path.name == name
     ]
     backups = [path for path in home.folder.glob("backups/*") if path.suffix in (".zip", ".db")]
-    files = [path for path in (*beside, *nested, *backups) if path.is_file() and not path.name.endswith(_NO_STORES)]
-    points = (RestorePoint(path.relative_to(home.folder).as_posix(), path, path.stat().st_mtime) for path in files)
-    return sorted((point for point in points if point.path.stat().st_size), key=lambda point: -point.time)
+    files = [
+        path
+        for path in (*beside, *nested, *backups)
+        if path.is_file() and not path.name.endswith(_NO_STORES)
+    ]
+    points = (
+        RestorePoint(path.relative_to(home.folder).as_posix(), path, path.stat().st_mtime)
+        for path in files
+    )
+    return sorted(
+        (point for point in points if point.path.stat().st_size), key=lambda point: -point.time
+    )

@@ -20,9 +20,7 @@ MAX_RESUME = "sessions.max_resume_messages"
 
 DEFAULT, OWN_FILE = "default", "config.yaml"  # where a value can come from
 
-COPIES_WARNING = (
-    "Hermes up to 0.22.2 stores a copy of the whole conversation at every prune. `hermes update` brings the fix."
-)
+COPIES_WARNING = "Hermes up to 0.22.2 stores a copy of the whole conversation at every prune. `hermes update` brings the fix."
 
 LARGEST_COUNT = 10**9
 SMALLEST_RESULT = 200
@@ -64,7 +62,9 @@ class Setting:
         return self.source != DEFAULT
 
 
-def as_hermes_reads(key: str, written: object, source: str = OWN_FILE, expanded: str | None = None) -> Setting:
+def as_hermes_reads(
+    key: str, written: object, source: str = OWN_FILE, expanded: str | None = None
+) -> Setting:
     """`expanded` is the written text with its variables filled in, if it has any."""
     value = written if expanded is None else expanded
     default, warning = DEFAULTS.get(key), ""
@@ -77,9 +77,14 @@ def as_hermes_reads(key: str, written: object, source: str = OWN_FILE, expanded:
             off = ", off" if key == TRIGGER else ""
             warning = f"Hermes reads {key}: {spelled(written)} as {used}{off}."
     elif type(default) is int:
-        value = _whole(int(value) if isinstance(value, float) and abs(value) < LARGEST_COUNT else value)
+        value = _whole(
+            int(value) if isinstance(value, float) and abs(value) < LARGEST_COUNT else value
+        )
         if value is None:
-            value, warning = default, f"{key}: {spelled(written)} is not a number, which Hermes cannot use."
+            value, warning = (
+                default,
+                f"{key}: {spelled(written)} is not a number, which Hermes cannot use.",
+            )
         elif key == PROTECT_FIRST:
             value = max(value, 0)
     elif key == AUTO_PRUNE and not isinstance(value, bool):
@@ -98,7 +103,9 @@ def _whole(value: object) -> int | None:
 
 
 def spelled(value: object) -> str:
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return (
+        "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    )
 
 
 def unknown_key(key: str) -> InputError:
@@ -106,8 +113,14 @@ def unknown_key(key: str) -> InputError:
         close = get_close_matches(key, DEFAULTS, n=1, cutoff=0.8)
     else:
         close = [known for known in DEFAULTS if known.endswith(f".{key}")]
-    hint = f"Did you mean {close[0]}?" if close else "Use `hermes config` for keys that `config get` does not list."
-    return InputError(f"{key!r} is not a compression.* or sessions.* key that hermes-tui knows.", hint)
+    hint = (
+        f"Did you mean {close[0]}?"
+        if close
+        else "Use `hermes config` for keys that `config get` does not list."
+    )
+    return InputError(
+        f"{key!r} is not a compression.* or sessions.* key that hermes-tui knows.", hint
+    )
 
 
 def parse_value(key: str, typed: str, like: object) -> bool | int | float:
@@ -119,7 +132,9 @@ def parse_value(key: str, typed: str, like: object) -> bool | int | float:
         return _SWITCH_WORDS[word]
     if isinstance(like, float):
         if not re.fullmatch(r"0?\.\d{1,4}|1(\.0+)?", word) or not float(word):
-            raise InputError(f"{typed!r} is not a fraction above 0 and up to 1.", "Write it like 0.5.")
+            raise InputError(
+                f"{typed!r} is not a fraction above 0 and up to 1.", "Write it like 0.5."
+            )
         return float(word)
     if not isinstance(like, int):
         raise unknown_key(key)

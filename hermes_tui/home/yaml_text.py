@@ -58,7 +58,9 @@ def _refuse_duplicates(keys: list[yaml.Node]) -> None:
         if isinstance(key, yaml.ScalarNode):
             line = key.start_mark.line + 1
             if (key.tag, key.value) in lines:
-                raise ConfigError(f"duplicate key {key.value!r} on lines {lines[key.tag, key.value]} and {line}")
+                raise ConfigError(
+                    f"duplicate key {key.value!r} on lines {lines[key.tag, key.value]} and {line}"
+                )
             lines[key.tag, key.value] = line
 
 
@@ -70,7 +72,11 @@ def load(text: str) -> dict[Any, Any]:
         where = f" on line {mark.line + 1}" if mark else ""
         if mark and text[mark.index : mark.index + 1] == "\t":
             raise ConfigError(f"YAML does not allow the tab{where}") from None
-        began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        began = (
+            f" ({error.context} from line {error.context_mark.line + 1})"
+            if error.context_mark
+            else ""
+        )
         raise ConfigError(f"broken YAML{where}: {error.problem}{began}") from None
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
         raise ConfigError(f"broken YAML: {str(error).splitlines()[0]}") from None
@@ -88,7 +94,9 @@ def compose(text: str) -> yaml.Node | None:
 
 def as_switch(node: yaml.Node) -> bool | None:
     """None if it says neither yes nor no. Quotes make no difference."""
-    return _Loader.bool_values.get(node.value.lower()) if isinstance(node, yaml.ScalarNode) else None
+    return (
+        _Loader.bool_values.get(node.value.lower()) if isinstance(node, yaml.ScalarNode) else None
+    )
 
 
 def with_top_key(text: str, key: str, literal: str | None) -> str:
@@ -108,13 +116,17 @@ def with_top_key(text: str, key: str, literal: str | None) -> str:
     with suppress(ConfigError):
         if load(text) == wanted:
             return text
-    raise ConfigError(f"{key} cannot be changed without changing something else", "Edit the file by hand.")
+    raise ConfigError(
+        f"{key} cannot be changed without changing something else", "Edit the file by hand."
+    )
 
 
 def _last_index(node: yaml.Node) -> int:
     """Where its own text ends. A block's end mark lies past the comments that follow it."""
     if isinstance(node, yaml.CollectionNode) and not node.flow_style:
-        return _last_index(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
+        return _last_index(
+            node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
+        )
     return int(node.end_mark.index)
 
 
@@ -136,7 +148,9 @@ def with_value(text: str, section: str, name: str, literal: str) -> str:
 def _canonical(data: dict[Any, Any], section: str) -> list[str]:
     inner = data.get(section)
     pairs = [(section, pair) for pair in inner.items()] if isinstance(inner, dict) else []
-    return sorted(map(repr, [*pairs, *((key, value) for key, value in data.items() if key != section)]))
+    return sorted(
+        map(repr, [*pairs, *((key, value) for key, value in data.items() if key != section)])
+    )
 
 
 def _splice(text: str, section: str, name: str, literal: str) -> str:
@@ -151,7 +165,9 @@ def _splice(text: str, section: str, name: str, literal: str) -> str:
         if root.flow_style:
             return _add_in_braces(text, root, f"{section}: {{{entry}}}")
         margin = " " * root.value[0][0].start_mark.column
-        return _add_line(text, root.end_mark.index, f"{margin}{section}:{newline}{margin}{step}{entry}", newline)
+        return _add_line(
+            text, root.end_mark.index, f"{margin}{section}:{newline}{margin}{step}{entry}", newline
+        )
     key, block = found
     if not isinstance(block, yaml.MappingNode):
         if root.flow_style:
@@ -184,7 +200,9 @@ def _replace(text: str, key: yaml.Node, value: yaml.Node, literal: str) -> str:
     start = value.start_mark.index
     old = text[start : value.end_mark.index].rstrip()
     if start < key.end_mark.index or old.startswith("&"):
-        raise ConfigError(f"{key.value} uses a YAML anchor or alias, so other keys may share its value")
+        raise ConfigError(
+            f"{key.value} uses a YAML anchor or alias, so other keys may share its value"
+        )
     return text[:start] + (literal if old else f" {literal}") + text[start + len(old) :]
 
 

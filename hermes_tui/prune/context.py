@@ -19,8 +19,12 @@ class Settings:
     min_reclaim_tokens: int = 4096
     protect_last: int = 20
     protect_first: int = 3
-    window: int = 200_000  # the model's input window, of which an unanswered tool round may fill a fifth
-    compress_at: int = 0  # the full-compression threshold, past which the rearm mark no longer holds
+    window: int = (
+        200_000  # the model's input window, of which an unanswered tool round may fill a fifth
+    )
+    compress_at: int = (
+        0  # the full-compression threshold, past which the rearm mark no longer holds
+    )
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,9 @@ class Context:
             if earlier is not None and (note := self.entries[earlier].duplicate):
                 self._repeated[earlier] = note
             self._newest[entry.digest] = at
-        if form := entry.imageless or (entry.stub if entry.chars > self.settings.min_result_chars else None):
+        if form := entry.imageless or (
+            entry.stub if entry.chars > self.settings.min_result_chars else None
+        ):
             self._large[at] = form
         if entry.has_images:
             self._images.append(at)
@@ -85,8 +91,15 @@ class Context:
         if len(self.entries) <= settings.protect_last + self._head() + 1:
             return None
         unanswered = self._unanswered_round()
-        boundary = min(len(self.entries) - settings.protect_last, unanswered.start if unanswered else len(self.entries))
-        forms = {at: form for at, form in self._large.items() if at < boundary and not self._in_use(at, boundary)}
+        boundary = min(
+            len(self.entries) - settings.protect_last,
+            unanswered.start if unanswered else len(self.entries),
+        )
+        forms = {
+            at: form
+            for at, form in self._large.items()
+            if at < boundary and not self._in_use(at, boundary)
+        }
         forms |= self._repeated
         for at in [at for at in self._images if at not in forms][:-_IMAGES_KEPT]:
             if at not in unanswered and (form := self.entries[at].imageless):
@@ -95,7 +108,12 @@ class Context:
             return None
         saved = sum(self.entries[at].tokens - form.tokens for at, form in forms.items())
         after = self.tokens - saved
-        return Prune(forms, self.tokens, after, after + max(saved, settings.trigger, settings.min_reclaim_tokens))
+        return Prune(
+            forms,
+            self.tokens,
+            after,
+            after + max(saved, settings.trigger, settings.min_reclaim_tokens),
+        )
 
     def apply(self, prune: Prune) -> None:
         for at, form in prune.forms.items():
@@ -112,7 +130,9 @@ class Context:
     def _head(self) -> int:
         system = int(bool(self.entries) and self.entries[0].role == "system")
         opening = self.entries[system : system + self.settings.protect_first + _SUMMARY_PROBE]
-        return system + (0 if any(entry.is_summary for entry in opening) else self.settings.protect_first)
+        return system + (
+            0 if any(entry.is_summary for entry in opening) else self.settings.protect_first
+        )
 
     def _unanswered_round(self) -> range:
         """Trailing results that the model has not read yet, with their call."""
@@ -139,7 +159,10 @@ class Context:
 
 
 def pruned(
-    messages: Sequence[Mapping[str, Any]], settings: Settings, prompt_tokens: int | None = None, rearm: int = 0
+    messages: Sequence[Mapping[str, Any]],
+    settings: Settings,
+    prompt_tokens: int | None = None,
+    rearm: int = 0,
 ) -> tuple[list[Mapping[str, Any]], Prune | None]:
     """The transcript after one prune, and what that prune was. The input is not changed."""
     prune = Context(settings, map(Describer(), messages), rearm).due(prompt_tokens)

@@ -63,7 +63,8 @@ class Describer:
             role,
             tokens,
             size,
-            is_summary=bool(message.get("_compressed_summary")) or text.lstrip().startswith(_SUMMARY_OPENINGS),
+            is_summary=bool(message.get("_compressed_summary"))
+            or text.lstrip().startswith(_SUMMARY_OPENINGS),
             is_steer=message.get("display_kind") == "steer",
             request=text.lower() if role == "user" else "",
             calls=tuple(map(self._note, calls_of(message))) if role == "assistant" else (),
@@ -75,7 +76,10 @@ class Describer:
         call_id, tool = str(call.get("id") or ""), str(function.get("name", "unknown"))
         arguments = json_object(function.get("arguments"))
         # A stub quotes only the start of an argument, and a written file can be one.
-        self._calls[call_id] = tool, {k: v[:400] if isinstance(v, str) else v for k, v in arguments.items()}
+        self._calls[call_id] = (
+            tool,
+            {k: v[:400] if isinstance(v, str) else v for k, v in arguments.items()},
+        )
         skill = arguments.get("name") if tool == "skill_view" else None
         return call_id, skill.lower() if isinstance(skill, str) else ""
 
@@ -87,23 +91,44 @@ class Describer:
 
         def form(reason: str, **values: object) -> Form | None:
             shortened = {**message, **values}
-            return None if spared else Form(reason, values, message_tokens(shortened), stored_bytes(shortened))
+            return (
+                None
+                if spared
+                else Form(reason, values, message_tokens(shortened), stored_bytes(shortened))
+            )
 
         if isinstance(content, str) and len(content) >= COMPARED_FROM:
-            stub = None if stubs.is_stub(content) else form("large", content=stubs.stub_for(tool, arguments, content))
+            stub = (
+                None
+                if stubs.is_stub(content)
+                else form("large", content=stubs.stub_for(tool, arguments, content))
+            )
             digest = hashlib.sha256(content.encode("utf-8", "replace")).hexdigest()
             duplicate = form("duplicate", content=stubs.DUPLICATE)
             return Entry(
-                "tool", tokens, size, call_id=call_id, chars=len(content), digest=digest, stub=stub, duplicate=duplicate
+                "tool",
+                tokens,
+                size,
+                call_id=call_id,
+                chars=len(content),
+                digest=digest,
+                stub=stub,
+                duplicate=duplicate,
             )
         images = stubs.has_images(content)
         if images or stubs.is_envelope(content):
             imageless = form("image", content=stubs.imageless(content), api_content=None)
-            return Entry("tool", tokens, size, call_id=call_id, has_images=images, imageless=imageless)
+            return Entry(
+                "tool", tokens, size, call_id=call_id, has_images=images, imageless=imageless
+            )
         return Entry("tool", tokens, size)
 
 
 def stored_bytes(message: Mapping[str, Any]) -> int:
     values = (value for key in _STORED if (value := message.get(key)))
-    texts = (value if isinstance(value, str) else json.dumps(value, default=str) for value in values)
-    return sum(len(text) if text.isascii() else len(text.encode("utf-8", "replace")) for text in texts)
+    texts = (
+        value if isinstance(value, str) else json.dumps(value, default=str) for value in values
+    )
+    return sum(
+        len(text) if text.isascii() else len(text.encode("utf-8", "replace")) for text in texts
+    )

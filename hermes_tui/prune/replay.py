@@ -30,13 +30,17 @@ class Outcome:
         return self.tokens_uncached + CACHED_PRICE * (self.tokens_sent - self.tokens_uncached)
 
 
-def replay(conversations: Iterable[Sequence[Entry]], settings: Settings, trace: list[Request] | None = None) -> Outcome:
+def replay(
+    conversations: Iterable[Sequence[Entry]], settings: Settings, trace: list[Request] | None = None
+) -> Outcome:
     """`trace` gains every request."""
     outcome = Outcome(settings)
     for entries in conversations:
         context, cached = Context(settings), 0
         for entry in entries:
-            if entry.is_summary:  # the session was compressed here: a summary and a tail replaced the rest
+            if (
+                entry.is_summary
+            ):  # the session was compressed here: a summary and a tail replaced the rest
                 tail = context.entries[max(len(context.entries) - settings.protect_last, 0) :]
                 context, cached = Context(settings, [entry, *tail]), 0
                 continue

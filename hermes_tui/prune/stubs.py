@@ -27,7 +27,11 @@ def stub_for(tool: str, arguments: dict[str, Any], result: str) -> str:
     if tool == "skill_view" and len(result) > _SKILL_MARKER_FROM:
         skill = _line(arguments.get("name", "?"), 90)
         return f"{name} {size} [SKILL_PRUNED: its text is out of the context; reload with skill_view(name='{skill}')]"
-    outcome = _refusal(payload, result) or _failure(payload) or (_answers(payload) if tool == "clarify" else "")
+    outcome = (
+        _refusal(payload, result)
+        or _failure(payload)
+        or (_answers(payload) if tool == "clarify" else "")
+    )
     # The outcome matters most, so the subject gives way first.
     outcome = clip(outcome, LONGEST - len(name) - len(size) - 2)
     room = LONGEST - len(name) - len(size) - len(outcome) - 3
@@ -43,10 +47,14 @@ def _subject(tool: str, arguments: dict[str, Any], result: str) -> str:
     if tool == "terminal":
         code = re.search(r'"exit_code": ?(-?\d{1,5})', result)
         status = f" exit {code[1]}," if code else ""
-        return f"`{_line(arguments.get('command', ''), 80)}`{status} {result.count(chr(10)) + 1} lines"
+        return (
+            f"`{_line(arguments.get('command', ''), 80)}`{status} {result.count(chr(10)) + 1} lines"
+        )
     if tool == "read_file":
         return f"{_line(arguments.get('path', '?'), 100)}, starting at line {_line(arguments.get('offset', 1), 12)}"
-    return " ".join(f"{_line(key, 24)}={_line(value, 40)}" for key, value in list(arguments.items())[:2])
+    return " ".join(
+        f"{_line(key, 24)}={_line(value, 40)}" for key, value in list(arguments.items())[:2]
+    )
 
 
 def _refusal(payload: dict[str, Any], result: str) -> str:
@@ -58,7 +66,9 @@ def _refusal(payload: dict[str, Any], result: str) -> str:
         return ""
     if "NOT consented" in reason:
         return "BLOCKED and not run: the user did NOT consent, so do not retry it or work around it"
-    return f"BLOCKED and not run: {_line(reason.removeprefix('BLOCKED').lstrip(': '), 80)}".rstrip(": ")
+    return f"BLOCKED and not run: {_line(reason.removeprefix('BLOCKED').lstrip(': '), 80)}".rstrip(
+        ": "
+    )
 
 
 def _failure(payload: dict[str, Any]) -> str:
@@ -74,7 +84,9 @@ def _answers(payload: dict[str, Any]) -> str:
         for response in (responses if isinstance(responses, list) else [payload])
         if isinstance(response, dict) and response.get("status", "answered") == "answered"
     ]
-    answers = [str(a) for answer in given for a in (answer if isinstance(answer, list) else [answer]) if a]
+    answers = [
+        str(a) for answer in given for a in (answer if isinstance(answer, list) else [answer]) if a
+    ]
     return f"the user answered: {_line('; '.join(answers), LONGEST)}" if answers else ""
 
 

@@ -26,7 +26,10 @@ def message_tokens(message: Mapping[str, Any]) -> int:
     if sent and isinstance(sent, str) and message.get("role") in ("user", "assistant"):
         content = sent
     calls = sum(text_tokens(str(call)) for call in calls_of(message))
-    replayed = sum(_length(_legible(message.get(key))) // 4 for key in ("codex_reasoning_items", "codex_message_items"))
+    replayed = sum(
+        _length(_legible(message.get(key))) // 4
+        for key in ("codex_reasoning_items", "codex_message_items")
+    )
     return PER_MESSAGE + _content_tokens(content) + calls + replayed + _thinking_tokens(message)
 
 
@@ -40,7 +43,11 @@ def _content_tokens(content: object) -> int:
         return text_tokens(content)
     if not isinstance(content, list):
         return len(str(content)) // 4
-    texts = (part.get("text") or "" if isinstance(part, dict) else part for part in content if not is_image(part))
+    texts = (
+        part.get("text") or "" if isinstance(part, dict) else part
+        for part in content
+        if not is_image(part)
+    )
     return sum(len(str(text)) for text in texts) // 4 + PER_IMAGE * sum(map(is_image, content))
 
 
@@ -53,7 +60,9 @@ def _thinking_tokens(message: Mapping[str, Any]) -> int:
     details = message.get("reasoning_details")
     texts: list[object] = []
     for part in details if isinstance(details, list) else [details]:
-        texts += map(part.get, ("thinking", "text", "summary")) if isinstance(part, dict) else [part]
+        texts += (
+            map(part.get, ("thinking", "text", "summary")) if isinstance(part, dict) else [part]
+        )
     return sum(len(text) for text in texts if isinstance(text, str)) // 4
 
 
@@ -62,7 +71,10 @@ def _legible(items: object) -> object:
     if not isinstance(items, list):
         return items
     blank = {"encrypted_content": ""}
-    return [item | blank if isinstance(item, dict) and "encrypted_content" in item else item for item in items]
+    return [
+        item | blank if isinstance(item, dict) and "encrypted_content" in item else item
+        for item in items
+    ]
 
 
 def _length(value: object) -> int:

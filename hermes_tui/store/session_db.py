@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from hermes_tui import new_files
 from hermes_tui.errors import RefusedError, StoreError
-from hermes_tui.store.features import Features
+from hermes_tui.store.hermes.features import Features
 from hermes_tui.store.pruning.commit import PruneCommit
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.connection import Connection
@@ -19,7 +19,7 @@ from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
 
 if TYPE_CHECKING:
-    from hermes_tui.store.cold_storage import ColdStorage
+    from hermes_tui.store.ours.cold_storage import ColdStorage
 
 __all__ = ["PruneCommit", "SessionDB", "Store"]
 
@@ -38,7 +38,7 @@ class SessionDB:
     @classmethod
     async def create(cls, path: str | os.PathLike[str]) -> Self:
         """Make a new, empty store that Hermes can open. An existing file is never touched."""
-        from hermes_tui.store import schema
+        from hermes_tui.store.tables import schema
 
         created = cls(path)
         try:
@@ -56,11 +56,17 @@ class SessionDB:
         await self._write(transcript.create_session, id, source, columns)
         return id
 
-    async def append_message(self, session_id: str, role: str, content: Any = None, **columns: Any) -> int:
+    async def append_message(
+        self, session_id: str, role: str, content: Any = None, **columns: Any
+    ) -> int:
         """Returns the row id."""
         from hermes_tui.store.tables import transcript
 
-        return (await self._write(transcript.append, session_id, [{**columns, "role": role, "content": content}]))[0]
+        return (
+            await self._write(
+                transcript.append, session_id, [{**columns, "role": role, "content": content}]
+            )
+        )[0]
 
     async def get_messages(self, session_id: str) -> list[dict[str, Any]]:
         """The live rows in order, as Hermes-style dicts with `_row_id`. NULL columns are left out."""
@@ -73,12 +79,17 @@ class SessionDB:
             return [message async for page in pages for message in page]
 
     async def rewrite_pruned_rows(
-        self, session_id: str, changes: Iterable[tuple[Held, Held]], model_config_patch: dict[str, Any] | None = None
+        self,
+        session_id: str,
+        changes: Iterable[tuple[Held, Held]],
+        model_config_patch: dict[str, Any] | None = None,
     ) -> int:
         """Write each (original, replacement) over its own row, all or nothing. Returns the rows rewritten."""
         from hermes_tui.store.pruning import rewrite
 
-        return await self._write(rewrite.rewrite_pruned_rows, session_id, list(changes), model_config_patch)
+        return await self._write(
+            rewrite.rewrite_pruned_rows, session_id, list(changes), model_config_patch
+        )
 
     async def archive_and_compact(
         self,
@@ -91,7 +102,11 @@ class SessionDB:
         from hermes_tui.store.tables import transcript
 
         return await self._write(
-            transcript.archive_and_compact, session_id, list(messages), watermark, model_config_patch
+            transcript.archive_and_compact,
+            session_id,
+            list(messages),
+            watermark,
+            model_config_patch,
         )
 
     async def commit_prune(
@@ -111,7 +126,9 @@ class SessionDB:
             raise RefusedError("The store was opened read-only, so nothing was changed.")
         return open_store(self.path, write=write)
 
-    async def _write(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def _write(
+        self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         from hermes_tui.store.indexes import fts
 
         def checked(conn: Connection) -> T:
@@ -132,13 +149,15 @@ class Store(SessionDB):
     connect = SessionDB._open
     write = SessionDB._write
 
-    async def read(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def read(
+        self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         async with self.connect() as db:
             return await db.run(step, *args, **kwargs)
 
     @asynccontextmanager
     async def cold(self) -> AsyncIterator["ColdStorage"]:
-        from hermes_tui.store.cold_storage import ColdStorage
+        from hermes_tui.store.ours.cold_storage import ColdStorage
 
         with closing(ColdStorage(self.path)) as cold:
             yield cold
@@ -148,9 +167,13 @@ class Store(SessionDB):
 
     async def sessions(self, *, previews: bool = True) -> list[Session]:
         async with self.connect() as db:
-            pages = db.in_chunks(partial(sessions.page, previews=previews), sessions.NEWEST, most=4096)
+            pages = db.in_chunks(
+                partial(sessions.page, previews=previews), sessions.NEWEST, most=4096
+            )
             return [session async for page in pages for session in page]
 
     async def find(self, names: Iterable[str]) -> list[Session]:
         """Sessions by id or unique prefix, each once."""
-        return await self.read(lambda conn: list(dict.fromkeys(sessions.find(conn, name) for name in names)))
+        return await self.read(
+            lambda conn: list(dict.fromkeys(sessions.find(conn, name) for name in names))
+        )

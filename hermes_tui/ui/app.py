@@ -25,7 +25,9 @@ _FIRST_TAB = "sessions"
 
 def _screen(tab: str) -> Screen[Any]:
     """A tab's module is imported when it is first shown."""
-    screen: Screen[Any] = getattr(import_module(f"hermes_tui.ui.screens.{tab}"), f"{tab.capitalize()}Screen")()
+    screen: Screen[Any] = getattr(
+        import_module(f"hermes_tui.ui.screens.{tab}"), f"{tab.capitalize()}Screen"
+    )()
     return screen
 
 
@@ -51,7 +53,9 @@ class HermesApp(BaseApp):
 
     async def on_load(self) -> None:
         # A locked store must not keep the screen blank.
-        await asyncio.wait([first_page := asyncio.ensure_future(self.catalog.read_first_page())], timeout=0.5)
+        await asyncio.wait(
+            [first_page := asyncio.ensure_future(self.catalog.read_first_page())], timeout=0.5
+        )
         first_page.cancel()
         await asyncio.wait([first_page])
 
@@ -95,7 +99,9 @@ class HermesApp(BaseApp):
             try:
                 progress = Progress()
                 work = Run(
-                    self.workspace, await make_plan(job, await Inspection.begin(self.workspace, progress)), progress
+                    self.workspace,
+                    await make_plan(job, await Inspection.begin(self.workspace, progress)),
+                    progress,
                 )
                 await work.run()
                 self.say(work.receipt().summary)
@@ -159,4 +165,8 @@ class HermesApp(BaseApp):
                     if isinstance(key, Binding) and key.description and key.action != "quit":
                         run = partial(self.run_action, key.action, node)
                         yield SystemCommand(key.description, key.tooltip, run)
-        yield from (command for command in super().get_system_commands(screen) if command.title in ("Theme", "Quit"))
+        yield from (
+            command
+            for command in super().get_system_commands(screen)
+            if command.title in ("Theme", "Quit")
+        )

@@ -6,7 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from hermes_tui.errors import ConfigError, DamagedError, EmptyStoreError, HermesTuiError, StoreBusyError, os_failure
+from hermes_tui.errors import (
+    ConfigError,
+    DamagedError,
+    EmptyStoreError,
+    HermesTuiError,
+    StoreBusyError,
+    os_failure,
+)
 from hermes_tui.progress import Progress
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import cache
@@ -65,7 +72,9 @@ class Catalog:
         with suppress(HermesTuiError, OSError):  # `follow` reports it
             self.file_bytes = vacuum.stored_bytes(self._path)
             if (largest := cache.load(self._path, only_largest=True)) is None:
-                self.sessions, _ = await self.workspace.store.read(sessions.page, sessions.NEWEST, _FIRST_PAGE)
+                self.sessions, _ = await self.workspace.store.read(
+                    sessions.page, sessions.NEWEST, _FIRST_PAGE
+                )
             else:
                 found = await self.workspace.store.read(sessions.by_id, list(largest.usages))
                 self.sessions, self.sizes = list(found.values()), largest
@@ -93,7 +102,9 @@ class Catalog:
                 self.health = self.readable_copy = None
             try:
                 if self.measured and self._scan and not replaced:
-                    await together(self._scan.refresh(), self._read_sessions(), self._check_health())
+                    await together(
+                        self._scan.refresh(), self._read_sessions(), self._check_health()
+                    )
                 else:
                     await together(self._measure(), self._check_health())
             except DamagedError as damage:
@@ -112,10 +123,12 @@ class Catalog:
 
     async def _check_health(self, *, pages: bool = False) -> None:
         from hermes_tui.diagnosis.health import check_health
-        from hermes_tui.store.examination import Depth
+        from hermes_tui.store.examining.examination import Depth
 
         if pages or self.health is None:  # a job, or R, forgets it
-            self.health = await check_health(self.workspace.home, Depth.PAGES if pages else Depth.GLANCE, Progress())
+            self.health = await check_health(
+                self.workspace.home, Depth.PAGES if pages else Depth.GLANCE, Progress()
+            )
         self._on_change()
 
     async def read_despite(self, damage: DamagedError) -> None:
@@ -183,7 +196,9 @@ class Catalog:
         copies = self.sizes.total().redundant
         if not copies.rows or self.readable_copy:
             self.reclaim_gain = None
-        elif self._space and self._space.survey.total().redundant == copies:  # new messages do not change the gain
+        elif (
+            self._space and self._space.survey.total().redundant == copies
+        ):  # new messages do not change the gain
             found = Inspection(self.workspace, Progress(), self.holders, measured=self._space)
             self.reclaim_gain = (await Reclaim().plan(found)).gain
         else:

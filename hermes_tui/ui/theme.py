@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from textual.content import Content
 
-from hermes_tui.store.features import State
+from hermes_tui.store.hermes.features import State
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.text import printable
 
@@ -28,8 +28,21 @@ TONES = {
     "good": "$text-success",
     "match": "bold reverse $text-primary",
 }
-PART_WORDS = {"live": "live", "history": "history", "withdrawn": "undone", "redundant": "copies", "other": "other"}
-GLYPHS = {"live": "█", "history": "▓", "withdrawn": "╳", "redundant": "░", "other": "▒", "free": "·"}
+PART_WORDS = {
+    "live": "live",
+    "history": "history",
+    "withdrawn": "undone",
+    "redundant": "copies",
+    "other": "other",
+}
+GLYPHS = {
+    "live": "█",
+    "history": "▓",
+    "withdrawn": "╳",
+    "redundant": "░",
+    "other": "▒",
+    "free": "·",
+}
 _STATE_TONES = {State.LIVE: "live", State.ARCHIVED: "history", State.WITHDRAWN: "withdrawn"}
 
 
@@ -65,9 +78,17 @@ def apportion(parts: Mapping[str, int], full: float, cells: int) -> dict[str, in
 
 def bar(parts: Mapping[str, int], full: float, width: int) -> list[Piece]:
     """A stacked bar on which `full` bytes take `width` cells."""
-    pieces = [(GLYPHS[tone] * cells, tone) for tone, cells in apportion(parts, full, width).items() if cells]
+    pieces = [
+        (GLYPHS[tone] * cells, tone)
+        for tone, cells in apportion(parts, full, width).items()
+        if cells
+    ]
     return pieces or ([("▏", max(parts, key=parts.__getitem__))] if any(parts.values()) else [])
 
 
 def legend(tones: Iterable[str]) -> list[Piece]:
-    return [piece for tone in tones for piece in ((GLYPHS[tone], tone), (f" {PART_WORDS[tone]}  ", "muted"))]
+    return [
+        piece
+        for tone in tones
+        for piece in ((GLYPHS[tone], tone), (f" {PART_WORDS[tone]}  ", "muted"))
+    ]

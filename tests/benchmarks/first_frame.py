@@ -10,7 +10,9 @@ def browser(store):
     def run_app(workspace):
         from hermes_tui.ui.app import HermesApp
 
-        HermesApp.on_ready = lambda app: os._exit(not (app.screen.table.count and app.catalog.sizes.usages))
+        HermesApp.on_ready = lambda app: os._exit(
+            not (app.screen.table.count and app.catalog.sizes.usages)
+        )
         HermesApp(workspace).run(headless=True, size=(120, 36))
 
     start._run_app = run_app

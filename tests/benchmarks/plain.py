@@ -14,7 +14,9 @@ SIZE = " + ".join(f"ifnull(length(CAST({column} AS BLOB)), 0)" for column in LAR
 
 
 def group_by(db):
-    return db.execute(f"SELECT count(*), sum({SIZE}) FROM messages GROUP BY session_id, active, compacted").fetchall()
+    return db.execute(
+        f"SELECT count(*), sum({SIZE}) FROM messages GROUP BY session_id, active, compacted"
+    ).fetchall()
 
 
 def bare_sum(db):
@@ -22,7 +24,9 @@ def bare_sum(db):
 
 
 def delete(db, ids):
-    db.execute("DELETE FROM messages WHERE id IN (SELECT value FROM json_each(?))", [Path(ids).read_text()])
+    db.execute(
+        "DELETE FROM messages WHERE id IN (SELECT value FROM json_each(?))", [Path(ids).read_text()]
+    )
     for index in ("messages_fts", "messages_fts_trigram"):
         db.execute(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
     db.execute("VACUUM")

@@ -83,13 +83,17 @@ async def what_if(driver):
     screen, began = driver.app.screen, time.perf_counter()
     screen.query_one("#trigger").value = "30000"
     screen.query_one("Switch").value = True
-    await driver.until(lambda: any(outcome.settings.trigger == 30_000 for outcome in screen.result.outcomes))
+    await driver.until(
+        lambda: any(outcome.settings.trigger == 30_000 for outcome in screen.result.outcomes)
+    )
     return time.perf_counter() - began
 
 
 async def tour(driver):
     """Every screen, for its peak memory."""
-    await driver.press("enter", *["down"] * 4, "v", "x", "s", "escape", "escape", "g", "2", "3", "4", "5", *"log")
+    await driver.press(
+        "enter", *["down"] * 4, "v", "x", "s", "escape", "escape", "g", "2", "3", "4", "5", *"log"
+    )
     return 0
 
 

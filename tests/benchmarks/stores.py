@@ -23,8 +23,14 @@ LONG_SESSION = "long"
 def bulk(path, *, inline=False):
     """A connection for mass inserts. External indexes are rebuilt once at the end instead of row by row."""
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
-        db.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -400000; PRAGMA secure_delete = OFF; BEGIN")
-        triggers = [] if inline else db.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'").fetchall()
+        db.executescript(
+            "PRAGMA synchronous = OFF; PRAGMA cache_size = -400000; PRAGMA secure_delete = OFF; BEGIN"
+        )
+        triggers = (
+            []
+            if inline
+            else db.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'").fetchall()
+        )
         for name, _ in triggers:
             db.execute(f"DROP TRIGGER {name}")
         yield db
@@ -38,17 +44,28 @@ def bulk(path, *, inline=False):
 def insert_copies(db, table, changed, where):
     names = [row[1] for row in db.execute(f"PRAGMA table_info({table})")]
     values = ", ".join(changed.get(name, name) for name in names)
-    db.execute(f"INSERT INTO {table} ({', '.join(names)}) SELECT {values} FROM {table} WHERE {where}")
+    db.execute(
+        f"INSERT INTO {table} ({', '.join(names)}) SELECT {values} FROM {table} WHERE {where}"
+    )
 
 
 def clone_sessions(db, times, where="1"):
-    last_session, last_row = db.execute("SELECT max(rowid), (SELECT max(id) FROM messages) FROM sessions").fetchone()
+    last_session, last_row = db.execute(
+        "SELECT max(rowid), (SELECT max(id) FROM messages) FROM sessions"
+    ).fetchone()
     chosen = f"rowid <= {last_session} AND {where}"
     for number in range(times):
         tag = f"'_{last_session}_{number}'"
         (shift,) = db.execute("SELECT max(id) FROM messages").fetchone()
-        insert_copies(db, "sessions", {c: f"{c} || {tag}" for c in ("id", "parent_session_id", "title")}, chosen)
-        moved = {c: f"{c} + {shift}" for c in ("id", "display_order")} | {"session_id": f"session_id || {tag}"}
+        insert_copies(
+            db,
+            "sessions",
+            {c: f"{c} || {tag}" for c in ("id", "parent_session_id", "title")},
+            chosen,
+        )
+        moved = {c: f"{c} + {shift}" for c in ("id", "display_order")} | {
+            "session_id": f"session_id || {tag}"
+        }
         owned = f"+session_id IN (SELECT id FROM sessions WHERE {chosen})"
         insert_copies(db, "messages", moved, f"id <= {last_row} AND {owned}")
 
@@ -57,7 +74,9 @@ async def add_conversation(store, session_id, count):
     script, messages = Script(TOPICS[0], random.Random(1)), []
     while len(messages) < count:
         messages += script.turn(1.78e9 + 60 * len(messages))
-    await store.create_session(session_id, "cli", title=f"Synthetic session {session_id}", ended_at=1.79e9)
+    await store.create_session(
+        session_id, "cli", title=f"Synthetic session {session_id}", ended_at=1.79e9
+    )
     await store.write(transcript.append, session_id, messages[:count])
 
 
@@ -88,7 +107,9 @@ class Stores:
 
     @cached_property
     def standard(self):
-        return self._standard or self._made("1gb", lambda: self.small, lambda path: self._grow(path, 1e9))
+        return self._standard or self._made(
+            "1gb", lambda: self.small, lambda path: self._grow(path, 1e9)
+        )
 
     @cached_property
     def inline(self):
@@ -121,8 +142,12 @@ class Stores:
         def change(path):
             asyncio.run(add_conversation(Store(path), LONG_SESSION, 81))
             with bulk(path) as db:
-                first, last = db.execute("SELECT min(id), max(id) FROM messages WHERE session_id = 'long'").fetchone()
-                db.execute("UPDATE messages SET active = 0, compacted = 1 WHERE session_id = 'long'")
+                first, last = db.execute(
+                    "SELECT min(id), max(id) FROM messages WHERE session_id = 'long'"
+                ).fetchone()
+                db.execute(
+                    "UPDATE messages SET active = 0, compacted = 1 WHERE session_id = 'long'"
+                )
                 for live in [0] * 2332 + [1]:
                     flags = {"id": "NULL", "active": str(live), "compacted": str(1 - live)}
                     insert_copies(db, "messages", flags, f"id BETWEEN {first} AND {last}")
@@ -135,14 +160,22 @@ class Stores:
 
         async def write(store):
             await add_conversation(store, LONG_SESSION, 3)
-            body = "".join(f"{n:09} INFO a line of a very long synthetic build log\n" for n in range(900_000))
-            await store.append_message(LONG_SESSION, "tool", body, tool_call_id="huge", tool_name="terminal")
+            body = "".join(
+                f"{n:09} INFO a line of a very long synthetic build log\n" for n in range(900_000)
+            )
+            await store.append_message(
+                LONG_SESSION, "tool", body, tool_call_id="huge", tool_name="terminal"
+            )
             for _ in range(3):
-                await store.archive_and_compact(LONG_SESSION, await store.get_messages(LONG_SESSION))
+                await store.archive_and_compact(
+                    LONG_SESSION, await store.get_messages(LONG_SESSION)
+                )
             for number in range(30):
                 await store.append_message(LONG_SESSION, "user", f"message {number}")
 
-        return self._made("50mb-rows", lambda: self.small, lambda path: asyncio.run(write(Store(path))))
+        return self._made(
+            "50mb-rows", lambda: self.small, lambda path: asyncio.run(write(Store(path)))
+        )
 
     @cached_property
     def long_conversation(self):
@@ -157,9 +190,13 @@ class Stores:
     def huge_message(self):
         async def write(store):
             await add_conversation(store, LONG_SESSION, 3)
-            await store.append_message(LONG_SESSION, "assistant", "A **long** line of `Markdown`.\n\n" * 500_000)
+            await store.append_message(
+                LONG_SESSION, "assistant", "A **long** line of `Markdown`.\n\n" * 500_000
+            )
 
-        return self._made("16mb-message", lambda: self.small, lambda path: asyncio.run(write(Store(path))))
+        return self._made(
+            "16mb-message", lambda: self.small, lambda path: asyncio.run(write(Store(path)))
+        )
 
     @cached_property
     def images(self):
@@ -170,9 +207,13 @@ class Stores:
                 session = f"pictures{number // 10}"
                 if number % 10 == 0:
                     await add_conversation(store, session, 3)
-                await store.append_message(session, "tool", picture(number, 1_500_000), tool_name="vision")
+                await store.append_message(
+                    session, "tool", picture(number, 1_500_000), tool_name="vision"
+                )
 
-        return self._made("images", lambda: self.small, lambda path: asyncio.run(write(Store(path))))
+        return self._made(
+            "images", lambda: self.small, lambda path: asyncio.run(write(Store(path)))
+        )
 
     @cached_property
     def many_files(self):

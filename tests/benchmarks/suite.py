@@ -15,7 +15,17 @@ from hermes_tui.store.reading.search import Query, Search
 from hermes_tui.store.session_db import Store
 from hermes_tui.units import format_bytes
 from tests.benchmarks.stores import LONG_SESSION, add_conversation
-from tests.benchmarks.timing import Run, interrupted, medians, our_command, ours, probe, run, scratch_copy, warm
+from tests.benchmarks.timing import (
+    Run,
+    interrupted,
+    medians,
+    our_command,
+    ours,
+    probe,
+    run,
+    scratch_copy,
+    warm,
+)
 from tests.interop.hermes import Hermes, may_write_beside
 from tests.support import damage
 from tests.support.building import sql
@@ -44,12 +54,21 @@ def _verdict(met, memory):
 def compared(what, mine, against, theirs, target):
     ratio = mine.seconds / theirs.seconds
     times = _time(mine.seconds), f"{_time(theirs.seconds)}, {against}"
-    return Line(what, *times, f"{ratio:.2f}x", f"{target:g}x", *_verdict(ratio <= target, mine.memory))
+    return Line(
+        what, *times, f"{ratio:.2f}x", f"{target:g}x", *_verdict(ratio <= target, mine.memory)
+    )
 
 
 def bounded(what, mine, most=None):
     target = _time(most) if most else format_bytes(MEMORY_TARGET)
-    return Line(what, _time(mine.seconds), "", "", target, *_verdict(not most or mine.seconds < most, mine.memory))
+    return Line(
+        what,
+        _time(mine.seconds),
+        "",
+        "",
+        target,
+        *_verdict(not most or mine.seconds < most, mine.memory),
+    )
 
 
 def _timed_inside(module, name, store, *arguments):
@@ -77,12 +96,17 @@ class Suite:
             return ours(home.store, *arguments, "--yes", "--json")
 
     def first_screen(self):
-        for name, store in {"1 GB": self.stores.standard, "55,000 sessions": self.stores.many_sessions}.items():
+        for name, store in {
+            "1 GB": self.stores.standard,
+            "55,000 sessions": self.stores.many_sessions,
+        }.items():
             yield self._first_screen(name, warm(store))
 
     def _first_screen(self, name, store):
         ours(store, "sessions", "list")  # the first opening
-        mine, empty = medians(15, partial(probe, "first_frame", store), partial(probe, "first_frame"))
+        mine, empty = medians(
+            15, partial(probe, "first_frame", store), partial(probe, "first_frame")
+        )
         return compared(f"First screen with sizes, {name}", mine, "an empty app", empty, 1.4)
 
     def keys(self):
@@ -90,13 +114,21 @@ class Suite:
         for what, name, store in (
             ("Key in the list during a scan, 55,000 sessions", "list_keys", stores.many_sessions),
             ("Key in the reader during a scan, 189,000 rows", "reader_keys", stores.long_session),
-            ("Key in the reader during a scan, 5,000 messages", "reader_keys", stores.long_conversation),
+            (
+                "Key in the reader during a scan, 5,000 messages",
+                "reader_keys",
+                stores.long_conversation,
+            ),
             ("Opening a session of 189,000 rows", "open_reader", stores.long_session),
             ("Opening a session of 5,000 messages", "open_reader", stores.long_conversation),
         ):
-            mine, small = medians(1, partial(_screen, name, store), partial(_screen, name, stores.small))
+            mine, small = medians(
+                1, partial(_screen, name, store), partial(_screen, name, stores.small)
+            )
             yield compared(what, mine, "the demo", small, 2)
-        yield bounded("Longest stall with a 16 MB message", _screen("longest_stall", stores.huge_message), 1)
+        yield bounded(
+            "Longest stall with a 16 MB message", _screen("longest_stall", stores.huge_message), 1
+        )
         yield bounded("What-if after a changed value", _screen("what_if", stores.standard), 1)
 
     def reading(self):
@@ -108,15 +140,25 @@ class Suite:
             partial(_plain, "group_by", store),
             partial(_plain, "bare_sum", store),
         )
-        yield compared("`sessions list --json`, nothing cached", listing, "`GROUP BY`", grouped, 0.6)
+        yield compared(
+            "`sessions list --json`, nothing cached", listing, "`GROUP BY`", grouped, 0.6
+        )
         yield bounded("The same, cached", ours(store, "sessions", "list", "--json"))
-        yield Line("The floor: one bare `sum()`", _time(summed.seconds), "", f"{summed.seconds / grouped.seconds:.2f}x")
+        yield Line(
+            "The floor: one bare `sum()`",
+            _time(summed.seconds),
+            "",
+            f"{summed.seconds / grouped.seconds:.2f}x",
+        )
         yield compared("`diagnose`", diagnosis, "`sessions list`", listing, 1.5)
 
     def search(self):
         async def first_hits(store, text):
             began = time.perf_counter()
-            async with Store(store).connect() as db, aclosing(Search(Query(text)).hits(db)) as pages:
+            async with (
+                Store(store).connect() as db,
+                aclosing(Search(Query(text)).hits(db)) as pages,
+            ):
                 await anext(pages, None)
                 return Run(time.perf_counter() - began)
 
@@ -125,7 +167,9 @@ class Suite:
         with self._copy(self.stores.standard) as home, Hermes(self.hermes, home) as hermes:
             for text in ("return", "socket timeout", "数据库"):
                 mine, theirs = medians(
-                    9, lambda t=text: asyncio.run(first_hits(home.store, t)), lambda t=text: Run(hermes.time_search(t))
+                    9,
+                    lambda t=text: asyncio.run(first_hits(home.store, t)),
+                    lambda t=text: Run(hermes.time_search(t)),
                 )
                 yield compared(f"First hits for “{text}”", mine, "Hermes", theirs, 1)
 
@@ -133,23 +177,35 @@ class Suite:
         with self._copy(self.stores.standard) as home:
             before = set(sql(home, "SELECT id FROM messages"))
             ours(home.store, "sessions", "reclaim", "--yes")
-            gone = sorted(row_id for (row_id,) in before - set(sql(home, "SELECT id FROM messages")))
+            gone = sorted(
+                row_id for (row_id,) in before - set(sql(home, "SELECT id FROM messages"))
+            )
 
         def plain_delete():
             with self._copy(self.stores.standard) as home:
                 (home.folder / "ids").write_text(json.dumps(gone))
                 return _plain("delete", home.store, home.folder / "ids")
 
-        mine, plain = medians(1, partial(self._job, self.stores.standard, "sessions", "reclaim"), plain_delete)
+        mine, plain = medians(
+            1, partial(self._job, self.stores.standard, "sessions", "reclaim"), plain_delete
+        )
         yield compared("`sessions reclaim`", mine, "plain `DELETE`", plain, 0.5)
-        before, after, undo = (format_bytes(mine.json[key]) for key in ("bytes_before", "bytes_after", "undo_bytes"))
+        before, after, undo = (
+            format_bytes(mine.json[key]) for key in ("bytes_before", "bytes_after", "undo_bytes")
+        )
         yield Line(f"What it did: {len(gone):,} rows, undo file {undo}", f"{before} to {after}")
 
     def _beside_hermes(self, store, name, target, times):
         def hermes_does_it():
             with self._copy(store) as home:
                 yes = ["--yes"] * (name == "optimize-storage")
-                return run(Path(self.hermes).with_name("hermes"), "sessions", name, *yes, HERMES_HOME=str(home.folder))
+                return run(
+                    Path(self.hermes).with_name("hermes"),
+                    "sessions",
+                    name,
+                    *yes,
+                    HERMES_HOME=str(home.folder),
+                )
 
         we_do_it = partial(self._job, store, "sessions", name)
         if not self.hermes:
@@ -166,19 +222,28 @@ class Suite:
     def upkeep(self):
         with self._copy(self.stores.standard) as home:
             ours(home.store, "upkeep")
-            idle, listing = medians(3, partial(ours, home.store, "upkeep"), partial(_uncached_list, home.store))
+            idle, listing = medians(
+                3, partial(ours, home.store, "upkeep"), partial(_uncached_list, home.store)
+            )
             yield compared("`upkeep` with nothing to do", idle, "the uncached list", listing, 0.5)
             sql(home, "UPDATE sessions SET title = 'Written to' WHERE rowid = 1")
             idle = ours(home.store, "upkeep")
-            yield compared("The same, after Hermes has written", idle, "the uncached list", listing, 0.5)
+            yield compared(
+                "The same, after Hermes has written", idle, "the uncached list", listing, 0.5
+            )
 
     def slim(self):
-        yield bounded("Slimming 500 MB of images", self._job(self.stores.images, "sessions", "slim", "--include-live"))
+        yield bounded(
+            "Slimming 500 MB of images",
+            self._job(self.stores.images, "sessions", "slim", "--include-live"),
+        )
 
     def files(self):
         store = self.stores.many_files
         mine, du = medians(
-            7, partial(ours, store, "files", "list"), partial(run, shutil.which("du"), "-s", store.parent)
+            7,
+            partial(ours, store, "files", "list"),
+            partial(run, shutil.which("du"), "-s", store.parent),
         )
         yield compared("`files list`, 200,000 files", mine, "`du`", du, 2)
 
@@ -199,15 +264,27 @@ class Suite:
                 home.folder / "new.db",
             ]
             theirs = run(
-                Path(self.hermes).with_name("hermes"), *recover, may_fail=True, HERMES_HOME=str(home.folder / "empty")
+                Path(self.hermes).with_name("hermes"),
+                *recover,
+                may_fail=True,
+                HERMES_HOME=str(home.folder / "empty"),
             )
-            yield compared("`rescue`, three pages lost", mine, "`hermes sessions recover`", theirs, 0.5)
+            yield compared(
+                "`rescue`, three pages lost", mine, "`hermes sessions recover`", theirs, 0.5
+            )
 
     def prune(self):
-        short, long, old = (self._fifty_prunes(*how) for how in ((500, True), (5000, True), (5000, False)))
-        yield compared("In-place prune of 3 rows in 5,000", Run(long[0]), "in 500", Run(short[0]), 2)
+        short, long, old = (
+            self._fifty_prunes(*how) for how in ((500, True), (5000, True), (5000, False))
+        )
+        yield compared(
+            "In-place prune of 3 rows in 5,000", Run(long[0]), "in 500", Run(short[0]), 2
+        )
         for path, (seconds, rows, size) in {"in place": long, "old path": old}.items():
-            yield Line(f"50 such prunes, {path}: {rows:,} new rows, {format_bytes(size)}", _time(50 * seconds))
+            yield Line(
+                f"50 such prunes, {path}: {rows:,} new rows, {format_bytes(size)}",
+                _time(50 * seconds),
+            )
 
     def _fifty_prunes(self, length, in_place):
         async def commit(home):
@@ -218,7 +295,9 @@ class Suite:
             for first in range(0, 150, 3):
                 pruned = list(held)
                 for at in results[first : first + 3]:
-                    pruned[at] = held[at] | {"content": f"[terminal] ({len(held[at]['content'])} chars)"}
+                    pruned[at] = held[at] | {
+                        "content": f"[terminal] ({len(held[at]['content'])} chars)"
+                    }
                 began = time.perf_counter()
                 await (
                     db.commit_prune(LONG_SESSION, held, pruned)
@@ -227,7 +306,9 @@ class Suite:
                 )
                 times.append(time.perf_counter() - began)
                 held = pruned
-            return statistics.mean(times), *(now - then for now, then in zip(_measures(home), before, strict=True))
+            return statistics.mean(times), *(
+                now - then for now, then in zip(_measures(home), before, strict=True)
+            )
 
         with self._copy(self.stores.small) as home:
             return asyncio.run(commit(home))
@@ -238,18 +319,32 @@ class Suite:
             with self._copy(self.stores.standard) as home:
                 ours(home.store, "sessions", "optimize", "--incremental", "--yes")
                 sql(home, f"PRAGMA journal_mode = {mode}")
-                jobs = ["sessions reclaim -y", "undo -y", "sessions delete -y --source cli", "sessions optimize -y"]
+                jobs = [
+                    "sessions reclaim -y",
+                    "undo -y",
+                    "sessions delete -y --source cli",
+                    "sessions optimize -y",
+                ]
                 jobs *= may_write_beside(home)
                 with Hermes(self.hermes, home) as hermes:
                     hermes.create("busy")
                     hermes.start_appending("busy")
-                    for command in ("sessions list", "diagnose", "sessions search --scan nowhere", *jobs):
+                    for command in (
+                        "sessions list",
+                        "diagnose",
+                        "sessions search --scan nowhere",
+                        *jobs,
+                    ):
                         interrupted(our_command(home.store, *command.split()), 20)
                     log = hermes.stop_appending()
                 ((stored,),) = sql(home, "SELECT count(*) FROM messages WHERE session_id = 'busy'")
                 lost = len(log["appended"]) - stored + len(log["errors"])
-                what = f"Hermes's slowest append, {mode.upper()}, scans{' and jobs' if jobs else ''}"
-                yield bounded(f"{what} ({lost} of {stored:,} lost)", Run(log["slowest"]), 1e-9 if lost else 1)
+                what = (
+                    f"Hermes's slowest append, {mode.upper()}, scans{' and jobs' if jobs else ''}"
+                )
+                yield bounded(
+                    f"{what} ({lost} of {stored:,} lost)", Run(log["slowest"]), 1e-9 if lost else 1
+                )
 
     def live_shrinking(self):
         """Upkeep to its end, on a store that is small enough for that."""
@@ -266,13 +361,24 @@ class Suite:
                     log = hermes.stop_appending()
                 ((stored,),) = sql(home, "SELECT count(*) FROM messages WHERE session_id = 'busy'")
                 lost = len(log["appended"]) - stored + len(log["errors"])
-                packed = ours(home.store, "sessions", "optimize", "--yes", "--json").json["bytes_after"]
+                packed = ours(home.store, "sessions", "optimize", "--yes", "--json").json[
+                    "bytes_after"
+                ]
                 sizes = f"{format_bytes(done.json['bytes_before'])} to {format_bytes(size)}"
                 met = _verdict(size < 1.15 * packed, done.memory)
                 yield Line(
-                    f"Upkeep, {mode.upper()}", sizes, format_bytes(packed), f"{size / packed:.2f}x", "1.15x", *met
+                    f"Upkeep, {mode.upper()}",
+                    sizes,
+                    format_bytes(packed),
+                    f"{size / packed:.2f}x",
+                    "1.15x",
+                    *met,
                 )
-                yield bounded(f"Slowest append ({lost} of {stored:,} lost)", Run(log["slowest"]), 1e-9 if lost else 1)
+                yield bounded(
+                    f"Slowest append ({lost} of {stored:,} lost)",
+                    Run(log["slowest"]),
+                    1e-9 if lost else 1,
+                )
 
     def cancel(self):
         store = warm(self.stores.standard)
@@ -293,7 +399,12 @@ class Suite:
             listing = _uncached_list(warm(store))
             largest = listing.json[0]["id"]
             runs = {"sessions list": listing, "every screen": _screen("tour", store)}
-            for command in ("diagnose", "tune", "sessions search log", "sessions search --scan nowhere"):
+            for command in (
+                "diagnose",
+                "tune",
+                "sessions search log",
+                "sessions search --scan nowhere",
+            ):
                 runs[command] = ours(store, *command.split())
             for command in ("sessions show --unfold", "sessions export", "sessions read"):
                 runs[command] = ours(store, *command.split(), largest)
@@ -305,14 +416,19 @@ class Suite:
                     f"sessions delete {largest}",
                     "undo ",
                 ):
-                    runs[command.replace(largest, "ID")] = ours(home.store, *command.split(), "--yes")
+                    runs[command.replace(largest, "ID")] = ours(
+                        home.store, *command.split(), "--yes"
+                    )
             worst = max(runs, key=lambda command: runs[command].memory)
             yield bounded(f"Most memory of {len(runs)} runs, {name}: {worst.strip()}", runs[worst])
 
     def tenfold(self):
         small, large = self.stores.standard, self.stores.tenfold
         yield self._first_screen("10 GB", warm(large))
-        for name, measure in {"sessions list": _uncached_list, "diagnose": lambda s: ours(s, "diagnose")}.items():
+        for name, measure in {
+            "sessions list": _uncached_list,
+            "diagnose": lambda s: ours(s, "diagnose"),
+        }.items():
             times = [measure(warm(store)) for store in (large, small)]
             yield compared(f"`{name}`, 10 GB", times[0], "1 GB", times[1], 12)
         yield bounded("Every screen, 10 GB", _screen("tour", large))

@@ -36,7 +36,9 @@ class Run(NamedTuple):
 def run(*command, may_fail=False, **environment):
     with tempfile.TemporaryFile("w+") as out:
         launch = [sys.executable, "-Sc", _LAUNCHER, *map(str, command)]
-        done = subprocess.run(launch, stdout=out, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
+        done = subprocess.run(
+            launch, stdout=out, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+        )
         assert may_fail or done.returncode == 0, done.stderr
         seconds, memory = done.stderr.split()[-2:]
         out.seek(0)

@@ -20,12 +20,19 @@ def images(home):
 
 
 def reasoning(home):
-    add_session(home, "s", [assistant(f"reply {n}", reasoning_details=prose(n, 30_000)) for n in range(60)])
+    add_session(
+        home, "s", [assistant(f"reply {n}", reasoning_details=prose(n, 30_000)) for n in range(60)]
+    )
 
 
 def inline_prompts(home):
     for number in range(60):
-        add_session(home, f"s{number}", [user("hi"), assistant("hello")], system_prompt=prose(number, 29_000))
+        add_session(
+            home,
+            f"s{number}",
+            [user("hi"), assistant("hello")],
+            system_prompt=prose(number, 29_000),
+        )
 
 
 def shared_prompts(home):
@@ -37,8 +44,13 @@ def shared_prompts(home):
 def scheduled_runs(home):
     with writing(home) as writer, writer.conn.transaction():
         for number in range(600):
-            name, ended = f"cron_job{number % 2}_20231101_{number:06}", None if number % 3 else 1.7e9
-            writer.session(name, [user(prose(number, 3000))], "cron", started_at=1.6e9 + number, ended_at=ended)
+            name, ended = (
+                f"cron_job{number % 2}_20231101_{number:06}",
+                None if number % 3 else 1.7e9,
+            )
+            writer.session(
+                name, [user(prose(number, 3000))], "cron", started_at=1.6e9 + number, ended_at=ended
+            )
 
 
 def never_ended(home):
@@ -59,7 +71,11 @@ def repair_copies(home):
 
 
 def disk_bytes(home):
-    return sum(p.stat().st_size for p in home.folder.rglob("*") if p.is_file() and home.our_folder not in p.parents)
+    return sum(
+        p.stat().st_size
+        for p in home.folder.rglob("*")
+        if p.is_file() and home.our_folder not in p.parents
+    )
 
 
 @pytest.mark.parametrize(
@@ -96,9 +112,17 @@ def test_prompts_count_in_the_size_of_each_session_and_source(empty, fill):
 
 def test_state_meta_is_named_by_key_prefix(empty):
     for number in range(40):
-        sql(empty, "INSERT INTO state_meta VALUES (?, ?)", f"gateway.admission.result.v1.{number:032x}", "x" * 20_000)
+        sql(
+            empty,
+            "INSERT INTO state_meta VALUES (?, ?)",
+            f"gateway.admission.result.v1.{number:032x}",
+            "x" * 20_000,
+        )
     (finding,) = ask(empty, "diagnose")["findings"]
-    assert (finding["cause"], "under gateway.admission.result.v1.*." in finding["summary"]) == ("state_meta", True)
+    assert (finding["cause"], "under gateway.admission.result.v1.*." in finding["summary"]) == (
+        "state_meta",
+        True,
+    )
 
 
 def test_doubled_rows_are_no_unique_history_and_go_only_when_asked(empty):
@@ -140,7 +164,9 @@ def test_all_profiles_goes_on_past_one_that_fails(home):
         profile.folder.mkdir(parents=True)
         shutil.copy(home.store, profile.store)
     broken.store.write_bytes(b"noise" * 999)
-    result = invoke("--home", home.folder, "sessions", "reclaim", "--all-profiles", "--yes", "--json")
+    result = invoke(
+        "--home", home.folder, "sessions", "reclaim", "--all-profiles", "--yes", "--json"
+    )
     found = {entry["profile"]: entry for entry in json.loads(result.stdout)}
     assert (result.exit_code, found["broken"]["error"]["kind"]) == (1, "damaged")
     assert found["default"]["rows"] == found["work"]["rows"] > 400

@@ -69,7 +69,9 @@ def test_a_missing_key_or_block_is_added(empty, before, after):
 @given(
     st.dictionaries(
         st.sampled_from(["compression", "sessions", "model"]),
-        st.dictionaries(st.sampled_from([NAME, "a", "b"]), st.none() | st.integers() | st.text("ab :#\n'é")),
+        st.dictionaries(
+            st.sampled_from([NAME, "a", "b"]), st.none() | st.integers() | st.text("ab :#\n'é")
+        ),
     ),
     st.booleans(),
     st.integers(2, 6),
@@ -78,7 +80,9 @@ def test_an_edit_changes_no_other_value(data, flow, indent):
     text = yaml.safe_dump(data, default_flow_style=flow, indent=indent, allow_unicode=True)
     expected = yaml.safe_load(text)
     edited = yaml_text.with_value(text, "compression", NAME, "5")
-    assert yaml.safe_load(edited) == expected | {"compression": expected.get("compression", {}) | {NAME: 5}}
+    assert yaml.safe_load(edited) == expected | {
+        "compression": expected.get("compression", {}) | {NAME: 5}
+    }
 
 
 @pytest.mark.parametrize(
@@ -117,7 +121,11 @@ def test_a_key_that_lost_its_indent_is_pointed_out(empty):
         ("a: 1\n".encode("utf-16"), "not UTF-8"),
         (b"a: " + b"[" * 5000, "nested more than 64"),
         (b"#" * 1_000_001, "limit of 1.0 MB"),
-        (b"a0: &a0 [1]\n" + b"".join(b"a%d: &a%d [*a%d, *a%d]\n" % (n + 1, n + 1, n, n) for n in range(40)), "expands"),
+        (
+            b"a0: &a0 [1]\n"
+            + b"".join(b"a%d: &a%d [*a%d, *a%d]\n" % (n + 1, n + 1, n, n) for n in range(40)),
+            "expands",
+        ),
         (f"x: &v 1\ncompression:\n  {NAME}: *v\n".encode(), "anchor or alias"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -170,7 +178,10 @@ def test_an_edit_made_meanwhile_is_not_overwritten(home):
 
 def test_a_dry_run_and_read_only_save_nothing(home):
     before = home.config.read_bytes()
-    assert ask(home, "config", "set", TRIGGER, "1", "--dry-run")["diff"][1] == f"+  {NAME}: 1  # 0 = off"
+    assert (
+        ask(home, "config", "set", TRIGGER, "1", "--dry-run")["diff"][1]
+        == f"+  {NAME}: 1  # 0 = off"
+    )
     assert "--read-only" in refusal(home, "--read-only", "config", "set", TRIGGER, "1")
     assert home.config.read_bytes() == before
 
@@ -180,7 +191,9 @@ def test_switching_the_prune_on_warns_of_the_old_path(empty):
 
 
 @pytest.mark.parametrize("origin", ["the managed config", "the environment", ".env"])
-def test_a_value_from_elsewhere_is_shown_with_its_origin_and_no_other_variable(empty, tmp_path, monkeypatch, origin):
+def test_a_value_from_elsewhere_is_shown_with_its_origin_and_no_other_variable(
+    empty, tmp_path, monkeypatch, origin
+):
     empty.config.write_text(f"compression:\n  {NAME}: ${{env:LIMIT}}\n")
     monkeypatch.setenv("LIMIT", "7" if origin == "the environment" else "1")
     monkeypatch.setenv("SECRET", "hunter2")

@@ -16,9 +16,15 @@ from tests.support.running import ask, invoke, output, refusal
 @pytest.mark.parametrize("uids", [True, False])
 def test_soak_of_chats_that_read_as_they_were_said(empty, uids):
     with writing(empty) as writer, writer.conn.transaction():
-        chats = [Chat(writer, f"chat{seed:04}", random.Random(seed), uids=uids).play(12) for seed in range(3 * ROUNDS)]
+        chats = [
+            Chat(writer, f"chat{seed:04}", random.Random(seed), uids=uids).play(12)
+            for seed in range(3 * ROUNDS)
+        ]
     for chat in chats:
-        read = [chat.message_of[message["row_id"]] for message in ask(empty, "sessions", "read", chat.session)]
+        read = [
+            chat.message_of[message["row_id"]]
+            for message in ask(empty, "sessions", "read", chat.session)
+        ]
         # Without uids, a copy that cannot be told from a repeat is shown rather than hidden.
         assert (read if uids else list(dict.fromkeys(read))) == chat.said
 
@@ -51,12 +57,18 @@ def chain(empty):
 def test_rename_and_pin_follow_the_rules_for_chains(chain):
     assert ask(chain, "sessions", "rename", "a", " New\u200b \n name ")["title"] == "New name"
     ask(chain, "sessions", "pin", "b")
-    assert sql(chain, "SELECT title, pinned FROM sessions ORDER BY id") == [("Old", 1), ("New name", 1), ("Taken", 0)]
+    assert sql(chain, "SELECT title, pinned FROM sessions ORDER BY id") == [
+        ("Old", 1),
+        ("New name", 1),
+        ("Taken", 0),
+    ]
     ask(chain, "sessions", "unpin", "a")
     assert sql(chain, "SELECT sum(pinned) FROM sessions") == [(0,)]
 
 
-@pytest.mark.parametrize(("title", "cause"), [("Taken", "already"), ("x" * 101, "100"), (" \u200b", "has 0")])
+@pytest.mark.parametrize(
+    ("title", "cause"), [("Taken", "already"), ("x" * 101, "100"), (" \u200b", "has 0")]
+)
 def test_a_title_that_hermes_would_refuse_is_refused(chain, title, cause):
     assert cause in refusal(chain, "sessions", "rename", "b", title)
     assert sql(chain, "SELECT title FROM sessions WHERE id = 'b'") == [(None,)]

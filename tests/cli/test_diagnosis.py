@@ -37,8 +37,13 @@ def free_pages(home):
 
 def images(home):
     rng = random.Random(1)
-    urls = ("data:image/png;base64," + base64.b64encode(rng.randbytes(150_000)).decode() for _ in range(8))
-    add_session(home, "cause", [user([{"type": "image_url", "image_url": {"url": url}}]) for url in urls])
+    urls = (
+        "data:image/png;base64," + base64.b64encode(rng.randbytes(150_000)).decode()
+        for _ in range(8)
+    )
+    add_session(
+        home, "cause", [user([{"type": "image_url", "image_url": {"url": url}}]) for url in urls]
+    )
     return "delete cause"
 
 
@@ -50,7 +55,9 @@ def scheduled_runs(home):
 
 
 def reasoning(home):
-    add_session(home, "cause", [assistant("ok", reasoning_details="think " * 30_000) for _ in range(15)])
+    add_session(
+        home, "cause", [assistant("ok", reasoning_details="think " * 30_000) for _ in range(15)]
+    )
     return "delete cause"
 
 
@@ -66,7 +73,9 @@ CAUSES = {
 
 @pytest.mark.parametrize("dbstat", [True, False])
 @pytest.mark.parametrize("cause", CAUSES)
-def test_the_cause_comes_first_and_its_remedy_frees_what_was_predicted(healthy, cause, dbstat, monkeypatch):
+def test_the_cause_comes_first_and_its_remedy_frees_what_was_predicted(
+    healthy, cause, dbstat, monkeypatch
+):
     if not dbstat:
         monkeypatch.setattr(pages, "has_dbstat", lambda _: False)
     remedy = CAUSES[cause](healthy)
@@ -76,7 +85,9 @@ def test_the_cause_comes_first_and_its_remedy_frees_what_was_predicted(healthy, 
     assert found["findings"][0]["cause"] == cause
     assert ("prune is not the cause" in found["verdict"]) == (cause != "redundant_copies")
     receipt = job(healthy, "sessions", *remedy.split())
-    assert found["findings"][0]["gain"] == pytest.approx(receipt["bytes_before"] - receipt["bytes_after"], rel=0.15)
+    assert found["findings"][0]["gain"] == pytest.approx(
+        receipt["bytes_before"] - receipt["bytes_after"], rel=0.15
+    )
 
 
 def test_a_healthy_store_is_told_so(healthy):
@@ -85,21 +96,30 @@ def test_a_healthy_store_is_told_so(healthy):
 
 def test_where_prune_is_the_cause_both_remedies_are_given(home):
     text = output(home, "diagnose")
-    assert all(words in text for words in ("Prune is on at 12,000", "sessions reclaim", "hermes update"))
+    assert all(
+        words in text for words in ("Prune is on at 12,000", "sessions reclaim", "hermes update")
+    )
 
 
 def test_a_large_wal_and_old_backups_are_named(healthy):
     (healthy.folder / "state.db.pre-update-emergency-1.bak").write_bytes(bytes(3_000_000))
     sql(healthy, "PRAGMA journal_mode = WAL")
-    with holder(healthy, "PRAGMA wal_autocheckpoint = 0; CREATE TABLE t AS SELECT zeroblob(12000000)"):
+    with holder(
+        healthy, "PRAGMA wal_autocheckpoint = 0; CREATE TABLE t AS SELECT zeroblob(12000000)"
+    ):
         found = ask(healthy, "diagnose")
     assert [finding["cause"] for finding in found["findings"]] == ["wal", "backups"]
-    assert (found["beside"]["backups"], sum(found["parts"].values())) == (3_000_000, found["file_bytes"])
+    assert (found["beside"]["backups"], sum(found["parts"].values())) == (
+        3_000_000,
+        found["file_bytes"],
+    )
 
 
 def test_the_json_holds_no_text_title_or_path(home):
     text = json.dumps(ask(home, "diagnose")) + json.dumps(ask(home, "diagnose", "--all-profiles"))
-    assert not any(secret in text for secret in ("The big one", "digest", "invoice", "zebra", str(home.folder)))
+    assert not any(
+        secret in text for secret in ("The big one", "digest", "invoice", "zebra", str(home.folder))
+    )
 
 
 def test_the_largest_things_are_ranked(home):
@@ -109,7 +129,10 @@ def test_the_largest_things_are_ranked(home):
     assert largest["tools"][0]["bytes"] == sum(
         oracle.size(r) for r in rows if r["tool_name"] == largest["tools"][0]["name"]
     )
-    assert ([share["name"] for share in largest["jobs"]], largest["sources"][0]["name"]) == (["job1"], "cli")
+    assert ([share["name"] for share in largest["jobs"]], largest["sources"][0]["name"]) == (
+        ["job1"],
+        "cli",
+    )
 
 
 def test_a_copy_is_dated_by_when_it_was_written(empty):
@@ -135,10 +158,15 @@ def test_generations_show_what_each_commit_changed_and_stored(home):
 
 def test_all_profiles_in_one_table_even_if_one_is_broken(home):
     for number in range(7):
-        add_session(new_home(home.folder / "profiles" / f"p{number}"), "s", [user("hi")], ended_at=None)
+        add_session(
+            new_home(home.folder / "profiles" / f"p{number}"), "s", [user("hi")], ended_at=None
+        )
     (home.folder / "profiles/p6/state.db").write_text("junk" * 99)
     found = ask(home, "diagnose", "--all-profiles")
-    assert [entry["profile"] for entry in found] == ["default", *(f"p{number}" for number in range(7))]
+    assert [entry["profile"] for entry in found] == [
+        "default",
+        *(f"p{number}" for number in range(7)),
+    ]
     assert "cannot be read" in found[-1]["error"]
     assert len(output(home, "diagnose", "--all-profiles").splitlines()) == 9
 

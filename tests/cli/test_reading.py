@@ -39,7 +39,10 @@ def test_counts_and_bytes_are_right_and_reading_changes_nothing(home, release):
     before = home.store.read_bytes()
     entries, expected = listed(home), oracle.usage(home)
     assert {name: entry["usage"] for name, entry in entries.items()} == expected
-    sizes = [sum(expected[name][state]["bytes"] for state in ("live", "archived", "withdrawn")) for name in entries]
+    sizes = [
+        sum(expected[name][state]["bytes"] for state in ("live", "archived", "withdrawn"))
+        for name in entries
+    ]
     assert sizes == sorted(sizes, reverse=True)
     stats = ask(home, "sessions", "stats")
     assert (stats["sessions"], stats["sources"]) == (7, {"cli": 3, "cron": 3, "telegram": 1})
@@ -67,15 +70,23 @@ def test_an_image_is_counted_whole_and_never_shown_as_base64(empty):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "QUJD" * 400_000}}
     (row_id,) = add_session(empty, "s", [user([{"type": "text", "text": "see this"}, image])])
     assert 1_600_000 < listed(empty)["s"]["usage"]["live"]["bytes"] < 1_601_000
-    shown = [output(empty, "sessions", *rest) for rest in (["show", "s", "--row", row_id], ["export", "s"])]
+    shown = [
+        output(empty, "sessions", *rest)
+        for rest in (["show", "s", "--row", row_id], ["export", "s"])
+    ]
     assert all("see this\n[image, 1.6 MB]" in text for text in shown)
-    assert "QUJD" not in output(empty, "sessions", "show", "s") + output(empty, "sessions", "list") + "".join(shown)
+    assert "QUJD" not in output(empty, "sessions", "show", "s") + output(
+        empty, "sessions", "list"
+    ) + "".join(shown)
 
 
 def test_reasoning_is_counted_and_its_column_named(empty):
     add_session(empty, "s", [assistant("0123456789", reasoning_details="x" * 1_000_000)])
     assert listed(empty)["s"]["usage"]["live"]["bytes"] == 1_000_010
-    assert ask(empty, "diagnose")["largest"]["columns"][0] == {"name": "reasoning_details", "bytes": 1_000_000}
+    assert ask(empty, "diagnose")["largest"]["columns"][0] == {
+        "name": "reasoning_details",
+        "bytes": 1_000_000,
+    }
 
 
 def test_saying_the_same_thing_again_is_no_copy(empty):
@@ -107,7 +118,13 @@ def test_last_active_is_the_newest_usable_time(empty):
 def test_stored_text_cannot_steer_the_terminal(empty):
     nasty = "[/oops] \x1b[2J\x1b]0;x\x07\x9b word"
     (row_id,) = add_session(empty, "s\x1b[1m", [user(nasty)], nasty, title=nasty)
-    for command in (["list"], ["stats"], ["show", "s"], ["show", "s", "--row", row_id], ["search", "word"]):
+    for command in (
+        ["list"],
+        ["stats"],
+        ["show", "s"],
+        ["show", "s", "--row", row_id],
+        ["search", "word"],
+    ):
         text = invoke("--home", empty.folder, "sessions", *command, color=True).stdout
         assert "[/oops]" in text
         assert not set(text) & set("\x1b\x07\x9b")
@@ -115,23 +132,37 @@ def test_stored_text_cannot_steer_the_terminal(empty):
 
 def test_every_session_is_listed(empty):
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 55000)"
-    sql(empty, f"{numbers} INSERT INTO sessions (id, source, started_at) SELECT 's' || i, 'src' || (i % 9), i FROM n")
+    sql(
+        empty,
+        f"{numbers} INSERT INTO sessions (id, source, started_at) SELECT 's' || i, 'src' || (i % 9), i FROM n",
+    )
     assert len(listed(empty)) == sum(ask(empty, "sessions", "stats")["sources"].values()) == 55_000
 
 
 def test_a_session_too_long_to_resume_is_flagged_with_what_a_reclaim_leaves(empty):
     add_session(empty, "s", [user(str(n)) for n in range(10)], copies=5)
     empty.config.write_text("sessions:\n  max_resume_messages: 50\n")
-    assert "a reclaim would leave 20" in invoke("--home", empty.folder, "sessions", "show", "s").stderr
-    assert ask(empty, "diagnose")["over_resume_limit"] == [{"session_id": "s", "visible_rows": 60, "after_reclaim": 20}]
+    assert (
+        "a reclaim would leave 20" in invoke("--home", empty.folder, "sessions", "show", "s").stderr
+    )
+    assert ask(empty, "diagnose")["over_resume_limit"] == [
+        {"session_id": "s", "visible_rows": 60, "after_reclaim": 20}
+    ]
 
 
 def test_show_filters_and_unfolds(home):
     usage = oracle.usage(home)["big"]
     for state in ("live", "archived"):
-        assert len(ask(home, "sessions", "show", "bi", "--unfold", "--state", state)["rows"]) == usage[state]["rows"]
+        assert (
+            len(ask(home, "sessions", "show", "bi", "--unfold", "--state", state)["rows"])
+            == usage[state]["rows"]
+        )
     folded = ask(home, "sessions", "show", "big")["rows"]
-    assert sum(row["copies"] for row in folded) == usage["live"]["rows"] + usage["archived"]["rows"] > len(folded)
+    assert (
+        sum(row["copies"] for row in folded)
+        == usage["live"]["rows"] + usage["archived"]["rows"]
+        > len(folded)
+    )
 
 
 def test_an_id_must_be_known_and_its_prefix_unique(home):
@@ -147,13 +178,18 @@ def _other_database(home):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda home: home.store.write_text("just some text, long enough to have a header" * 9), "not a SQLite"),
+        (
+            lambda home: home.store.write_text("just some text, long enough to have a header" * 9),
+            "not a SQLite",
+        ),
         (lambda home: home.store.write_bytes(b""), "is empty"),
         (_other_database, "not a Hermes store"),
         (lambda home: os.truncate(home.store, 50_000), "is damaged"),
     ],
 )
-@pytest.mark.parametrize("command", [("sessions", "list"), ("diagnose",), ("sessions", "reclaim", "--yes")])
+@pytest.mark.parametrize(
+    "command", [("sessions", "list"), ("diagnose",), ("sessions", "reclaim", "--yes")]
+)
 def test_a_bad_store_gets_one_message_and_is_not_written(home, spoil, cause, command):
     spoil(home)
     before = home.store.read_bytes()
@@ -202,7 +238,8 @@ def test_a_hot_journal_is_explained_and_rolled_back_only_on_request(home):
 
 def test_rows_still_in_the_wal_are_seen(home):
     with holder(
-        home, "PRAGMA journal_mode = WAL; INSERT INTO sessions (id, source, started_at) VALUES ('w', 'cli', 1)"
+        home,
+        "PRAGMA journal_mode = WAL; INSERT INTO sessions (id, source, started_at) VALUES ('w', 'cli', 1)",
     ):
         assert "w" in listed(home)
 

@@ -17,9 +17,7 @@ from tests.support.running import invoke, refusal
 
 
 def test_a_command_does_not_load_textual(home):
-    probe = (
-        "import sys; from hermes_tui.cli import main; main(standalone_mode=False); sys.exit('textual' in sys.modules)"
-    )
+    probe = "import sys; from hermes_tui.cli import main; main(standalone_mode=False); sys.exit('textual' in sys.modules)"
     command = [sys.executable, "-c", probe, "--home", home.folder, "diagnose"]
     assert subprocess.run(command, capture_output=True).returncode == 0
 
@@ -28,7 +26,9 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
     with zipfile.ZipFile(tmp_path / build_wheel(str(tmp_path))) as wheel:
         packed = set(wheel.namelist())
-    assert {path.as_posix() for path in Path("hermes_tui").rglob("*.*") if path.suffix != ".pyc"} < packed
+    assert {
+        path.as_posix() for path in Path("hermes_tui").rglob("*.*") if path.suffix != ".pyc"
+    } < packed
 
 
 def test_help_and_version():
@@ -40,7 +40,9 @@ def test_with_no_store_the_demo_opens_and_says_so(monkeypatch):
     seen = []
     monkeypatch.setattr(start, "_require_terminal", lambda: None)
     monkeypatch.setattr(
-        HermesApp, "run", lambda app: seen.append((app._demo_notice, app.workspace.home.store.exists()))
+        HermesApp,
+        "run",
+        lambda app: seen.append((app._demo_notice, app.workspace.home.store.exists())),
     )
     assert invoke().exit_code == 0
     ((notice, has_store),) = seen
@@ -76,8 +78,15 @@ def test_the_demo_is_never_written_over_a_home(home):
     ],
 )
 def test_completion(home, typed, completed):
-    assert "_HERMES_TUI_COMPLETE" in json.loads(invoke("completion", "bash", "--json").stdout)["script"]
+    assert (
+        "_HERMES_TUI_COMPLETE"
+        in json.loads(invoke("completion", "bash", "--json").stdout)["script"]
+    )
     words = ["hermes-tui", "--home", str(home.folder), *typed.split()]
-    asked = {"_HERMES_TUI_COMPLETE": "bash_complete", "COMP_WORDS": " ".join(words), "COMP_CWORD": str(len(words) - 1)}
+    asked = {
+        "_HERMES_TUI_COMPLETE": "bash_complete",
+        "COMP_WORDS": " ".join(words),
+        "COMP_CWORD": str(len(words) - 1),
+    }
     (line,) = invoke(env=asked, prog_name="hermes-tui").stdout.split()
     assert line.endswith(completed)

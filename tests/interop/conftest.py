@@ -29,6 +29,8 @@ def written(hermes, place):
         hermes.append("plain", talk(60))
         hermes.end("plain")
         for seed in range(6) if hermes.has("archive_and_compact") else ():
-            History(hermes, place.store, f"random{seed}", random.Random(seed), in_place=False).play(30)
+            History(hermes, place.store, f"random{seed}", random.Random(seed), in_place=False).play(
+                30
+            )
             hermes.end(f"random{seed}")
     return place

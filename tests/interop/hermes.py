@@ -19,17 +19,24 @@ PYTHONS = [path for path in os.environ.get("HERMES_PYTHONS", "").split(os.pathse
 @cache
 def release_of(python):
     probe = "import importlib.metadata as m; print([d.version for d in m.distributions() if 'hermes' in d.name])"
-    found = subprocess.run([python, "-Ic", probe], capture_output=True, text=True, check=True).stdout
+    found = subprocess.run(
+        [python, "-Ic", probe], capture_output=True, text=True, check=True
+    ).stdout
     return tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", found).groups()))
 
 
 def releases(since=(0,), before=(99,)):
-    return sorted((python for python in PYTHONS if since <= release_of(python) < before), key=release_of)
+    return sorted(
+        (python for python in PYTHONS if since <= release_of(python) < before), key=release_of
+    )
 
 
 def each_release(name="python", **between):
     """Parametrizes a test over the interpreters, and skips it where there is none."""
-    found = [pytest.param(python, id=".".join(map(str, release_of(python)))) for python in releases(**between)]
+    found = [
+        pytest.param(python, id=".".join(map(str, release_of(python))))
+        for python in releases(**between)
+    ]
     missing = pytest.param(None, marks=pytest.mark.skip("HERMES_PYTHONS names no such Hermes"))
     return pytest.mark.parametrize(name, found or [missing])
 
@@ -40,14 +47,20 @@ def environment(home):
 
 def command(python, home, *arguments):
     program = Path(python).with_name("hermes")
-    return subprocess.run([program, *arguments], env=environment(home), capture_output=True, text=True, input="")
+    return subprocess.run(
+        [program, *arguments], env=environment(home), capture_output=True, text=True, input=""
+    )
 
 
 class Hermes:
     """Its methods are those of `inside.Agent`. The process starts at the first call."""
 
     def __init__(self, python, home):
-        self._command, self._home, self._process = [python, "-I", Path(__file__).with_name("inside.py")], home, None
+        self._command, self._home, self._process = (
+            [python, "-I", Path(__file__).with_name("inside.py")],
+            home,
+            None,
+        )
 
     def __getattr__(self, method):
         return partial(self._call, method)

@@ -8,7 +8,15 @@ import threading
 import time
 from pathlib import Path
 
-SAID = ("role", "content", "tool_call_id", "tool_calls", "tool_name", "reasoning", "display_metadata")
+SAID = (
+    "role",
+    "content",
+    "tool_call_id",
+    "tool_calls",
+    "tool_name",
+    "reasoning",
+    "display_metadata",
+)
 
 
 def accepts(function, name):
@@ -60,7 +68,10 @@ class Agent:
 
     def append(self, session, rows):
         add = self.db.append_message
-        return [add(session, **{key: value for key, value in row.items() if accepts(add, key)}) for row in rows]
+        return [
+            add(session, **{key: value for key, value in row.items() if accepts(add, key)})
+            for row in rows
+        ]
 
     def live(self, session):
         held = self.db.get_messages_as_conversation(session)
@@ -84,12 +95,22 @@ class Agent:
         db = self.db
         live, counters = db.get_messages(session), db.get_session(session)
         pages = accepts(db.get_messages, "include_compacted")
-        every = db.get_messages(session, include_inactive=True) if self.has("rewind_to_message") else live
+        every = (
+            db.get_messages(session, include_inactive=True)
+            if self.has("rewind_to_message")
+            else live
+        )
         return {
             "replay": [[row["id"] for row in live], said(live)],
             "paged": said(db.get_messages(session, include_compacted=True) if pages else live),
-            "resume": said(db.get_resume_conversations(session)[1] if self.has("get_resume_conversations") else live),
-            "todo": db.get_latest_todo_result(session) if self.has("get_latest_todo_result") else None,
+            "resume": said(
+                db.get_resume_conversations(session)[1]
+                if self.has("get_resume_conversations")
+                else live
+            ),
+            "todo": db.get_latest_todo_result(session)
+            if self.has("get_latest_todo_result")
+            else None,
             "bodies": sorted({json.dumps(row[:5]) for row in said(every)}),
             "counters": [counters["message_count"], counters["tool_call_count"]],
         }
@@ -148,7 +169,11 @@ def serve():
     agent = Agent()
     for line in sys.stdin:
         method, arguments, options = json.loads(line)
-        print(json.dumps(getattr(agent, method)(*arguments, **options), default=repr), file=answers, flush=True)
+        print(
+            json.dumps(getattr(agent, method)(*arguments, **options), default=repr),
+            file=answers,
+            flush=True,
+        )
     if agent.db:
         agent.db.close()
 

@@ -34,7 +34,9 @@ def test_hermes_sees_a_rename_and_a_pin(python, hermes, written):
     if can_pin:
         ask(written, "sessions", "pin", "plain")
     with hermes:
-        found = hermes.call("get_session_by_title", hermes.call("sanitize_title", "  Our\u200b  title "))
+        found = hermes.call(
+            "get_session_by_title", hermes.call("sanitize_title", "  Our\u200b  title ")
+        )
     assert (found["id"], bool(found.get("pinned"))) == ("plain", can_pin)
 
 

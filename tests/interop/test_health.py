@@ -25,7 +25,11 @@ def test_a_sound_store_passes_and_a_repaired_one_works(python, hermes, written, 
     with hermes:
         shown = views(hermes, written)
     assert ask(written, "check")["problems"] == []
-    for spoil in (damage.zero_search_pages, damage.detach_search_indexes, damage.zero_ordinary_index):
+    for spoil in (
+        damage.zero_search_pages,
+        damage.detach_search_indexes,
+        damage.zero_ordinary_index,
+    ):
         home = Home.at(shutil.copytree(written.folder, tmp_path / spoil.__name__))
         spoil(home)
         job(home, "sessions", "repair")
@@ -43,5 +47,7 @@ def test_a_rescued_store_works(python, hermes, written, lost):
     pages = schema if lost == "whole schema" else [1, damage.root_of(written, "messages")]
     damage.overwrite(written, pages, random.Random(1))
     job(written, "rescue", "--install")
-    assert [{column: row[column] for column in messages[0]} for row in oracle.table(written)] == messages
+    assert [
+        {column: row[column] for column in messages[0]} for row in oracle.table(written)
+    ] == messages
     assert_hermes_works(python, written, shown)

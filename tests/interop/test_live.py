@@ -17,7 +17,9 @@ from tests.support.running import ask, job, refusal
 def assert_all_appends_are_there(home, log):
     assert log["appended"]
     assert not log["errors"]
-    assert [row["content"] for row in oracle.table(home) if row["session_id"] == "busy"] == log["appended"]
+    assert [row["content"] for row in oracle.table(home) if row["session_id"] == "busy"] == log[
+        "appended"
+    ]
 
 
 @each_release(since=(0, 19))
@@ -54,7 +56,9 @@ def test_upkeep_beside_hermes_comes_close_to_a_full_vacuum(hermes, written, mode
     sql(written, f"PRAGMA journal_mode = {mode}")
     with hermes:
         if sql(written, "PRAGMA journal_mode") != [(mode,)] or not may_write_beside(written):
-            pytest.skip("this Hermes chooses the other mode, or this Python's SQLite has the WAL-reset bug")
+            pytest.skip(
+                "this Hermes chooses the other mode, or this Python's SQLite has the WAL-reset bug"
+            )
         shown = hermes.view("long")
         hermes.create("busy")
         hermes.start_appending("busy")
@@ -63,7 +67,9 @@ def test_upkeep_beside_hermes_comes_close_to_a_full_vacuum(hermes, written, mode
         assert_all_appends_are_there(written, hermes.stop_appending())
         assert hermes.view("long") == shown
     oracle.assert_sound(written)
-    assert size < min(1.15 * job(written, "sessions", "optimize")["bytes_after"], 0.85 * receipt["bytes_before"])
+    assert size < min(
+        1.15 * job(written, "sessions", "optimize")["bytes_after"], 0.85 * receipt["bytes_before"]
+    )
 
 
 def _start_a_job(rng, home, sessions):
@@ -74,17 +80,31 @@ def _start_a_job(rng, home, sessions):
             ["sessions", "clean-up"],
             ["sessions", "delete", rng.choice(sessions)],
             ["sessions", rng.choice(["archive", "unarchive"]), rng.choice(sessions)],
-            ["prune", rng.choice(sessions), "--min-result-chars", "200", "--min-reclaim-tokens", "0"],
+            [
+                "prune",
+                rng.choice(sessions),
+                "--min-result-chars",
+                "200",
+                "--min-reclaim-tokens",
+                "0",
+            ],
             ["undo"],
             ["upkeep"],
             ["sessions", "optimize"],
             ["sessions", "slim", "--include-live"],
-            ["sessions", rng.choice(["restore", "keep", "undouble", "pin", "unpin"]), rng.choice(sessions)],
+            [
+                "sessions",
+                rng.choice(["restore", "keep", "undouble", "pin", "unpin"]),
+                rng.choice(sessions),
+            ],
             ["sessions", "rename", rng.choice(sessions), f"Title {rng.random()}"],
             ["files", "clean"],
         ]
     )
-    mishap, step = rng.choice(["kill"] * 4 + ["cancel"]), rng.randint(1, rng.choice([20, 60, 300, 3000]))
+    mishap, step = (
+        rng.choice(["kill"] * 4 + ["cancel"]),
+        rng.randint(1, rng.choice([20, 60, 300, 3000])),
+    )
     command = [
         sys.executable,
         "-m",
@@ -96,7 +116,9 @@ def _start_a_job(rng, home, sessions):
         *arguments,
         "--yes",
     ]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True), arguments
+    return subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ), arguments
 
 
 def _undo_everything(home):

@@ -21,7 +21,9 @@ def test_the_same_rows_are_chosen_and_our_stubs_are_left_alone(hermes):
         rng = random.Random(seed)
         messages, settings = random_transcript(rng), random_settings(rng)
         after, prune = pruned(messages, settings)
-        assert sorted(prune.forms if prune else []) == hermes.chosen(messages, asdict(settings)), seed
+        assert sorted(prune.forms if prune else []) == hermes.chosen(messages, asdict(settings)), (
+            seed
+        )
         assert not prune or hermes.chosen(after, asdict(settings)) == [], seed
         fired += bool(prune)
     assert fired > 200
@@ -31,8 +33,14 @@ def test_the_same_rows_are_chosen_and_our_stubs_are_left_alone(hermes):
 def test_the_replay_counts_the_same_prunes(hermes):
     counts = []
     for seed in range(12):
-        messages = [m for m in random_transcript(random.Random(seed), 60) if "SUMMARY" not in str(m["content"])]
-        settings = Settings(trigger=(6000, 12_000, 24_000)[seed % 3], min_result_chars=(2000, 8000)[seed % 2])
+        messages = [
+            m
+            for m in random_transcript(random.Random(seed), 60)
+            if "SUMMARY" not in str(m["content"])
+        ]
+        settings = Settings(
+            trigger=(6000, 12_000, 24_000)[seed % 3], min_result_chars=(2000, 8000)[seed % 2]
+        )
         ours = replay([list(map(Describer(), messages))], settings).prunes
         counts.append((ours, hermes.count_prunes(messages, asdict(settings))))
     assert all(ours == theirs > 0 for ours, theirs in counts), counts
@@ -59,9 +67,15 @@ def test_hermes_carries_on_after_our_prune(hermes, place, copies):
             before["todo"],
             before["counters"],
         )
-        assert [row["_row_id"] for row in hermes.live("s") if row["content"].startswith("[terminal]")] == stubbed != []
+        assert (
+            [row["_row_id"] for row in hermes.live("s") if row["content"].startswith("[terminal]")]
+            == stubbed
+            != []
+        )
         for reader in ("paged", "resume") if "display_order" in oracle.table(place)[0] else ():
-            assert [(row[0], row[2]) for row in after[reader]] == [(row[0], row[2]) for row in before[reader]]
+            assert [(row[0], row[2]) for row in after[reader]] == [
+                (row[0], row[2]) for row in before[reader]
+            ]
         assert hermes.search("zebra1")
         hermes.append("s", [user("later")])
         hermes.compact("s", hermes.live("s"))

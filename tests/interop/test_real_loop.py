@@ -24,12 +24,16 @@ pytestmark = pytest.mark.skipif(not TOOLS, reason="HERMES_TOOLS is not set")
 
 
 def run_loop(python, folder, *arguments):
-    subprocess.run([python, Path(TOOLS, "agent_store.py"), folder, *map(str, arguments)], check=True)
+    subprocess.run(
+        [python, Path(TOOLS, "agent_store.py"), folder, *map(str, arguments)], check=True
+    )
     return Home.at(folder)
 
 
 def converse(python, folder, turns, *more):
-    return run_loop(python, folder, "--sessions", 1, "--turns", turns, "--prune-tokens", 8000, *more)
+    return run_loop(
+        python, folder, "--sessions", 1, "--turns", turns, "--prune-tokens", 8000, *more
+    )
 
 
 def next_request(python, home):
@@ -46,11 +50,15 @@ def history(python, home):
 
 
 def read(home):
-    return [(message["role"], message["text"]) for message in ask(home, "sessions", "read", SESSION)]
+    return [
+        (message["role"], message["text"]) for message in ask(home, "sessions", "read", SESSION)
+    ]
 
 
 @each_release(since=(0, 22))
-def test_after_a_reclaim_and_a_slim_the_history_is_cured_and_the_model_is_sent_the_same(python, tmp_path):
+def test_after_a_reclaim_and_a_slim_the_history_is_cured_and_the_model_is_sent_the_same(
+    python, tmp_path
+):
     home = converse(python, tmp_path / "gateway", 15, "--gateway", "--plain")
     before, request, said = oracle.table(home), next_request(python, home), read(home)
     assert len(said) == len({row["message_uid"] for row in before})
@@ -71,8 +79,13 @@ def test_after_a_reclaim_and_a_slim_the_history_is_cured_and_the_model_is_sent_t
 @only_in_soak
 @each_release(since=(0, 20))
 def test_soak_the_gateways_store_ends_like_its_twin_from_the_cli(python, tmp_path):
-    twins = [converse(python, tmp_path / f"twin{len(how)}", 45, "--plain", *how) for how in ([], ["--gateway"])]
-    tuned = [[candidate["prunes"] for candidate in ask(home, "tune")["candidates"]] for home in twins]
+    twins = [
+        converse(python, tmp_path / f"twin{len(how)}", 45, "--plain", *how)
+        for how in ([], ["--gateway"])
+    ]
+    tuned = [
+        [candidate["prunes"] for candidate in ask(home, "tune")["candidates"]] for home in twins
+    ]
     said = [read(home) for home in twins]
     sizes = [job(home, "sessions", "reclaim")["bytes_after"] for home in twins]
     assert tuned[0] == tuned[1]
@@ -95,7 +108,15 @@ def test_soak_hermes_resumes_after_a_slim_of_live_rows(python, tmp_path):
 
 def chat_through_the_gateway(python, home, turns, between_turns=lambda: None, pause=1.5):
     """Returns a digest of each request that the model was sent."""
-    command = [python, Path(TOOLS, "gateway_store.py"), home.folder, "--turns", str(turns), "--pause", str(pause)]
+    command = [
+        python,
+        Path(TOOLS, "gateway_store.py"),
+        home.folder,
+        "--turns",
+        str(turns),
+        "--pause",
+        str(pause),
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as gateway:
         for line in gateway.stdout:
             if line.strip().isdigit():
@@ -109,7 +130,9 @@ def chat_through_the_gateway(python, home, turns, between_turns=lambda: None, pa
 @each_release(since=(0, 20))
 def test_soak_reclaims_between_the_turns_of_the_real_gateway(python, tmp_path):
     home, receipts = Home.at(tmp_path / "reclaimed"), []
-    sent = chat_through_the_gateway(python, home, 30, lambda: receipts.append(job(home, "sessions", "reclaim")))
+    sent = chat_through_the_gateway(
+        python, home, 30, lambda: receipts.append(job(home, "sessions", "reclaim"))
+    )
     assert sent == chat_through_the_gateway(python, Home.at(tmp_path / "alone"), 30, pause=0)
     assert sum(receipt["rows"] for receipt in receipts[:-1]) > 100
     oracle.assert_sound(home)
@@ -124,7 +147,11 @@ def test_soak_upkeep_keeps_the_store_of_a_gateway_small_that_is_never_stopped(py
     job(home, "sessions", "optimize", "--incremental")
     sent = chat_through_the_gateway(python, home, 200, lambda: ask(home, "upkeep"))
     assert sent == chat_through_the_gateway(python, alone, 200, pause=0)
-    sizes = home.store.stat().st_size, alone.store.stat().st_size, job(alone, "sessions", "reclaim")["bytes_after"]
+    sizes = (
+        home.store.stat().st_size,
+        alone.store.stat().st_size,
+        job(alone, "sessions", "reclaim")["bytes_after"],
+    )
     print(sizes)
     assert sizes[0] < 1.3 * sizes[2]
     oracle.assert_sound(home)

@@ -25,7 +25,9 @@ def test_hermes_opens_a_store_of_our_making(python, demo):
             hermes.compact(session, hermes.live(session))
         assert hermes.search("invoice")
         assert hermes.append(session, [user("a walrus")]) == hermes.search("walrus")
-        assert len(hermes.call("list_sessions_rich", limit=99)) == len(oracle.table(demo, "sessions"))
+        assert len(hermes.call("list_sessions_rich", limit=99)) == len(
+            oracle.table(demo, "sessions")
+        )
         assert hermes.call("delete_session", session)
     oracle.assert_sound(demo)
 
@@ -37,7 +39,9 @@ def test_counts_are_right_and_browsing_changes_no_byte(written):
             await driver.press("enter", "down", "2", "3", "4", "5", "o")
 
     before = written.store.read_bytes()
-    assert {entry["id"]: entry["usage"] for entry in ask(written, "sessions", "list")} == oracle.usage(written)
+    assert {
+        entry["id"]: entry["usage"] for entry in ask(written, "sessions", "list")
+    } == oracle.usage(written)
     asyncio.run(browse())
     assert written.store.read_bytes() == before
 
@@ -69,7 +73,9 @@ def test_random_histories_with_both_prunes_lose_nothing(hermes, place, seed):
     with hermes:
         in_place = may_write_beside(place)
         for number in range(seed, seed + 6):
-            History(hermes, place.store, f"s{number}", random.Random(number), in_place=in_place).play(40)
+            History(
+                hermes, place.store, f"s{number}", random.Random(number), in_place=in_place
+            ).play(40)
         shown = views(hermes, place)
     before = oracle.table(place)
     assert job(place, "sessions", "reclaim")["rows"] > 100
@@ -96,7 +102,9 @@ def test_an_older_store_that_the_newest_has_opened(written, newest):
 @each_release(before=(0, 21))
 @each_release("newest", since=(0, 22))
 @pytest.mark.parametrize("opened_first", [False, True])
-def test_after_optimize_storage_hermes_has_nothing_left_to_migrate(hermes, written, newest, opened_first):
+def test_after_optimize_storage_hermes_has_nothing_left_to_migrate(
+    hermes, written, newest, opened_first
+):
     later = Hermes(newest, written)
     reader = later if opened_first else hermes
     with reader:
@@ -129,8 +137,19 @@ def test_the_compact_index_survives_the_upgrade_that_marks_old_delegates(hermes,
 @each_release()
 def test_we_find_every_message_that_hermes_finds(hermes, written):
     with hermes:
-        hermes.append("plain", [user("数据库为什么这么大"), user("où est passée la place"), *talk(9, 2)])
-        for query in ("invoice", "output1", "socket timeout", '"stale value"', "terminal", "数据库", "数据", "passée"):
+        hermes.append(
+            "plain", [user("数据库为什么这么大"), user("où est passée la place"), *talk(9, 2)]
+        )
+        for query in (
+            "invoice",
+            "output1",
+            "socket timeout",
+            '"stale value"',
+            "terminal",
+            "数据库",
+            "数据",
+            "passée",
+        ):
             ours = [hit["row_id"] for hit in ask(written, "sessions", "search", query)]
             assert messages_of(written, hermes.search(query)) <= messages_of(written, ours), query
             assert len(ours) == len(messages_of(written, ours))
@@ -151,7 +170,9 @@ def test_an_open_browser_does_not_keep_hermes_from_optimizing(python, written):
 
 
 @each_release(since=(0, 19))
-@pytest.mark.parametrize("text", [FORMS["commented"], FORMS["bom"], FORMS["flow"], "model: {default: x}\n"])
+@pytest.mark.parametrize(
+    "text", [FORMS["commented"], FORMS["bom"], FORMS["flow"], "model: {default: x}\n"]
+)
 def test_hermes_reads_the_value_that_we_saved(python, empty, text):
     empty.config.write_bytes(text.replace("@", "1").encode())
     output(empty, "config", "set", TRIGGER, "48k")

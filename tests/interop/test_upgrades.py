@@ -19,7 +19,9 @@ JOBS = {
 
 @each_release(since=(0, 19), before=(0, 22))
 @each_release("newest", since=(0, 22))
-def test_history_is_that_of_a_store_that_was_upgraded_and_never_touched(hermes, written, newest, tmp_path):
+def test_history_is_that_of_a_store_that_was_upgraded_and_never_touched(
+    hermes, written, newest, tmp_path
+):
     with hermes:
         Chat(hermes, "chat", random.Random(1), uids=False).play(8)
         hermes.end("chat")

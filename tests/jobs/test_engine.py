@@ -36,9 +36,18 @@ def test_a_plan_and_a_receipt_have_the_same_keys(home, command):
     plan = ask(home, *command, "--dry-run")
     assert home.store.read_bytes() == before
     receipt = job(home, *command)
-    assert {"rows", "bytes_before", "bytes_after", "undo_bytes", "skipped"} < plan.keys() & receipt.keys()
+    assert {
+        "rows",
+        "bytes_before",
+        "bytes_after",
+        "undo_bytes",
+        "skipped",
+    } < plan.keys() & receipt.keys()
     assert (plan["dry_run"], receipt["dry_run"], plan["rows"]) == (True, False, receipt["rows"])
-    assert (receipt["bytes_before"], receipt["bytes_after"]) == (len(before), home.store.stat().st_size)
+    assert (receipt["bytes_before"], receipt["bytes_after"]) == (
+        len(before),
+        home.store.stat().st_size,
+    )
 
 
 @each_job
@@ -63,7 +72,9 @@ def test_two_jobs_never_run_at_once(home, command):
 
 @each_job
 def test_a_damaged_store_is_refused(home, command):
-    ((page,),) = sql(home, "SELECT rootpage FROM sqlite_master WHERE name = 'messages_fts_trigram_idx'")
+    ((page,),) = sql(
+        home, "SELECT rootpage FROM sqlite_master WHERE name = 'messages_fts_trigram_idx'"
+    )
     with home.store.open("r+b") as file:
         file.seek((page - 1) * 4096)
         file.write(b"\xff" * 64)
@@ -85,7 +96,9 @@ def test_which_sqlite_versions_are_fixed():
     assert not any(map(holders.has_wal_reset_fix, [(3, 40, 1), (3, 45, 9), (3, 50, 6), (3, 51, 2)]))
 
 
-@pytest.mark.parametrize("command", [c for c in JOBS if c[1] not in ("optimize", "archive")], ids=" ".join)
+@pytest.mark.parametrize(
+    "command", [c for c in JOBS if c[1] not in ("optimize", "archive")], ids=" ".join
+)
 def test_the_cjk_index_is_refused_with_the_next_step(home, command):
     sql(home, "CREATE TRIGGER messages_fts_cjk_delete AFTER DELETE ON messages BEGIN SELECT 1; END")
     assert_refused(home, "sessions.cjk_fts", *command)
@@ -100,11 +113,15 @@ def test_too_little_disk_is_refused_with_the_bytes_and_the_place(home, command, 
 
 def test_optimize_names_the_holder(home):
     with holder(home) as process:
-        assert f"pid {process.pid}" in refusal(home, "sessions", "optimize", "--yes", "--assume-stopped")
+        assert f"pid {process.pid}" in refusal(
+            home, "sessions", "optimize", "--yes", "--assume-stopped"
+        )
 
 
 def test_where_the_scan_cannot_tell_the_user_may_vouch(home, monkeypatch):
-    monkeypatch.setattr(inspection, "find_holders", lambda _: holders.Holders(doubt="the scan failed"))
+    monkeypatch.setattr(
+        inspection, "find_holders", lambda _: holders.Holders(doubt="the scan failed")
+    )
     assert_refused(home, "--assume-stopped", "sessions", "optimize")
     assert job(home, "sessions", "optimize", "--assume-stopped")["finished"]
 
@@ -124,10 +141,15 @@ def test_optimize_returns_free_pages_and_changes_no_row(home, release):
 def test_optimize_storage_replaces_the_index_and_changes_no_message(home, release):
     reshape(home.store, release)
     before = oracle.everything(home)
-    assert "0.20.6 and older will no longer find" in output(home, "sessions", "optimize-storage", "--dry-run")
+    assert "0.20.6 and older will no longer find" in output(
+        home, "sessions", "optimize-storage", "--dry-run"
+    )
     receipt = job(home, "sessions", "optimize-storage")
     assert receipt["bytes_after"] < 0.6 * receipt["bytes_before"]
-    assert all(oracle.table(home, name) == before[name] for name in ("messages", "sessions", "schema_version"))
+    assert all(
+        oracle.table(home, name) == before[name]
+        for name in ("messages", "sessions", "schema_version")
+    )
     assert job(home, "sessions", "optimize-storage")["summary"] == "The index is already compact."
     sql(home, "UPDATE messages SET content = 'walrus' WHERE session_id = 'fresh'")
     sql(home, "DELETE FROM messages WHERE session_id = 'fresh' AND role = 'user'")

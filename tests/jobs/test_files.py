@@ -8,12 +8,21 @@ from tests.support import damage
 from tests.support.bulk import put_file
 from tests.support.running import ask, job, output
 
-SAFE = ["logs/agent.log.1", "sessions/request_dump_gone_1.json", "cron/output/j/1.md", "cache/images/old.png"]
+SAFE = [
+    "logs/agent.log.1",
+    "sessions/request_dump_gone_1.json",
+    "cron/output/j/1.md",
+    "cache/images/old.png",
+]
 NAMED = {
     "session_logs": ["sessions/session_gone.json"],
     "snapshots": ["state-snapshots/1/state.db", "state-snapshots/1/config.yaml"],
     "backups": ["backups/pre-update-1.zip"],
-    "store_copies": ["state.db.malformed-backup-1", "state.db.malformed-backup-1-wal", "state.db.1.bak"],
+    "store_copies": [
+        "state.db.malformed-backup-1",
+        "state.db.malformed-backup-1-wal",
+        "state.db.1.bak",
+    ],
 }
 NEWEST = [
     "cron/output/j/2.md", "cache/images/new.png", "state-snapshots/2/state.db", "state-snapshots/3/manifest.json",
@@ -25,7 +34,9 @@ NEVER = [
     "state-snapshots/mine/a.txt", "profiles/work/logs/agent.log.1",
 ]  # fmt: skip
 EVERY_KIND = [
-    word for kind in (*NAMED, "logs", "job_output", "media_cache", "request_dumps") for word in ("--kind", kind)
+    word
+    for kind in (*NAMED, "logs", "job_output", "media_cache", "request_dumps")
+    for word in ("--kind", kind)
 ]
 
 
@@ -45,13 +56,18 @@ def gone(home):
 
 def test_every_byte_of_the_home_is_listed_with_its_remedy(cluttered):
     entries = ask(cluttered, "files", "list")
-    assert sum(e["bytes"] for e in entries) == sum(p.stat().st_size for p in cluttered.folder.rglob("*") if p.is_file())
+    assert sum(e["bytes"] for e in entries) == sum(
+        p.stat().st_size for p in cluttered.folder.rglob("*") if p.is_file()
+    )
     by_path = {entry["path"]: entry for entry in entries}
     assert (by_path["checkpoints"]["removable_bytes"], by_path["checkpoints"]["remedy"]) == (
         0,
         "hermes checkpoints prune",
     )
-    assert (by_path["cron/output"]["bytes"], by_path["cron/output"]["removable_bytes"]) == (2000, 1000)
+    assert (by_path["cron/output"]["bytes"], by_path["cron/output"]["removable_bytes"]) == (
+        2000,
+        1000,
+    )
     assert "30 d ago store_copies" in " ".join(output(cluttered, "files", "list").split())
 
 
@@ -79,7 +95,11 @@ def test_restore_points_stay_while_the_store_is_sick(cluttered, monkeypatch, whe
         monkeypatch.setattr(job_running, "Run", spoil_first)
     else:
         damage.zero_three_leaves(cluttered)
-        assert [e for e in ask(cluttered, "files", "list") if e["kind"] == "backups" and e["removable_bytes"]] == []
+        assert [
+            e
+            for e in ask(cluttered, "files", "list")
+            if e["kind"] == "backups" and e["removable_bytes"]
+        ] == []
     assert "not sound" in job(cluttered, "files", "clean", *EVERY_KIND)["skipped"][0]["reason"]
     assert gone(cluttered) == {*SAFE, *NAMED["session_logs"]}
 

@@ -15,7 +15,9 @@ from tests.support.driving import browsing
 from tests.support.running import ask, holder, invoke, job, leave_hot_journal, output, refusal
 from tests.support.shapes import RELEASES, reshape
 
-each_repairable = pytest.mark.parametrize("spoil", damage.REPAIRABLE, ids=lambda spoil: spoil.__name__)
+each_repairable = pytest.mark.parametrize(
+    "spoil", damage.REPAIRABLE, ids=lambda spoil: spoil.__name__
+)
 
 
 def checked(home):
@@ -46,14 +48,24 @@ def test_repair_mends_it_and_touches_no_message(home, spoil, release):
     )
     spoil(home)
     ((name, problem),) = checked(home).items()
-    assert (name, problem["at_risk"], "sessions repair" in problem["remedy"]) == (damage.REPAIRABLE[spoil], False, True)
+    assert (name, problem["at_risk"], "sessions repair" in problem["remedy"]) == (
+        damage.REPAIRABLE[spoil],
+        False,
+        True,
+    )
     diagnosis = ask(home, "diagnose")
     assert [problem["problem"] for problem in diagnosis["health"]] == [name]
-    assert name == "orphan_messages" or "free_pages" not in [finding["cause"] for finding in diagnosis["findings"]]
+    assert name == "orphan_messages" or "free_pages" not in [
+        finding["cause"] for finding in diagnosis["findings"]
+    ]
     assert ask(home, "sessions", "search", "zebra1") == hits != []
 
     job(home, "sessions", "repair")
-    assert (checked(home), oracle.table(home), ask(home, "diagnose")["index_layout"]) == ({}, messages, layout)
+    assert (checked(home), oracle.table(home), ask(home, "diagnose")["index_layout"]) == (
+        {},
+        messages,
+        layout,
+    )
     add_session(home, "later", [user("a walrus")])
     assert sql(home, "SELECT count(*) FROM messages_fts('walrus')") == [(1,)]
     oracle.assert_sound(home)
@@ -61,7 +73,9 @@ def test_repair_mends_it_and_touches_no_message(home, spoil, release):
 
 def test_search_says_when_it_cannot_trust_the_index(home):
     damage.empty_search_indexes(home)
-    assert "every row was read" in invoke("--home", home.folder, "sessions", "search", "zebra1").stderr
+    assert (
+        "every row was read" in invoke("--home", home.folder, "sessions", "search", "zebra1").stderr
+    )
 
 
 def test_an_interrupted_migration_is_named_with_its_bytes_and_left_to_a_running_hermes(home):
@@ -94,7 +108,9 @@ def zero_the_end_of_a_long_message(home):
 
 
 def garble_the_schema(home):
-    home.store.write_bytes(home.store.read_bytes().replace(b"CREATE TRIGGER", b"CREATE \xff\xfeIGGER"))
+    home.store.write_bytes(
+        home.store.read_bytes().replace(b"CREATE TRIGGER", b"CREATE \xff\xfeIGGER")
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,7 +137,12 @@ def test_a_damaged_store_can_be_listed_read_searched_and_exported(home):
     damage.overwrite(home, damage.pages_of(home, "messages", "leaf")[3:6])
     assert ask(home, "diagnose")["health"][0]["problem"] == "damaged_pages"
     listed = ask(home, "sessions", "list")
-    assert 0 < rows - sum(entry["usage"][state]["rows"] for entry in listed for state in ("live", "archived")) < 50
+    assert (
+        0
+        < rows
+        - sum(entry["usage"][state]["rows"] for entry in listed for state in ("live", "archived"))
+        < 50
+    )
     for command in ("list", "stats", "show big", "export big", "search --scan invoice"):
         result = invoke("--home", home.folder, "sessions", *command.split())
         assert (result.exit_code, "rows of 1 session (big)" in result.stderr) == (0, True), command
@@ -130,7 +151,9 @@ def test_a_damaged_store_can_be_listed_read_searched_and_exported(home):
     assert len(hits) == len(set(hits)) > 10
 
 
-@pytest.mark.parametrize("content", [b"", bytes(50_000), None], ids=["no bytes", "zeros", "missing"])
+@pytest.mark.parametrize(
+    "content", [b"", bytes(50_000), None], ids=["no bytes", "zeros", "missing"]
+)
 def test_an_empty_store_names_the_snapshot_that_a_rescue_uses(home, tmp_path, content):
     messages = oracle.table(home)
     snapshot = home.folder / "state-snapshots/20260102-030405/state.db"
@@ -139,7 +162,10 @@ def test_an_empty_store_names_the_snapshot_that_a_rescue_uses(home, tmp_path, co
     os.utime(snapshot, (1_767_355_200, 1_767_355_200))
     if content is not None:
         home.store.write_bytes(content)
-    assert "state-snapshots/20260102-030405/state.db, of 2026-01-0" in checked(home)["empty_file"]["remedy"]
+    assert (
+        "state-snapshots/20260102-030405/state.db, of 2026-01-0"
+        in checked(home)["empty_file"]["remedy"]
+    )
     assert ask(home, "diagnose")["health"][0]["problem"] == "empty_file"
     job(home, "rescue", tmp_path / "new", "--install")
     assert oracle.table(home) == messages
@@ -191,8 +217,16 @@ def test_a_store_over_a_gibibyte_gets_a_note(home, monkeypatch):
     ("spoil", "notice", "keys"),
     [
         (damage.lose_sessions, "whose own row is gone", ["F", "y"]),
-        (damage.zero_three_leaves, "This is what can be read", ["enter", "escape", "2", "4", "F", "i", "y"]),
-        (lambda home: damage.overwrite(home, [1]), "every message can still be read", ["F", "i", "y"]),
+        (
+            damage.zero_three_leaves,
+            "This is what can be read",
+            ["enter", "escape", "2", "4", "F", "i", "y"],
+        ),
+        (
+            lambda home: damage.overwrite(home, [1]),
+            "every message can still be read",
+            ["F", "i", "y"],
+        ),
     ],
 )
 async def test_the_browser_opens_and_leads_to_the_cure(home, spoil, notice, keys):

@@ -15,7 +15,16 @@ from tests.support.job_cases import CASES
 from tests.support.running import ask, job
 
 POINTS = int(os.environ.get("FAULT_POINTS", "2"))
-TESTED_ELSEWHERE = ("clean-up", "unarchive", "rescue", "keep", "files clean", "rename", "pin", "unpin")
+TESTED_ELSEWHERE = (
+    "clean-up",
+    "unarchive",
+    "rescue",
+    "keep",
+    "files clean",
+    "rename",
+    "pin",
+    "unpin",
+)
 # The job runs on a small volume of its own, and what it leaves there is copied back.
 ON_A_SMALL_DISK = """
     home=$1 disk=$2; shift 2
@@ -33,7 +42,9 @@ def suffer(home, mishap, step, command):
     disk = home.folder.parent / "disk"
     disk.mkdir(exist_ok=True)
     small = mishap == "fill"
-    wrapper = ["unshare", "-rm", "sh", "-c", ON_A_SMALL_DISK, "sh", home.folder, disk] if small else []
+    wrapper = (
+        ["unshare", "-rm", "sh", "-c", ON_A_SMALL_DISK, "sh", home.folder, disk] if small else []
+    )
     script = [
         sys.executable,
         "-m",
@@ -49,7 +60,8 @@ def suffer(home, mishap, step, command):
 def state_of(home):
     """Rows and files, without the twins' ids, which a rolled-back prune may have used up."""
     rows = [
-        row | {"id": 0} if "model_only" in (row.get("display_metadata") or "") else row for row in oracle.table(home)
+        row | {"id": 0} if "model_only" in (row.get("display_metadata") or "") else row
+        for row in oracle.table(home)
     ]
     return (
         rows,
@@ -76,10 +88,16 @@ def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
         return Home.at(shutil.copytree(home.folder, tmp_path / str(label)))
 
     undisturbed = fresh_copy("undisturbed")
-    steps, *commits = map(int, suffer(undisturbed, mishap, -1, command).stderr.splitlines()[-1].split())
+    steps, *commits = map(
+        int, suffer(undisturbed, mishap, -1, command).stderr.splitlines()[-1].split()
+    )
     finished = state_of(undisturbed)
-    edges = [commit - back for commit in commits for back in (0, 1)]  # either side of a commit is where it can go wrong
-    spread = [rng.randint(1 + steps * n // POINTS, 1 + steps * (n + 1) // POINTS) for n in range(POINTS)]
+    edges = [
+        commit - back for commit in commits for back in (0, 1)
+    ]  # either side of a commit is where it can go wrong
+    spread = [
+        rng.randint(1 + steps * n // POINTS, 1 + steps * (n + 1) // POINTS) for n in range(POINTS)
+    ]
     stopped = 0
     for step in {*rng.sample(edges, min(POINTS // 2, len(edges))), *spread}:
         victim = fresh_copy(step)
@@ -92,7 +110,9 @@ def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
         else:
             oracle.assert_sound(victim)
         assert "reclaim" not in name or oracle.shown(victim) == shown
-        if name in ("reclaim", "delete", "prune", "slim") and rng.random() < 0.5:  # undo straight away, with no rerun
+        if (
+            name in ("reclaim", "delete", "prune", "slim") and rng.random() < 0.5
+        ):  # undo straight away, with no rerun
             job(victim, "undo")
             assert state_of(victim) == start
         job(victim, *command)

@@ -32,24 +32,33 @@ def _no_pauses(monkeypatch, tmp_path):
 
 def test_the_switch_changes_no_row_and_has_a_way_back(home):
     before = oracle.everything(home)
-    assert "--no-incremental" in ask(home, "sessions", "optimize", "--incremental", "--dry-run")["notes"][0]
+    assert (
+        "--no-incremental"
+        in ask(home, "sessions", "optimize", "--incremental", "--dry-run")["notes"][0]
+    )
     assert job(home, "sessions", "optimize", "--incremental")["incremental"]
     job(home, "sessions", "optimize")
     assert sql(home, "PRAGMA auto_vacuum") == [(2,)]
     assert not job(home, "sessions", "optimize", "--no-incremental")["incremental"]
     assert sql(home, "PRAGMA auto_vacuum") == [(0,)]
     assert oracle.everything(home) == before
-    assert "only one of" in refusal(home, "sessions", "optimize", "--incremental", "--no-vacuum", "--yes")
+    assert "only one of" in refusal(
+        home, "sessions", "optimize", "--incremental", "--no-vacuum", "--yes"
+    )
 
 
 @pytest.mark.parametrize("mode", ["delete", "wal"])
 @pytest.mark.parametrize("line", ["reclaim", "clean-up", "delete big", "slim --include-live"])
 def test_every_job_then_shrinks_the_file_beside_a_holder(home, tmp_path, monkeypatch, mode, line):
-    monkeypatch.setattr(holders, "has_wal_reset_fix", lambda: True)  # the holder is idle, so the bug cannot strike
+    monkeypatch.setattr(
+        holders, "has_wal_reset_fix", lambda: True
+    )  # the holder is idle, so the bug cannot strike
     add_bulk(home)
     job(home, "sessions", "optimize", "--incremental")
     sql(home, f"PRAGMA journal_mode = {mode}")
-    at_rest = job(Home.at(shutil.copytree(home.folder, tmp_path / "twin")), "sessions", *line.split())
+    at_rest = job(
+        Home.at(shutil.copytree(home.folder, tmp_path / "twin")), "sessions", *line.split()
+    )
     with holder(home):
         plan = ask(home, "sessions", *line.split(), "--dry-run")
         receipt = job(home, "sessions", *line.split())
@@ -77,7 +86,9 @@ def test_pages_left_by_a_stopped_job_are_returned_beside_a_holder(home, command)
     assert receipt["bytes_after"] < 0.8 * receipt["bytes_before"]
 
 
-@pytest.mark.parametrize("harm", ["ruin_search_index", "zero_ordinary_index", "zero_search_pages", "zero_three_leaves"])
+@pytest.mark.parametrize(
+    "harm", ["ruin_search_index", "zero_ordinary_index", "zero_search_pages", "zero_three_leaves"]
+)
 def test_an_incremental_store_can_be_cured(home, harm):
     job(home, "sessions", "optimize", "--incremental")
     rows = len(oracle.table(home))
@@ -90,7 +101,10 @@ def test_an_incremental_store_can_be_cured(home, harm):
 
 def churn(conn, number):
     conn.execute("DELETE FROM messages WHERE id = (SELECT max(id) FROM messages)")
-    conn.execute("INSERT INTO messages (session_id, role, content, timestamp) VALUES ('s', 'user', ?, 1)", [number])
+    conn.execute(
+        "INSERT INTO messages (session_id, role, content, timestamp) VALUES ('s', 'user', ?, 1)",
+        [number],
+    )
 
 
 @pytest.mark.parametrize("how", ["at rest", "beside Hermes", "beside Hermes, too large to rebuild"])
@@ -102,7 +116,9 @@ def test_thousands_of_merges_leave_the_index_readable(empty, monkeypatch, how):
     with connect(empty) as conn, conn.transaction():
         for number in range(2100):
             churn(conn, number)
-            merging.merge_fully(conn) if how == "at rest" else list(merging.merge_gradually(conn, None, alone=False))
+            merging.merge_fully(conn) if how == "at rest" else list(
+                merging.merge_gradually(conn, None, alone=False)
+            )
         assert merging.levels(conn) <= (160 if "too large" in how else 110)
     assert len(ask(empty, "sessions", "search", "first")) == 1
     job(empty, "sessions", "optimize")
@@ -127,15 +143,22 @@ def test_the_gateway_is_stopped_only_for_the_vacuum(home, monkeypatch, release):
     copies_at_stop = []
     plain = gateway.stopped
     monkeypatch.setattr(
-        gateway, "stopped", lambda *a, **k: copies_at_stop.append(oracle.redundant(home)) or plain(*a, **k)
+        gateway,
+        "stopped",
+        lambda *a, **k: copies_at_stop.append(oracle.redundant(home)) or plain(*a, **k),
     )
     with stand_in.gateway(home):
-        assert "is stopped for" in " ".join(ask(home, "sessions", "reclaim", "--restart-gateway", "--dry-run")["notes"])
+        assert "is stopped for" in " ".join(
+            ask(home, "sessions", "reclaim", "--restart-gateway", "--dry-run")["notes"]
+        )
         assert not stand_in.calls(home)
         receipt = job(home, "sessions", "reclaim", "--restart-gateway")
         assert holders.find_holders(home.store).has_gateway
     (stop, _), (start, size_at_start) = stand_in.calls(home)
-    assert (stop, start) == (["-p", "default", "gateway", "stop"], ["-p", "default", "gateway", "start"])
+    assert (stop, start) == (
+        ["-p", "default", "gateway", "stop"],
+        ["-p", "default", "gateway", "start"],
+    )
     assert size_at_start == receipt["bytes_after"] < 0.8 * receipt["bytes_before"]
     assert bool(copies_at_stop[0]) == (release == "0.19.0" and not holders.has_wal_reset_fix())
     oracle.assert_sound(home)
@@ -147,11 +170,15 @@ def test_nothing_is_restarted_where_nothing_needs_it(home):
         assert job(home, "sessions", "reclaim", "--restart-gateway")["rows"]
         job(home, "sessions", "archive", "big", "--restart-gateway")
     with holder(home):
-        assert "not the gateway" in refusal(home, "sessions", "optimize", "--restart-gateway", "--yes")
+        assert "not the gateway" in refusal(
+            home, "sessions", "optimize", "--restart-gateway", "--yes"
+        )
     assert not stand_in.calls(home)
 
 
-@pytest.mark.parametrize("trouble", ["fails-stop", "parks", "the job fails", "SIGINT", "SIGTERM", "SIGHUP"])
+@pytest.mark.parametrize(
+    "trouble", ["fails-stop", "parks", "the job fails", "SIGINT", "SIGTERM", "SIGHUP"]
+)
 def test_the_gateway_is_started_again_whatever_happens(home, monkeypatch, request, trouble):
     def fail(conn, **_):
         if not trouble.startswith("SIG"):
@@ -159,13 +186,21 @@ def test_the_gateway_is_started_again_whatever_happens(home, monkeypatch, reques
         os.kill(os.getpid(), getattr(signal, trouble))
         conn.stop.wait(60)
 
-    request.addfinalizer(partial(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, signal.SIG_DFL)))  # nohup
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, signal.SIG_DFL))
+    )  # nohup
     (home.folder / trouble).touch()
     monkeypatch.setattr(gateway, "PATIENCE", 0.3 if trouble == "parks" else 60)
     monkeypatch.setattr(vacuum, "vacuum", fail)
-    cause = {"fails-stop": "could not stop", "parks": "did not come free", "the job fails": "VACUUM failed"}
+    cause = {
+        "fails-stop": "could not stop",
+        "parks": "did not come free",
+        "the job fails": "VACUUM failed",
+    }
     with stand_in.gateway(home):
-        assert cause.get(trouble, "Stopped") in refusal(home, "sessions", "optimize", "--restart-gateway", "--yes")
+        assert cause.get(trouble, "Stopped") in refusal(
+            home, "sessions", "optimize", "--restart-gateway", "--yes"
+        )
         assert holders.find_holders(home.store).has_gateway
     assert stand_in.verbs(home) == ["stop", "start"]
     oracle.assert_sound(home)
@@ -174,7 +209,9 @@ def test_the_gateway_is_started_again_whatever_happens(home, monkeypatch, reques
 def test_a_gateway_that_does_not_start_again_is_reported(home):
     (home.folder / "fails-start").touch()
     with stand_in.gateway(home):
-        assert "may still be stopped" in refusal(home, "sessions", "optimize", "--restart-gateway", "--yes")
+        assert "may still be stopped" in refusal(
+            home, "sessions", "optimize", "--restart-gateway", "--yes"
+        )
 
 
 def test_without_the_hermes_command_a_restart_is_refused_before_any_change(home, monkeypatch):
@@ -182,7 +219,9 @@ def test_without_the_hermes_command_a_restart_is_refused_before_any_change(home,
     with stand_in.gateway(home):
         assert "--restart-gateway" in refusal(home, "sessions", "optimize", "--yes")
         monkeypatch.setenv("PATH", "")
-        assert "not on the path" in refusal(home, "sessions", "reclaim", "--restart-gateway", "--yes")
+        assert "not on the path" in refusal(
+            home, "sessions", "reclaim", "--restart-gateway", "--yes"
+        )
     assert home.store.read_bytes() == before
 
 
@@ -201,7 +240,9 @@ def test_the_copy_of_a_vacuum_goes_to_the_scratch_folder(home, tmp_path):
         vacuum.vacuum(conn, scratch=scratch)
         assert not conn.all("PRAGMA temp_store_directory")
     assert scratch in seen
-    assert "does not exist" in refusal(home, "sessions", "optimize", "--scratch", tmp_path / "no", "--yes", code=2)
+    assert "does not exist" in refusal(
+        home, "sessions", "optimize", "--scratch", tmp_path / "no", "--yes", code=2
+    )
 
 
 def test_a_full_disk_gets_the_steps_that_fit_in_order(home, monkeypatch):
@@ -211,7 +252,13 @@ def test_a_full_disk_gets_the_steps_that_fit_in_order(home, monkeypatch):
     nearly_full = shutil.disk_usage(home.folder)._replace(free=disk_space.MARGIN + 100_000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: nearly_full)
     steps = re.split(r"\(\d\) ", refusal(home, "sessions", "optimize", "--yes"))[1:]
-    starts = ["`files clean`", "`undo --discard", "`sessions reclaim --no-vacuum`", "Pass --scratch", "Free "]
+    starts = [
+        "`files clean`",
+        "`undo --discard",
+        "`sessions reclaim --no-vacuum`",
+        "Pass --scratch",
+        "Free ",
+    ]
     assert [step[: len(start)] for step, start in zip(steps, starts, strict=True)] == starts
     assert all(re.search(r"\d [kM]B", step) for step in steps)
     assert job(home, "files", "clean")["files"] == 1
@@ -226,7 +273,18 @@ def test_a_scratch_folder_makes_a_vacuum_fit_on_a_really_small_disk(home, tmp_pa
         mkdir disk && mount -t tmpfs -o size={int(2.6 * size) + disk_space.MARGIN} none disk && cp -a home disk
         export SQLITE_TMPDIR=$PWD/disk
         "$@" || "$@" --scratch ."""
-    command = [sys.executable, "-m", "hermes_tui", "--home", "disk/home", "sessions", "optimize", "--yes"]
-    result = subprocess.run(["unshare", "-rm", "sh", "-c", script, "sh", *command], cwd=tmp_path, capture_output=True)
+    command = [
+        sys.executable,
+        "-m",
+        "hermes_tui",
+        "--home",
+        "disk/home",
+        "sessions",
+        "optimize",
+        "--yes",
+    ]
+    result = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script, "sh", *command], cwd=tmp_path, capture_output=True
+    )
     assert b"Pass --scratch DIR" in result.stderr
     assert result.returncode == 0

@@ -53,7 +53,9 @@ def _stays(key):
 
 def test_every_job_has_a_case():
     assert not [
-        name for name in registry.COMMANDS if not any(f"{c.line} ".startswith(f"{name} ") for c in CASES.values())
+        name
+        for name in registry.COMMANDS
+        if not any(f"{c.line} ".startswith(f"{name} ") for c in CASES.values())
     ]
 
 
@@ -70,7 +72,9 @@ def test_a_session_that_has_come_into_use_is_left_alone(home, case, meddled, sig
             stack.enter_context(holder(home))
         elif sign == "registered as open":
             (home.folder / "runtime").mkdir()
-            (home.folder / "runtime/active_sessions.json").write_text(f'[{{"session_id": "{case.session}"}}]')
+            (home.folder / "runtime/active_sessions.json").write_text(
+                f'[{{"session_id": "{case.session}"}}]'
+            )
         else:
             table = "session_turn_leases" if sign == "a lease" else "compression_locks"
             sql(home, f"INSERT INTO {table} VALUES (?, 'pid=1', 0, 9e9)", case.session)
@@ -102,7 +106,9 @@ def test_a_session_that_the_user_has_turned_to_keeps_every_message(home, case, m
     meddled(turn_to_it)
     (session,), _ = all_of(home, case.session)
     assert session["archived"] <= before["session"]["archived"]
-    assert {key[:2] for key in before["said"]} <= {key[:2] for key in oracle.shown(home)[case.session]["any"]}
+    assert {key[:2] for key in before["said"]} <= {
+        key[:2] for key in oracle.shown(home)[case.session]["any"]
+    }
     oracle.assert_sound(home)
 
 

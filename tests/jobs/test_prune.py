@@ -10,7 +10,16 @@ from hermes_tui.prune.entries import Describer
 from hermes_tui.prune.replay import replay
 from hermes_tui.prune.tokens import message_tokens
 from tests.support import oracle
-from tests.support.building import LONG_AGO, add_session, assistant, sql, talk, tool_round, user, writing
+from tests.support.building import (
+    LONG_AGO,
+    add_session,
+    assistant,
+    sql,
+    talk,
+    tool_round,
+    user,
+    writing,
+)
 from tests.support.running import ask, holder, job, output, refusal
 from tests.support.shapes import RELEASES, reshape
 from tests.support.transcripts import random_settings, random_transcript
@@ -22,7 +31,11 @@ LARGE = "x" * 9000
 
 def changed(messages, settings=EAGER, **more):
     after, _ = pruned(messages, settings, **more)
-    return {at: new["content"] for at, (old, new) in enumerate(zip(messages, after, strict=True)) if old != new}
+    return {
+        at: new["content"]
+        for at, (old, new) in enumerate(zip(messages, after, strict=True))
+        if old != new
+    }
 
 
 @pytest.mark.parametrize(("text", "tokens"), [("a" * 9001, 2261), ("你好 é", 13), ("", 10)])
@@ -31,7 +44,11 @@ def test_the_token_estimate(text, tokens):
 
 
 def test_only_a_result_over_the_minimum_and_before_the_tail_becomes_a_stub():
-    rounds = [*tool_round("a", "a" * 8000), *tool_round("b", "b" * 8001, "foo", k="v"), *tool_round("c", LARGE)]
+    rounds = [
+        *tool_round("a", "a" * 8000),
+        *tool_round("b", "b" * 8001, "foo", k="v"),
+        *tool_round("c", LARGE),
+    ]
     assert changed(rounds) == {3: "[foo] k=v (8,001 chars)"}
 
 
@@ -56,7 +73,10 @@ def test_a_duplicate_goes_even_in_the_tail_and_the_newest_stays():
 
 
 def test_all_but_three_images_go():
-    picture = [{"type": "text", "text": "page"}, {"type": "image_url", "image_url": {"url": "data:..."}}]
+    picture = [
+        {"type": "text", "text": "page"},
+        {"type": "image_url", "image_url": {"url": "data:..."}},
+    ]
     messages = [*TAIL, *(row for n in range(5) for row in tool_round(str(n), picture)), *TAIL]
     assert list(changed(messages, Settings(1, 8000, 0, 12, 0))) == [3, 5]
 
@@ -95,7 +115,9 @@ def test_the_prune_is_pure_and_pruning_twice_changes_nothing_more(seed):
 
 def test_a_lower_trigger_prunes_more_often_and_sends_less():
     entries = list(map(Describer(), talk(600)))
-    off, low, high = (replay([entries], Settings(trigger, 2000, 1000)) for trigger in (0, 5000, 60_000))
+    off, low, high = (
+        replay([entries], Settings(trigger, 2000, 1000)) for trigger in (0, 5000, 60_000)
+    )
     assert off.prunes == off.old_path_bytes == 0 < high.prunes < low.prunes
     assert low.tokens_sent < high.tokens_sent < off.tokens_sent
     assert low.in_place_bytes * 20 < low.old_path_bytes
@@ -112,10 +134,14 @@ def test_tune_replays_the_original_rows_however_they_were_pruned(home):
 
 def test_the_preview_says_what_the_job_then_does(home):
     plan = ask(home, "prune", "fresh", "--dry-run")
-    assert "shrinks the model's context, not the file" in output(home, "prune", "fresh", "--dry-run")
+    assert "shrinks the model's context, not the file" in output(
+        home, "prune", "fresh", "--dry-run"
+    )
     rows_before = len(oracle.table(home))
     receipt = job(home, "prune", "fresh")
-    assert all(plan[key] == receipt[key] for key in ("rows", "row_ids", "tokens_before", "tokens_after"))
+    assert all(
+        plan[key] == receipt[key] for key in ("rows", "row_ids", "tokens_before", "tokens_after")
+    )
     assert receipt["rows"] == 3 == len(oracle.table(home)) - rows_before
     assert oracle.model_config(home, "fresh")[REARM_KEY] > receipt["tokens_after"]
     assert job(home, "prune", "fresh")["rows"] == 0
@@ -123,7 +149,9 @@ def test_the_preview_says_what_the_job_then_does(home):
 
 def test_the_thresholds_can_be_given(home):
     assert job(home, "prune", "fresh", "--min-result-chars", "20k")["rows"] == 0
-    assert "under the minimum" in job(home, "prune", "fresh", "--min-reclaim-tokens", "1m")["summary"]
+    assert (
+        "under the minimum" in job(home, "prune", "fresh", "--min-reclaim-tokens", "1m")["summary"]
+    )
     assert "negative" in refusal(home, "prune", "fresh", "--min-result-chars", "-1", code=2)
 
 
@@ -142,10 +170,18 @@ def test_a_session_in_use_is_refused(home):
 @pytest.mark.parametrize("seed", range(16))
 def test_undo_restores_every_column(empty, seed):
     rng = random.Random(seed)
-    add_session(empty, "s", random_transcript(rng) + TAIL * 11, copies=seed % 3, model_config=rng.choice([None, "{ }"]))
+    add_session(
+        empty,
+        "s",
+        random_transcript(rng) + TAIL * 11,
+        copies=seed % 3,
+        model_config=rng.choice([None, "{ }"]),
+    )
     reshape(empty.store, RELEASES[seed % 4])
     before = oracle.everything(empty)
-    pruned_rows = job(empty, "prune", "s", "--min-result-chars", "200", "--min-reclaim-tokens", "0")["rows"]
+    pruned_rows = job(
+        empty, "prune", "s", "--min-result-chars", "200", "--min-reclaim-tokens", "0"
+    )["rows"]
     assert job(empty, "undo")["rows"] == pruned_rows > 0
     assert oracle.everything(empty) == before
     oracle.assert_sound(empty)

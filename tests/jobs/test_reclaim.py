@@ -9,8 +9,8 @@ import pytest
 from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.steps import ReturnSpace
 from hermes_tui.jobs.shrink import reclaim
-from hermes_tui.store import row_edits
 from hermes_tui.store.copies import walk
+from hermes_tui.store.tables import row_edits
 from tests.support import oracle
 from tests.support.building import add_session, assistant, sql, talk, tool_round, user, writing
 from tests.support.depth import ROUNDS
@@ -28,7 +28,9 @@ def assert_lossless_and_reversible(home):
     before, shown, doomed = oracle.everything(home), oracle.shown(home), oracle.redundant(home)
     receipt = job(home, "sessions", "reclaim")
     assert receipt["rows"] == len(doomed)
-    assert oracle.everything(home) == before | {"messages": [r for r in before["messages"] if r["id"] not in doomed]}
+    assert oracle.everything(home) == before | {
+        "messages": [r for r in before["messages"] if r["id"] not in doomed]
+    }
     assert oracle.shown(home) == shown
     oracle.assert_sound(home)
     assert job(home, "sessions", "reclaim")["rows"] == 0
@@ -61,14 +63,18 @@ def test_random_histories_lose_nothing(empty, seed, either_way):
 
 
 def test_calls_with_no_content_all_survive(empty):
-    add_session(empty, "s", [tool_round(f"c{n}", "")[0] | {"timestamp": 5.0} for n in range(30)], copies=5)
+    add_session(
+        empty, "s", [tool_round(f"c{n}", "")[0] | {"timestamp": 5.0} for n in range(30)], copies=5
+    )
     assert assert_lossless_and_reversible(empty)["rows"] == 30 * 4
 
 
 def test_undone_turns_stay(empty):
     add_session(empty, "s", [user(f"message {n}") for n in range(50)])
     with writing(empty) as writer:
-        for _ in range(10):  # a rewind as older releases make it: withdraw everything, and copy what stays
+        for _ in range(
+            10
+        ):  # a rewind as older releases make it: withdraw everything, and copy what stays
             live = writer.live("s")
             writer.compact("s", live[:-1], tail=len(live))
     assert_lossless_and_reversible(empty)
@@ -113,7 +119,10 @@ def test_beside_a_holder_sessions_in_use_are_skipped_and_the_file_keeps_its_size
     ],
 )
 def test_the_check_rolls_back_what_an_unknown_trigger_spoils(home, sabotage, either_way):
-    sql(home, f"CREATE TRIGGER t AFTER DELETE ON messages WHEN old.session_id = 'big' BEGIN {sabotage}; END")
+    sql(
+        home,
+        f"CREATE TRIGGER t AFTER DELETE ON messages WHEN old.session_id = 'big' BEGIN {sabotage}; END",
+    )
     shown, usage = oracle.shown(home), oracle.usage(home)
     assert "rolled back" in refusal(home, "sessions", "reclaim", "--yes")
     assert (oracle.shown(home), oracle.usage(home)["big"]) == (shown, usage["big"])
@@ -146,7 +155,9 @@ def test_undo_works_after_more_was_written(home):
     assert oracle.shown(home) == shown
 
 
-@pytest.mark.parametrize("clearing", ["DELETE FROM messages", "UPDATE messages SET active = 0, compacted = 0"])
+@pytest.mark.parametrize(
+    "clearing", ["DELETE FROM messages", "UPDATE messages SET active = 0, compacted = 0"]
+)
 def test_undo_never_revives_a_cleared_conversation(home, clearing):
     job(home, "sessions", "reclaim")
     sql(home, f"{clearing} WHERE session_id = 'big'")
@@ -159,7 +170,9 @@ def test_undo_first_merges_away_the_delete_markers_of_a_stopped_job(home, monkey
     segments = []
 
     def put_back(conn, *rest, plain=row_edits.put_back):
-        segments.append([conn.one(f"SELECT count(DISTINCT segid) FROM {index}_idx") for index in INDEXES])
+        segments.append(
+            [conn.one(f"SELECT count(DISTINCT segid) FROM {index}_idx") for index in INDEXES]
+        )
         plain(conn, *rest)
 
     monkeypatch.setattr(reclaim, "_REBUILD_FROM", 2)
@@ -185,7 +198,11 @@ def test_undo_files_are_private_listed_and_discarded(home):
     (path,) = home.undo_folder.iterdir()
     assert os.name != "posix" or stat.S_IMODE(path.stat().st_mode) == 0o600
     (entry,) = ask(home, "undo", "--list")
-    assert (entry["name"], entry["rows"], entry["bytes"]) == (path.stem, receipt["rows"], path.stat().st_size)
+    assert (entry["name"], entry["rows"], entry["bytes"]) == (
+        path.stem,
+        receipt["rows"],
+        path.stat().st_size,
+    )
     assert "no undo file" in refusal(home, "undo", "--discard", "../../state.db", "--yes")
     job(home, "undo", "--discard", path.stem)
     assert ask(home, "undo", "--list") == []

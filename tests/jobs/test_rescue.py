@@ -18,7 +18,11 @@ from tests.support.shapes import RELEASES, reshape
 
 
 def files_of(home):
-    return {path.name: path.read_bytes() for path in home.folder.glob("state.db*") if path.suffix != ".lock"}
+    return {
+        path.name: path.read_bytes()
+        for path in home.folder.glob("state.db*")
+        if path.suffix != ".lock"
+    }
 
 
 def rescue(home, name="new"):
@@ -26,7 +30,11 @@ def rescue(home, name="new"):
     receipt = job(home, "rescue", target.folder)
     assert files_of(home) == before
     oracle.assert_sound(target)
-    assert receipt["rows"] == len(oracle.table(target)) == sum(session["saved"] for session in receipt["sessions"])
+    assert (
+        receipt["rows"]
+        == len(oracle.table(target))
+        == sum(session["saved"] for session in receipt["sessions"])
+    )
     return target, receipt
 
 
@@ -63,7 +71,10 @@ def take_snapshot(home, name="20260101-000000"):
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_sound_store_comes_out_the_same(home, release):
-    sql(home, "UPDATE messages SET content = CAST(x'e29c' AS TEXT), token_count = 'many' WHERE id = 3")
+    sql(
+        home,
+        "UPDATE messages SET content = CAST(x'e29c' AS TEXT), token_count = 'many' WHERE id = 3",
+    )
     reshape(home.store, release)
     target, _ = rescue(home)
     assert oracle.everything(target) == oracle.everything(home)
@@ -118,12 +129,25 @@ def test_soak_random_damage_never_invents_a_row(home, seed):
     trunk = int.from_bytes(home.store.read_bytes()[32:36])
     kinds = [[1], [trunk], range(2, count + 1), damage.pages_of(home, "sessions")]
     kinds += [damage.pages_of(home, "messages", kind) for kind in ("internal", "leaf", "overflow")]
-    kinds += [damage.pages_of(home, name) for name in ("idx_messages_session_active", "idx_messages_session")]
+    kinds += [
+        damage.pages_of(home, name)
+        for name in ("idx_messages_session_active", "idx_messages_session")
+    ]
     for pages in rng.sample(kinds, rng.randint(1, 5)):
-        damage.overwrite(home, rng.sample(pages, min(len(pages), rng.choice([1, 3, 20]))), rng.choice([None, rng]))
+        damage.overwrite(
+            home,
+            rng.sample(pages, min(len(pages), rng.choice([1, 3, 20]))),
+            rng.choice([None, rng]),
+        )
     if rng.random() < 0.2:
         os.truncate(home.store, rng.randrange(count * damage.PAGE // 2, count * damage.PAGE))
-    for command in ("check", "diagnose", "sessions list", "sessions search invoice", "sessions export big"):
+    for command in (
+        "check",
+        "diagnose",
+        "sessions list",
+        "sessions search invoice",
+        "sessions export big",
+    ):
         assert invoke("--home", home.folder, *command.split()).exit_code in (0, 1)
     target, _ = rescue(home)
     assert_nothing_invented(target, originals)
@@ -133,17 +157,27 @@ def test_soak_random_damage_never_invents_a_row(home, seed):
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_soak_the_page_reader_is_bounded_on_any_bytes(home, seed):
     """Single bytes are changed, so that pages still parse: loops, wild pointers and absurd lengths."""
-    rng, pages, root = random.Random(seed), damage.pages_of(home, "messages"), damage.root_of(home, "messages")
+    rng, pages, root = (
+        random.Random(seed),
+        damage.pages_of(home, "messages"),
+        damage.root_of(home, "messages"),
+    )
     original = home.store.read_bytes()
     for _ in range(15):
         data, reads = bytearray(original), []
         for number in [root, *rng.choices(pages, k=200)]:
-            at = (number - 1) * damage.PAGE + rng.choice([rng.randrange(16), rng.randrange(damage.PAGE - 4)])
+            at = (number - 1) * damage.PAGE + rng.choice(
+                [rng.randrange(16), rng.randrange(damage.PAGE - 4)]
+            )
             data[at : at + 4] = rng.choice([root, number, 2**32 - 1, rng.choice(pages)]).to_bytes(4)
 
         def read(number, data=data, reads=reads):
             reads.append(number)
-            return bytes(data[(number - 1) * damage.PAGE : number * damage.PAGE]) if number > 0 else b""
+            return (
+                bytes(data[(number - 1) * damage.PAGE : number * damage.PAGE])
+                if number > 0
+                else b""
+            )
 
         for leaf, _ in btree.table_leaves(read, root, set()):
             for cell in getattr(leaf, "cells", ()):
@@ -158,7 +192,9 @@ def test_rows_that_are_only_in_the_wal_are_saved_but_not_those_of_an_unfinished_
                  PRAGMA cache_size = 1; BEGIN; {add.format("hex(zeroblob(99999))")}"""
     with holder(home, script):
         pass
-    assert sql(rescue(home)[0], "SELECT content FROM messages WHERE timestamp = 2e9") == [("committed",)]
+    assert sql(rescue(home)[0], "SELECT content FROM messages WHERE timestamp = 2e9") == [
+        ("committed",)
+    ]
 
 
 def test_a_hot_journal_is_rolled_back_in_the_result(home):
@@ -177,7 +213,9 @@ def test_gaps_are_filled_from_older_copies(home, source):
         with zipfile.ZipFile(home.folder / "backups/pre-update-1.zip", "w") as archive:
             archive.write(home.store, "state.db")
     else:
-        take_snapshot(home) if source == "snapshot" else shutil.copy(home.store, f"{home.store}.1.bak")
+        take_snapshot(home) if source == "snapshot" else shutil.copy(
+            home.store, f"{home.store}.1.bak"
+        )
     before = oracle.everything(home)
     damage.overwrite(home, damage.pages_of(home, "messages", "leaf")[3:6])
     target, receipt = rescue(home)
@@ -193,7 +231,12 @@ def test_a_snapshot_neither_doubles_a_message_nor_revives_a_deleted_session(home
     job(home, "sessions", "delete", "middle")
     job(home, "sessions", "reclaim")
     before, leaves = oracle.everything(home), damage.pages_of(home, "messages", "leaf")
-    names = ("idx_messages_session", "idx_messages_session_id", "idx_messages_session_active", "sessions")
+    names = (
+        "idx_messages_session",
+        "idx_messages_session_id",
+        "idx_messages_session_active",
+        "sessions",
+    )
     roots = [damage.root_of(home, name) for name in names[0 if indexes == "lost too" else 3 :]]
     damage.overwrite(home, [*leaves[1:-6], *roots])
     target, _ = rescue(home)
@@ -234,7 +277,9 @@ def test_a_rescue_is_not_installed_over_what_hermes_has_written_since(home):
     target, _ = rescue(home)
     with holder(home, "UPDATE sessions SET title = id"):
         assert "needs it to itself" in refusal(home, "rescue", target.folder, "--install", "--yes")
-    assert "changed since the rescue" in refusal(home, "rescue", target.folder, "--install", "--yes")
+    assert "changed since the rescue" in refusal(
+        home, "rescue", target.folder, "--install", "--yes"
+    )
     assert sql(home, "SELECT title FROM sessions WHERE id = 'big'") == [("big",)]
 
 

@@ -9,7 +9,7 @@ import pytest
 from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.store.copies import copy_map, restamps
-from hermes_tui.store.features import State
+from hermes_tui.store.hermes.features import State
 from tests.support import oracle
 from tests.support.building import LONG_AGO, add_session, assistant, sql, tool_round, user, writing
 from tests.support.chats import Chat
@@ -21,7 +21,10 @@ SEEDS = 6 * ROUNDS
 
 
 def exported(home, session="chat"):
-    return [json.loads(line) for line in output(home, "sessions", "export", session, "--json").splitlines()]
+    return [
+        json.loads(line)
+        for line in output(home, "sessions", "export", session, "--json").splitlines()
+    ]
 
 
 def told(home, chat):
@@ -60,12 +63,16 @@ def test_soak_no_message_is_lost_doubled_or_moved(empty, seed):
     chat = write_chat(empty, seed, uids=release == "0.22.2", withdraws_tails=release != "0.20.6")
     reshape(empty.store, release)
     before, sent, first_told = oracle.everything(empty), sent_to_the_model(empty), told(empty, chat)
-    first_stamps = {number: min(stamps) for number, stamps in timestamps_by_message(empty, chat).items()}
+    first_stamps = {
+        number: min(stamps) for number, stamps in timestamps_by_message(empty, chat).items()
+    }
 
     receipt = job(empty, "sessions", "reclaim")
     stamps = timestamps_by_message(empty, chat)
     assert list(dict.fromkeys(told(empty, chat))) == list(dict.fromkeys(first_told)) == chat.said
-    assert len(set().union(*stamps.values())) == sum(map(len, stamps.values()))  # no two messages have become one
+    assert len(set().union(*stamps.values())) == sum(
+        map(len, stamps.values())
+    )  # no two messages have become one
     assert sent_to_the_model(empty) == sent
     doubled = sum(len(found) - 1 for found in stamps.values())
     assert doubled <= receipt["undecided"]
@@ -83,7 +90,10 @@ def test_the_preview_says_how_the_history_changes(empty, chat):
     plan = ask(empty, "sessions", "reclaim", "--dry-run")
     receipt = job(empty, "sessions", "reclaim")
     shown = len(oracle.shown(empty)["chat"]["resume"])
-    assert f"history of this session goes from {shown_before:,} messages to {shown:,}," in plan["summary"]
+    assert (
+        f"history of this session goes from {shown_before:,} messages to {shown:,},"
+        in plan["summary"]
+    )
     assert (plan["rows"], plan["mended"]) == (receipt["rows"], receipt["mended"])
     assert receipt["mended"] > 0
     assert shown < shown_before
@@ -120,11 +130,19 @@ def test_sizes_diagnosis_and_search_know_them_before_any_reclaim(empty):
     answers = [message for message in exported(empty) if message["content"] == "Not yet."]
     assert len(ask(empty, "sessions", "search", '"Not yet"')) == len(answers) > 5
     (entry,) = ask(empty, "sessions", "list")
-    assert entry["usage"]["redundant"]["rows"] == job(empty, "sessions", "reclaim")["rows"] > len(chat.said)
+    assert (
+        entry["usage"]["redundant"]["rows"]
+        == job(empty, "sessions", "reclaim")["rows"]
+        > len(chat.said)
+    )
 
 
 def test_the_same_turn_said_twice_in_one_second_stays_and_is_reported(empty):
-    turn = [user("again", timestamp=LONG_AGO), *tool_round("poll", "waiting"), assistant("Not yet.")]
+    turn = [
+        user("again", timestamp=LONG_AGO),
+        *tool_round("poll", "waiting"),
+        assistant("Not yet."),
+    ]
     add_session(empty, "s", [*turn, *turn])
     sql(empty, "UPDATE messages SET active = 0, compacted = 1")
     before = oracle.table(empty)
@@ -135,14 +153,19 @@ def test_the_same_turn_said_twice_in_one_second_stays_and_is_reported(empty):
     assert oracle.table(empty) == before
 
 
-@pytest.mark.parametrize(("row", "original", "complaint"), [(4, 1, "is no copy"), (8, 4, "would have become one")])
+@pytest.mark.parametrize(
+    ("row", "original", "complaint"), [(4, 1, "is no copy"), (8, 4, "would have become one")]
+)
 def test_the_check_does_not_trust_the_rule(empty, monkeypatch, row, original, complaint):
     def link_wrongly(rows):
         rows[row - 1].copy_of = rows[original - 1]
 
     add_session(empty, "s", [user("a"), assistant("same"), user("b"), assistant("same")], copies=1)
     sql(empty, "UPDATE messages SET timestamp = timestamp + 99 WHERE id = 8")
-    sql(empty, "UPDATE messages SET timestamp = (SELECT timestamp FROM messages WHERE id = 4) WHERE id = 6")
+    sql(
+        empty,
+        "UPDATE messages SET timestamp = (SELECT timestamp FROM messages WHERE id = 4) WHERE id = 6",
+    )
     monkeypatch.setattr(copy_map, "link_copies", link_wrongly)
     before = oracle.everything(empty)
     assert complaint in refusal(empty, "sessions", "reclaim", "--yes")
@@ -175,7 +198,9 @@ def test_the_open_session_is_reclaimed_between_turns_but_never_pruned(empty, cha
 
 @pytest.mark.parametrize("turn_begins", ["takes its lease", "appends"])
 @pytest.mark.parametrize("after", [1, 3])
-def test_it_gives_way_when_a_turn_begins_and_a_later_run_finishes(empty, monkeypatch, turn_begins, after):
+def test_it_gives_way_when_a_turn_begins_and_a_later_run_finishes(
+    empty, monkeypatch, turn_begins, after
+):
     chat, transactions = write_chat(empty, 3, turns=30, uids=False), []
     statement = {
         "takes its lease": "INSERT INTO session_turn_leases VALUES ('chat', 'pid=1', 0, 9e9)",
@@ -210,7 +235,10 @@ def test_a_release_with_no_turn_leases_gives_no_safe_moment(empty, chat):
 
 def test_a_picture_stored_again_in_full_is_shown_found_and_exported_once(empty):
     url = "data:image/png;base64," + "QUJD" * 99
-    parts = [{"type": "text", "text": "my walrus"}, {"type": "image_url", "image_url": {"url": url}}]
+    parts = [
+        {"type": "text", "text": "my walrus"},
+        {"type": "image_url", "image_url": {"url": url}},
+    ]
     add_session(empty, "chat", [user("my walrus\n[screenshot]"), assistant("Nice.")])
     with writing(empty) as writer:
         request, answer = writer.live("chat")
@@ -235,7 +263,9 @@ def test_the_demo_has_a_gateway_session(demo):
 
 def test_a_commit_holds_each_message_once_and_equal_uids_are_one_message():
     said = restamps.Said("assistant", (), 1, False)
-    original, first, second, third = (restamps.StoredRow(n, State.ARCHIVED, float(n), said, 7) for n in range(1, 5))
+    original, first, second, third = (
+        restamps.StoredRow(n, State.ARCHIVED, float(n), said, 7) for n in range(1, 5)
+    )
     held = set()
     for row in (first, second):
         restamps._link(row, original, held, since=2)

@@ -13,7 +13,9 @@ RUNS = {f"cron_job1_2023110{day}_120000" for day in (1, 2, 3)}
 
 def chosen(home, *arguments, command="delete"):
     plan = ask(home, "sessions", command, *arguments, "--dry-run")
-    return {item["id"] for item in plan["items"]}, {skip["session_id"]: skip["reason"] for skip in plan["skipped"]}
+    return {item["id"] for item in plan["items"]}, {
+        skip["session_id"]: skip["reason"] for skip in plan["skipped"]
+    }
 
 
 def flagged(home):
@@ -23,16 +25,37 @@ def flagged(home):
 @pytest.fixture
 def family(empty):
     """A chain of two, with a branch, a delegate and its delegate, shared prompts, usage rows and files."""
-    sql(empty, "CREATE TABLE session_model_usage (session_id TEXT REFERENCES sessions (id) ON DELETE CASCADE, n)")
+    sql(
+        empty,
+        "CREATE TABLE session_model_usage (session_id TEXT REFERENCES sessions (id) ON DELETE CASCADE, n)",
+    )
     sql(empty, "INSERT INTO system_prompts VALUES ('own', 'a'), ('shared', 'b')")
-    add_session(empty, "a", talk(4), end_reason="compression", system_prompt_hash="own", tool_names="shared", title="A")
+    add_session(
+        empty,
+        "a",
+        talk(4),
+        end_reason="compression",
+        system_prompt_hash="own",
+        tool_names="shared",
+        title="A",
+    )
     add_session(empty, "a_next", talk(4), parent_session_id="a", tool_names="shared")
-    add_session(empty, "branch", talk(4), parent_session_id="a", model_config={"_branched_from": "a"})
-    add_session(empty, "helper", talk(4), parent_session_id="a", model_config={"_delegate_from": "a"})
+    add_session(
+        empty, "branch", talk(4), parent_session_id="a", model_config={"_branched_from": "a"}
+    )
+    add_session(
+        empty, "helper", talk(4), parent_session_id="a", model_config={"_delegate_from": "a"}
+    )
     add_session(empty, "helper2", talk(4), model_config={"_delegate_from": "helper"})
     sql(empty, "INSERT INTO session_model_usage VALUES ('a', 1), ('branch', 2)")
     empty.transcripts.mkdir()
-    for name in ("a.jsonl", "session_a.json", "request_dump_a_1.json", "a_next.json", "request_dump_a_next_1.json"):
+    for name in (
+        "a.jsonl",
+        "session_a.json",
+        "request_dump_a_1.json",
+        "a_next.json",
+        "request_dump_a_next_1.json",
+    ):
         (empty.transcripts / name).write_text(name)
     return empty
 
@@ -52,7 +75,11 @@ def family(empty):
     ],
 )
 def test_filters(home, filters, expected):
-    assert chosen(home, *filters.split())[0] == chosen(home, *filters.split(), command="archive")[0] == expected
+    assert (
+        chosen(home, *filters.split())[0]
+        == chosen(home, *filters.split(), command="archive")[0]
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -110,10 +137,16 @@ def test_a_delete_takes_what_depends_on_the_session_and_undo_brings_it_back(fami
     before = oracle.everything(family)
     assert job(family, "sessions", "delete", "a")["sessions"] == 3
     after = oracle.everything(family)
-    assert {row["id"]: row["parent_session_id"] for row in after["sessions"]} == {"a_next": None, "branch": None}
+    assert {row["id"]: row["parent_session_id"] for row in after["sessions"]} == {
+        "a_next": None,
+        "branch": None,
+    }
     assert [row["hash"] for row in after["system_prompts"]] == ["shared"]
     assert [row["session_id"] for row in after["session_model_usage"]] == ["branch"]
-    assert {path.name for path in family.transcripts.iterdir()} == {"a_next.json", "request_dump_a_next_1.json"}
+    assert {path.name for path in family.transcripts.iterdir()} == {
+        "a_next.json",
+        "request_dump_a_next_1.json",
+    }
     oracle.assert_sound(family)
     job(family, "undo")
     assert oracle.everything(family) == before
@@ -122,7 +155,10 @@ def test_a_delete_takes_what_depends_on_the_session_and_undo_brings_it_back(fami
 
 
 def test_a_filter_spares_the_start_of_a_conversation_that_goes_on(family):
-    assert chosen(family, "--title", "A") == (set(), {"a": "a later part of its conversation stays"})
+    assert chosen(family, "--title", "A") == (
+        set(),
+        {"a": "a later part of its conversation stays"},
+    )
 
 
 def test_an_id_is_never_a_path_or_a_pattern(family):
@@ -148,13 +184,17 @@ def test_undo_restores_every_column_on_every_layout(home, release):
 def test_beside_a_holder_an_open_session_stays(home, monkeypatch):
     monkeypatch.setattr(writer_module, "PAUSE", 0)
     with holder(home):
-        assert [skip["session_id"] for skip in job(home, "sessions", "delete", "big", "open")["skipped"]] == ["open"]
+        assert [
+            skip["session_id"] for skip in job(home, "sessions", "delete", "big", "open")["skipped"]
+        ] == ["open"]
     assert "big" not in oracle.usage(home)
 
 
 def test_a_session_that_hermes_has_registered_is_in_use(home):
     (home.folder / "runtime").mkdir()
-    (home.folder / "runtime/active_sessions.json").write_text(json.dumps({"entries": [{"session_id": "big"}]}))
+    (home.folder / "runtime/active_sessions.json").write_text(
+        json.dumps({"entries": [{"session_id": "big"}]})
+    )
     assert "Hermes has it open" in refusal(home, "sessions", "delete", "big", "--yes")
 
 
@@ -163,14 +203,20 @@ def test_undo_leaves_a_new_session_of_the_same_id_alone_and_gives_way_on_a_title
     add_session(home, "big", [user("a new start")], title="The middle one")
     assert [skip["session_id"] for skip in job(home, "undo")["skipped"]] == ["big"]
     titles = {row["id"]: row["title"] for row in oracle.table(home, "sessions")}
-    assert (titles["middle"], oracle.usage(home)["big"]["live"]["rows"]) == ("The middle one (restored 2)", 1)
+    assert (titles["middle"], oracle.usage(home)["big"]["live"]["rows"]) == (
+        "The middle one (restored 2)",
+        1,
+    )
 
 
 @pytest.mark.parametrize(("release", "default"), [("0.22.2", True), ("0.20.6", False)])
 def test_auto_prune_is_shown_with_what_it_would_delete(home, release, default):
     reshape(home.store, release)
     found = ask(home, "sessions", "retention")
-    assert (found["auto_prune"], {due["session_id"] for due in found["due"]}) == (default, {"middle", "fresh", *RUNS})
+    assert (found["auto_prune"], {due["session_id"] for due in found["due"]}) == (
+        default,
+        {"middle", "fresh", *RUNS},
+    )
 
 
 def test_sessions_prune_points_to_both_meanings(home):

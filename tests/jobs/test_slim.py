@@ -10,7 +10,7 @@ import pytest
 from hermes_tui.cli import job_running
 from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.run import Run
-from hermes_tui.store.cold_storage import ColdStorage
+from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.units import DAY
 from tests.support import oracle
 from tests.support.building import add_session, assistant, sql, talk, tool_round, user, writing
@@ -32,7 +32,11 @@ def exported(home, session="big"):
 
 def order_of_history(home):
     readers = ((view["resume"], view["paged"]) for view in oracle.shown(home).values())
-    return [[(dict(row)["role"], dict(row)["timestamp"]) for row in rows] for pair in readers for rows in pair]
+    return [
+        [(dict(row)["role"], dict(row)["timestamp"]) for row in rows]
+        for pair in readers
+        for rows in pair
+    ]
 
 
 def cold_file(home):
@@ -43,14 +47,20 @@ def cold_file(home):
 @pytest.mark.parametrize("how", [[], ["--include-live"]], ids=["default", "include-live"])
 @pytest.mark.parametrize(
     "way_back",
-    ["undo", "sessions restore big middle fresh open cron_job1_20231101 cron_job1_20231102 cron_job1_20231103"],
+    [
+        "undo",
+        "sessions restore big middle fresh open cron_job1_20231101 cron_job1_20231102 cron_job1_20231103",
+    ],
     ids=["undo", "restore"],
 )
 def test_nothing_looks_missing_and_every_row_comes_back(bulky, release, how, way_back):
     reshape(bulky.store, release)
     before, told, order = oracle.everything(bulky), exported(bulky), order_of_history(bulky)
     live = [row for row in before["messages"] if row["active"]]
-    plan, receipt = ask(bulky, "sessions", "slim", *how, "--dry-run"), job(bulky, "sessions", "slim", *how)
+    plan, receipt = (
+        ask(bulky, "sessions", "slim", *how, "--dry-run"),
+        job(bulky, "sessions", "slim", *how),
+    )
     assert plan["rows"] == receipt["rows"] > 100
     assert 0 < receipt["cold_bytes"] == cold_file(bulky).stat().st_size
     assert (exported(bulky), order_of_history(bulky)) == (told, order)
@@ -104,11 +114,20 @@ def test_a_copy_made_after_the_preview_holds_its_message_back(bulky, monkeypatch
 def test_the_only_visible_reply_and_what_a_provider_needs_stay(empty):
     thought = {"reasoning_content": "a thought"}
     add_session(
-        empty, "silent", [user("q"), assistant("", **thought), assistant("", codex_message_items="[1]")], copies=1
+        empty,
+        "silent",
+        [user("q"), assistant("", **thought), assistant("", codex_message_items="[1]")],
+        copies=1,
     )
     add_session(empty, "deepseek", [user("q"), assistant("a", **thought)], model="deepseek-v4")
     add_session(empty, "mid-turn", [user("q"), tool_round("c", "r")[0] | thought])
-    add_session(empty, "open", [user(picture(1)), assistant("a", **thought)], ended_at=None, system_prompt="Be brief.")
+    add_session(
+        empty,
+        "open",
+        [user(picture(1)), assistant("a", **thought)],
+        ended_at=None,
+        system_prompt="Be brief.",
+    )
     assert job(empty, "sessions", "slim", "--include-live")["summary"] == "Nothing to move."
 
 
@@ -132,10 +151,16 @@ def test_without_cold_storage_we_say_so_and_the_rest_works(bulky, harm):
         with closing(sqlite3.connect(cold_file(bulky))) as db, db:
             db.execute("UPDATE pieces SET data = substr(data, 1, 9)")
     else:
-        cold_file(bulky).unlink() if harm == "gone" else cold_file(bulky).write_bytes(b"noise" * 999)
+        cold_file(bulky).unlink() if harm == "gone" else cold_file(bulky).write_bytes(
+            b"noise" * 999
+        )
     slimmed = oracle.table(bulky)
     result = invoke("--home", bulky.folder, "sessions", "export", "big", "--json")
-    assert (result.exit_code, len(result.stdout.splitlines()), "Cold storage" in result.stderr) == (0, count, True)
+    assert (result.exit_code, len(result.stdout.splitlines()), "Cold storage" in result.stderr) == (
+        0,
+        count,
+        True,
+    )
     assert "Cold storage" in refusal(bulky, "undo", "--yes")
     assert oracle.table(bulky) == slimmed
     assert job(bulky, "sessions", "reclaim")["rows"]
@@ -145,7 +170,9 @@ def test_rows_and_a_full_search_read_through_cold_storage(bulky):
     hits = ask(bulky, "sessions", "search", "--scan", "guessing")
     job(bulky, "sessions", "slim", "--include-live")
     assert ask(bulky, "sessions", "search", "--scan", "guessing") == hits != []
-    assert "guessing" in output(bulky, "sessions", "show", hits[0]["session_id"], "--row", hits[0]["row_id"])
+    assert "guessing" in output(
+        bulky, "sessions", "show", hits[0]["session_id"], "--row", hits[0]["row_id"]
+    )
 
 
 def test_a_slim_is_paced_beside_a_holder(bulky, monkeypatch):
@@ -162,11 +189,15 @@ def test_one_session_comes_back_from_a_delete_and_the_rest_can_still_be_undone(b
     held = {entry["title"]: entry["state"] for entry in ask(bulky, "sessions", "cold")}
     assert held == {"The big one": "deleted", "The middle one": "deleted"}
     job(bulky, "sessions", "restore", "bi")
-    assert oracle.table(bulky) == [row for row in before["messages"] if row["session_id"] != "middle"]
+    assert oracle.table(bulky) == [
+        row for row in before["messages"] if row["session_id"] != "middle"
+    ]
     assert [entry["id"] for entry in ask(bulky, "sessions", "cold")] == ["middle"]
     job(bulky, "undo")
     assert oracle.everything(bulky) == before
-    assert "Neither the store nor cold storage" in refusal(bulky, "sessions", "restore", "nope", "--yes")
+    assert "Neither the store nor cold storage" in refusal(
+        bulky, "sessions", "restore", "nope", "--yes"
+    )
 
 
 def test_what_auto_prune_is_about_to_delete_is_warned_of_and_can_be_kept(empty):

@@ -17,7 +17,9 @@ from tests.support.running import ask, holder, invoke, job, output, refusal
 
 @pytest.fixture
 def work(empty):
-    add_session(empty, "work", [user(f"message {number}") for number in range(900)], title="Scratch work")
+    add_session(
+        empty, "work", [user(f"message {number}") for number in range(900)], title="Scratch work"
+    )
     return empty
 
 
@@ -83,8 +85,12 @@ def test_half_a_session_that_cannot_go_back_can_be_unpacked(work, monkeypatch):
 
 
 def test_only_a_delete_is_unpacked_and_only_into_a_new_folder(home, tmp_path):
-    reclaim, delete = (job(home, "sessions", *words)["undo_name"] for words in (["reclaim"], ["delete", "big"]))
-    assert "not from a delete" in refusal(home, "undo", reclaim, "--into", tmp_path / "new", "--yes")
+    reclaim, delete = (
+        job(home, "sessions", *words)["undo_name"] for words in (["reclaim"], ["delete", "big"])
+    )
+    assert "not from a delete" in refusal(
+        home, "undo", reclaim, "--into", tmp_path / "new", "--yes"
+    )
     assert "not empty" in refusal(home, "undo", delete, "--into", home.folder, "--yes")
 
 
@@ -101,7 +107,9 @@ def test_the_two_files_of_an_interrupted_delete_work_in_either_order(work, monke
 
 
 def test_a_session_resumed_in_mid_delete_is_said_to_be_partly_deleted(work, monkeypatch):
-    result = delete_paced(work, monkeypatch, lambda conn: conn.execute("UPDATE sessions SET ended_at = NULL"), "work")
+    result = delete_paced(
+        work, monkeypatch, lambda conn: conn.execute("UPDATE sessions SET ended_at = NULL"), "work"
+    )
     assert "left partly deleted" in result.output
     assert job(work, "undo")["rows"] == 200
 
@@ -126,7 +134,10 @@ def test_a_chain_is_joined_again_when_its_deletes_are_undone_oldest_first(empty,
 
 
 def test_a_dependent_row_whose_key_is_taken_does_not_hold_the_session_back(work):
-    sql(work, "CREATE TABLE topics (topic PRIMARY KEY, session_id REFERENCES sessions (id) ON DELETE CASCADE)")
+    sql(
+        work,
+        "CREATE TABLE topics (topic PRIMARY KEY, session_id REFERENCES sessions (id) ON DELETE CASCADE)",
+    )
     sql(work, "INSERT INTO topics VALUES (7, 'work')")
     job(work, "sessions", "delete", "work")
     add_session(work, "new", [])
@@ -138,7 +149,10 @@ def test_a_dependent_row_whose_key_is_taken_does_not_hold_the_session_back(work)
 
 def test_files_that_are_not_this_stores_stay(work):
     work.transcripts.mkdir()
-    own, odd = work.transcripts / "work.jsonl", work.transcripts / os.fsdecode(b"request_dump_work_\xff.json")
+    own, odd = (
+        work.transcripts / "work.jsonl",
+        work.transcripts / os.fsdecode(b"request_dump_work_\xff.json"),
+    )
     own.touch()
     odd.touch()
     (trial := work.folder / "trial.db").write_bytes(work.store.read_bytes())
@@ -148,7 +162,9 @@ def test_files_that_are_not_this_stores_stay(work):
     assert list(work.transcripts.iterdir()) == [odd]
 
 
-@pytest.mark.parametrize("damage", ["DELETE FROM about", "UPDATE records SET kind = 'x' WHERE id = 1"])
+@pytest.mark.parametrize(
+    "damage", ["DELETE FROM about", "UPDATE records SET kind = 'x' WHERE id = 1"]
+)
 def test_a_damaged_undo_file_is_refused_before_any_write(work, damage):
     job(work, "sessions", "delete", "work")
     with closing(sqlite3.connect(next(work.undo_folder.iterdir()))) as file, file:
@@ -175,7 +191,11 @@ def test_no_vacuum_leaves_the_pages_in_the_file(home, line):
 
 def test_large_values_come_back_with_their_bytes_and_their_type(work):
     large = b"a NUL \x00 and a stray byte \xff " * 50_000
-    sql(work, "UPDATE messages SET api_content = CAST(?1 AS TEXT), reasoning = ?1 WHERE id = 5", large)
+    sql(
+        work,
+        "UPDATE messages SET api_content = CAST(?1 AS TEXT), reasoning = ?1 WHERE id = 5",
+        large,
+    )
     stored = "SELECT typeof(api_content), CAST(api_content AS BLOB), typeof(reasoning), reasoning FROM messages"
     job(work, "sessions", "delete", "work")
     job(work, "undo")

@@ -45,7 +45,10 @@ def test_with_no_policy_it_loses_nothing_and_then_is_silent(home):
     assert home.store.stat().st_size < 0.7 * size
     assert (home.folder / "logs/agent.log.1").exists()
     assert invoke("--home", home.folder, "upkeep").output == ""
-    assert [(run.freed > 0, run.failed) for run in log.entries(home)] == [(False, False), (True, False)]
+    assert [(run.freed > 0, run.failed) for run in log.entries(home)] == [
+        (False, False),
+        (True, False),
+    ]
 
 
 def test_beside_hermes_it_is_silent_about_pages_that_it_cannot_return(home):
@@ -81,7 +84,12 @@ def test_a_policy_runs_as_one_job_and_each_part_can_be_undone(home):
     assert plan["bytes_after"] == pytest.approx(receipt["bytes_after"], rel=0.3)
     assert (receipt["files"], receipt["moved_bytes"] > 0) == (3, True)
     assert (receipt["sessions"], len(oracle.usage(home))) == (4, 3)
-    assert [file["job"] for file in ask(home, "undo", "--list")] == ["delete", "delete", "slim", "reclaim"]
+    assert [file["job"] for file in ask(home, "undo", "--list")] == [
+        "delete",
+        "delete",
+        "slim",
+        "reclaim",
+    ]
     for _ in range(4):
         job(home, "undo")
     assert oracle.everything(home) == before
@@ -155,7 +163,9 @@ def test_a_bad_policy_is_refused_with_its_line_and_nothing_runs(home, text, caus
     assert log.entries(home)[0].failed
 
 
-@pytest.mark.parametrize("harm", ["zero_three_leaves", "empty_search_indexes", "lose_sessions", "ruin_search_index"])
+@pytest.mark.parametrize(
+    "harm", ["zero_three_leaves", "empty_search_indexes", "lose_sessions", "ruin_search_index"]
+)
 def test_on_a_sick_store_it_changes_nothing(home, harm):
     ask(home, "upkeep")
     add_clutter(home)
@@ -188,7 +198,11 @@ def test_every_profile_has_its_own_policy(home):
         shutil.copy(home.store, profile.store)
     write_policy(broken, "slim: [")
     assert "1 profile: broken" in refusal(home, "upkeep", "--all-profiles")
-    assert [bool(oracle.redundant(profile)) for profile in (home, broken, sound)] == [False, True, False]
+    assert [bool(oracle.redundant(profile)) for profile in (home, broken, sound)] == [
+        False,
+        True,
+        False,
+    ]
 
 
 def test_the_schedule_is_installed_once_runs_and_is_removed(home, tmp_path, monkeypatch):
@@ -200,7 +214,11 @@ def test_the_schedule_is_installed_once_runs_and_is_removed(home, tmp_path, monk
     (script,) = (home.folder / "scripts").iterdir()
     assert b"redundant rows" in subprocess.check_output([sys.executable, script])
     jobs = home.folder / "cron/jobs.json"
-    jobs.write_text(json.dumps({"jobs": [*json.loads(jobs.read_text())["jobs"], {"id": "other", "script": None}]}))
+    jobs.write_text(
+        json.dumps(
+            {"jobs": [*json.loads(jobs.read_text())["jobs"], {"id": "other", "script": None}]}
+        )
+    )
     for _ in range(2):
         ask(home, "upkeep", "--schedule", "off")
     assert [job["id"] for job in json.loads(jobs.read_text())["jobs"]] == ["other"]

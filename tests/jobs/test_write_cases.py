@@ -16,9 +16,9 @@ from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.run import Run
 from hermes_tui.jobs.engine.steps import ReturnSpace
+from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite import database, holders
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.undo_file import UndoWriter
 from tests.support import oracle
 from tests.support.building import add_session, sql, talk, user
 from tests.support.running import ask, job, output, refusal
@@ -39,17 +39,25 @@ os._exit(9)
 
 
 def test_the_wal_of_a_holder_that_has_lost_its_locks_is_never_unlinked(home, monkeypatch):
-    monkeypatch.setattr(holders, "has_wal_reset_fix", lambda: True)  # the holder is idle, so that bug cannot bite
+    monkeypatch.setattr(
+        holders, "has_wal_reset_fix", lambda: True
+    )  # the holder is idle, so that bug cannot bite
     monkeypatch.setattr(writer_module, "PAUSE", 0)
     sql(home, "PRAGMA journal_mode = WAL")
-    command, wal = [sys.executable, "-c", HOLDER_WITHOUT_LOCKS, home.store], Path(f"{home.store}-wal")
+    command, wal = (
+        [sys.executable, "-c", HOLDER_WITHOUT_LOCKS, home.store],
+        Path(f"{home.store}-wal"),
+    )
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         inode = wal.stat().st_ino
         assert job(home, "sessions", "reclaim")["rows"]
         assert wal.stat().st_ino == inode
         process.communicate(b"\n")
-    assert sql(home, "SELECT content FROM messages WHERE timestamp = 2e9") == [("before",), ("after",)]
+    assert sql(home, "SELECT content FROM messages WHERE timestamp = 2e9") == [
+        ("before",),
+        ("after",),
+    ]
     oracle.assert_sound(home)
 
 
@@ -92,7 +100,10 @@ def test_a_chain_stays_whole_if_its_last_part_is_resumed_after_the_preview(empty
     add_session(empty, "other", talk(4))
     monkeypatch.setattr(job_running, "Run", resume_first)
     job(empty, "sessions", "delete", "--source", "cli")
-    assert sql(empty, "SELECT DISTINCT session_id FROM messages ORDER BY 1") == [("first",), ("last",)]
+    assert sql(empty, "SELECT DISTINCT session_id FROM messages ORDER BY 1") == [
+        ("first",),
+        ("last",),
+    ]
 
 
 def test_include_pinned_covers_a_pinned_delegate(empty):
@@ -102,8 +113,12 @@ def test_include_pinned_covers_a_pinned_delegate(empty):
     assert job(empty, "sessions", "delete", "owner", "--include-pinned")["sessions"] == 2
 
 
-@pytest.mark.parametrize(("name", "release"), [("reclaim", "0.22.2"), ("optimize-storage", "0.19.0")])
-def test_a_job_that_was_stopped_in_its_vacuum_finishes_when_run_again(home, monkeypatch, name, release):
+@pytest.mark.parametrize(
+    ("name", "release"), [("reclaim", "0.22.2"), ("optimize-storage", "0.19.0")]
+)
+def test_a_job_that_was_stopped_in_its_vacuum_finishes_when_run_again(
+    home, monkeypatch, name, release
+):
     reshape(home.store, release)
     size = home.store.stat().st_size
     with monkeypatch.context() as patch:
@@ -112,7 +127,9 @@ def test_a_job_that_was_stopped_in_its_vacuum_finishes_when_run_again(home, monk
     assert job(home, "sessions", name)["bytes_after"] < 0.7 * size
 
 
-@pytest.mark.parametrize("ruin", [Path.unlink, lambda path: path.write_bytes(b"noise" * 999)], ids=["missing", "noise"])
+@pytest.mark.parametrize(
+    "ruin", [Path.unlink, lambda path: path.write_bytes(b"noise" * 999)], ids=["missing", "noise"]
+)
 def test_undo_files_can_be_listed_unpacked_and_discarded_without_a_store(home, tmp_path, ruin):
     receipt = job(home, "sessions", "delete", "big")
     ruin(home.store)
@@ -148,7 +165,11 @@ def test_retention_days_is_never_a_date(home):
 
 
 def test_a_session_that_hermes_closed_by_itself_ages_from_then(home):
-    sql(home, "UPDATE sessions SET end_reason = 'startup_orphan_reap', ended_at = ? WHERE id = 'fresh'", time.time())
+    sql(
+        home,
+        "UPDATE sessions SET end_reason = 'startup_orphan_reap', ended_at = ? WHERE id = 'fresh'",
+        time.time(),
+    )
     due = {entry["session_id"] for entry in ask(home, "sessions", "retention")["due"]}
     assert ("middle" in due, "fresh" in due) == (True, False)
 
@@ -186,14 +207,19 @@ def test_a_write_is_synced_as_hermes_syncs_it(home):
 def test_every_offer_of_a_reclaim_shows_the_same_gain(home):
     gain = ask(home, "sessions", "reclaim", "--dry-run")["gain"]
     assert (
-        ask(home, "diagnose")["findings"][0]["gain"] == ask(home, "sessions", "clean-up", "--dry-run")["gain"] == gain
+        ask(home, "diagnose")["findings"][0]["gain"]
+        == ask(home, "sessions", "clean-up", "--dry-run")["gain"]
+        == gain
     )
 
 
 @pytest.fixture
 def main_branch(home):
     """An imitation of the shape that Hermes's main branch gives a store."""
-    sql(home, "CREATE TABLE session_admissions (target_session_id TEXT, request_id TEXT, status TEXT)")
+    sql(
+        home,
+        "CREATE TABLE session_admissions (target_session_id TEXT, request_id TEXT, status TEXT)",
+    )
     sql(home, "CREATE TABLE gateway_routing (session_key TEXT, entry_json TEXT)")
     sql(
         home,
@@ -207,10 +233,14 @@ def test_a_guarded_session_is_skipped_with_the_command_that_deletes_it(main_bran
     sql(main_branch, "INSERT INTO session_admissions VALUES ('big', 'r', 'done')")
     receipt = job(main_branch, "sessions", "delete", "--source", "cli")
     assert receipt["sessions"] == 2
-    assert [skip["reason"].endswith("`hermes sessions delete big`") for skip in receipt["skipped"]] == [True]
+    assert [
+        skip["reason"].endswith("`hermes sessions delete big`") for skip in receipt["skipped"]
+    ] == [True]
 
 
-def test_a_session_that_comes_under_the_guard_after_the_preview_keeps_its_rows(main_branch, monkeypatch):
+def test_a_session_that_comes_under_the_guard_after_the_preview_keeps_its_rows(
+    main_branch, monkeypatch
+):
     def admit_first(*arguments):
         sql(main_branch, "INSERT INTO session_admissions VALUES ('big', 'r', 'done')")
         return Run(*arguments)
@@ -231,17 +261,26 @@ def test_a_session_that_comes_under_the_guard_after_the_preview_keeps_its_rows(m
 )
 def test_a_session_with_traces_that_only_hermes_removes_is_left_to_it(main_branch, trace):
     sql(main_branch, trace)
-    assert "hermes sessions delete big" in refusal(main_branch, "sessions", "delete", "big", "--yes")
+    assert "hermes sessions delete big" in refusal(
+        main_branch, "sessions", "delete", "big", "--yes"
+    )
 
 
 @pytest.mark.parametrize("status", ["queued", "started", "unknown"])
 def test_a_session_with_an_unfinished_admission_is_in_use(main_branch, status):
     sql(main_branch, "INSERT INTO session_admissions VALUES ('big', 'r', ?)", status)
-    assert [skip["session_id"] for skip in job(main_branch, "sessions", "reclaim")["skipped"]] == ["big"]
+    assert [skip["session_id"] for skip in job(main_branch, "sessions", "reclaim")["skipped"]] == [
+        "big"
+    ]
 
 
 def test_scheduled_runs_with_local_ids_are_grouped_by_job(main_branch):
     for number in range(4):
         add_session(main_branch, f"local-{number:064x}", [user("run " * 9999)], "cron")
-        sql(main_branch, "INSERT INTO session_admissions VALUES (?, ?, 'done')", f"local-{number:064x}", "cron:tidy:1")
+        sql(
+            main_branch,
+            "INSERT INTO session_admissions VALUES (?, ?, 'done')",
+            f"local-{number:064x}",
+            "cron:tidy:1",
+        )
     assert "cron tidy (4 runs)" in output(main_branch, "diagnose")

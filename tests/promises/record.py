@@ -48,8 +48,16 @@ QUESTIONS = """diagnose; diagnose --all-profiles; sessions stats; sessions list;
 
 def key_paths(value, path=""):
     if isinstance(value, dict):
-        return {found for key, item in value.items() for found in (f"{path}.{key}", *key_paths(item, f"{path}.{key}"))}
-    return {found for item in value for found in key_paths(item, f"{path}[]")} if isinstance(value, list) else set()
+        return {
+            found
+            for key, item in value.items()
+            for found in (f"{path}.{key}", *key_paths(item, f"{path}.{key}"))
+        }
+    return (
+        {found for item in value for found in key_paths(item, f"{path}[]")}
+        if isinstance(value, list)
+        else set()
+    )
 
 
 def json_keys(ask):
@@ -71,7 +79,9 @@ def fingerprint(home):
 def record(checkout, name, folder):
     def asking(home):
         command = [sys.executable, "-m", "hermes_tui", "--home", home.folder]
-        return lambda *words: json.loads(subprocess.check_output([*command, *words, "--json"], cwd=checkout))
+        return lambda *words: json.loads(
+            subprocess.check_output([*command, *words, "--json"], cwd=checkout)
+        )
 
     asked, kept = Home.at(folder / "asked"), Home.at(folder / "home")
     for home in (asked, kept):
@@ -79,7 +89,9 @@ def record(checkout, name, folder):
     ask = asking(kept)
     sessions = [entry["id"] for entry in ask("sessions", "list")]
     small = [
-        entry["id"] for entry in ask("sessions", "list") if "flaky" in entry["title"] or "backup" in entry["title"]
+        entry["id"]
+        for entry in ask("sessions", "list")
+        if "flaky" in entry["title"] or "backup" in entry["title"]
     ]
     ask("sessions", "delete", *(set(sessions) - set(small)), "--no-undo", "--yes")
     kept.transcripts.mkdir()
@@ -92,8 +104,13 @@ def record(checkout, name, folder):
     ):
         before_each_job.append(fingerprint(kept))
         assert ask(*words, "--yes")["rows"]
-    promised = interface(checkout) | {"json": json_keys(asking(asked)), "before_each_job": before_each_job}
-    (HERE / f"{name}.json").write_text(json.dumps(promised, separators=(",", ":")).replace('],"', '],\n"') + "\n")
+    promised = interface(checkout) | {
+        "json": json_keys(asking(asked)),
+        "before_each_job": before_each_job,
+    }
+    (HERE / f"{name}.json").write_text(
+        json.dumps(promised, separators=(",", ":")).replace('],"', '],\n"') + "\n"
+    )
     with tarfile.open(HERE / f"{name}.tar.xz", "w:xz") as archive:
         archive.add(kept.folder, "home")
 

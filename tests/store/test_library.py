@@ -15,7 +15,12 @@ STUB = "[terminal] (660 chars)"
 
 @pytest.fixture
 def db(empty):
-    add_session(empty, "s", [user("Q"), *tool_round("c1", FULL), assistant("A")], model_config='{"kept": 1, "old": 2}')
+    add_session(
+        empty,
+        "s",
+        [user("Q"), *tool_round("c1", FULL), assistant("A")],
+        model_config='{"kept": 1, "old": 2}',
+    )
     return SessionDB(empty.store)
 
 
@@ -46,7 +51,10 @@ async def test_what_is_appended_comes_back(tmp_path):
     await db.append_message("s", "assistant", "nul \x00 and \ud800", tool_calls=call["tool_calls"])
     asked, answered = await db.get_messages("s")
     assert (asked["_row_id"], asked["content"]) == (first, parts)
-    assert (answered["content"], answered["tool_calls"]) == ("nul \x00 and \ufffd", call["tool_calls"])
+    assert (answered["content"], answered["tool_calls"]) == (
+        "nul \x00 and \ufffd",
+        call["tool_calls"],
+    )
 
 
 async def test_bad_calls_are_named_and_write_nothing(db, empty):
@@ -70,7 +78,12 @@ async def test_a_rewrite_changes_one_row_and_adds_one_twin(db, empty, release):
     reshape(empty.store, release)
     held, before = await db.get_messages("s"), oracle.table(empty)
     await db.append_message("s", "user", "meanwhile")
-    assert await db.rewrite_pruned_rows("s", [stub(held[2])], model_config_patch={"new": 3, "old": None}) == 1
+    assert (
+        await db.rewrite_pruned_rows(
+            "s", [stub(held[2])], model_config_patch={"new": 3, "old": None}
+        )
+        == 1
+    )
     question, call, row, answer, appended, twin = oracle.table(empty)
     assert [question, call, answer] == [before[0], before[1], before[3]]
     assert (row["id"], row["content"], row["active"], appended["active"]) == (3, STUB, 1, 1)
@@ -101,7 +114,10 @@ async def test_a_row_is_found_by_call_ids_or_by_content(db, at):
 async def test_a_pair_with_no_difference_only_merges_the_patch(db, empty):
     held = await db.get_messages("s")
     assert await db.rewrite_pruned_rows("s", [(held[2], held[2])], {"kept": None, "old": None}) == 0
-    assert (len(oracle.table(empty)), oracle.table(empty, "sessions")[0]["model_config"]) == (4, None)
+    assert (len(oracle.table(empty)), oracle.table(empty, "sessions")[0]["model_config"]) == (
+        4,
+        None,
+    )
 
 
 UNRESOLVED = {
@@ -165,17 +181,32 @@ async def test_a_commit_is_all_or_nothing_with_one_new_row_for_each_change(empty
     else:
         await db.rewrite_pruned_rows("s", map(stub, chosen), {"k": 1})
         rows, old = oracle.table(empty), before["messages"]
-        assert [twin["content"] for twin in rows[len(old) :]] == [message["content"] for message in chosen]
-        assert {a["id"] for a, b in zip(old, rows, strict=False) if a != b} == {m["_row_id"] for m in chosen}
+        assert [twin["content"] for twin in rows[len(old) :]] == [
+            message["content"] for message in chosen
+        ]
+        assert {a["id"] for a, b in zip(old, rows, strict=False) if a != b} == {
+            m["_row_id"] for m in chosen
+        }
     oracle.assert_sound(empty)
 
 
 async def test_archive_and_compact_keeps_what_came_after_the_watermark(db, empty):
     held = await db.get_messages("s")
     await db.append_message("s", "user", "meanwhile")
-    assert await db.archive_and_compact("s", [assistant("summary")], watermark=held[-1]["_row_id"]) == 2
-    assert [message["content"] for message in await db.get_messages("s")] == ["summary", "meanwhile"]
-    assert [oracle.state(row) for row in oracle.table(empty)] == [*["archived"] * 4, "withdrawn", "live", "live"]
+    assert (
+        await db.archive_and_compact("s", [assistant("summary")], watermark=held[-1]["_row_id"])
+        == 2
+    )
+    assert [message["content"] for message in await db.get_messages("s")] == [
+        "summary",
+        "meanwhile",
+    ]
+    assert [oracle.state(row) for row in oracle.table(empty)] == [
+        *["archived"] * 4,
+        "withdrawn",
+        "live",
+        "live",
+    ]
 
 
 async def test_commit_prune_goes_in_place_when_it_can(db):
@@ -189,8 +220,17 @@ async def test_the_fallback_logs_and_keeps_a_message_appended_meanwhile(db, empt
     await db.append_message("s", "user", "meanwhile")
     with caplog.at_level(logging.INFO, "hermes_tui"):
         result = await db.commit_prune("s", held, [stub(held[0])[1], *held[1:]], {"k": 1})
-    assert (result.path, [record.levelname for record in caplog.records]) == ("archive_and_compact", ["INFO"])
-    assert [message["content"] for message in await db.get_messages("s")] == [STUB, "", FULL, "A", "meanwhile"]
+    assert (result.path, [record.levelname for record in caplog.records]) == (
+        "archive_and_compact",
+        ["INFO"],
+    )
+    assert [message["content"] for message in await db.get_messages("s")] == [
+        STUB,
+        "",
+        FULL,
+        "A",
+        "meanwhile",
+    ]
     assert oracle.model_config(empty, "s")["k"] == 1
 
 
@@ -204,7 +244,9 @@ async def test_the_fallback_accepts_a_merged_message(db):
 
 @pytest.mark.parametrize("strip", [dict, unnamed])
 @pytest.mark.parametrize("meanwhile", ["rewound", "edited", "replaced"])
-async def test_the_fallback_never_puts_old_text_over_a_newer_write(db, empty, caplog, meanwhile, strip):
+async def test_the_fallback_never_puts_old_text_over_a_newer_write(
+    db, empty, caplog, meanwhile, strip
+):
     held = list(map(strip, await db.get_messages("s")))
     if meanwhile == "edited":
         sql(empty, "UPDATE messages SET content = 'newer' WHERE id = 4")

@@ -54,14 +54,21 @@ def test_filters_and_states(empty):
     with writing(empty) as writer:
         writer.compact("a", [])
         writer.rewind("b", 3)
-    assert [hit["state"] for hit in ask(empty, "sessions", "search", "walrus")] == ["live", "archived"]
+    assert [hit["state"] for hit in ask(empty, "sessions", "search", "walrus")] == [
+        "live",
+        "archived",
+    ]
     for option in (["--session", "a"], ["--role", "user"], ["--state", "archived"]):
         assert snippets(empty, "walrus", *option) == ["walrus archived"]
     assert snippets(empty, "walrus", "--state", "withdrawn") == ["walrus undone"]
 
 
 def test_a_scan_finds_what_the_index_omits(empty):
-    add_session(empty, "s", [*tool_round("c", "filler " * 2000 + "walrus"), assistant("", reasoning="a walrus")])
+    add_session(
+        empty,
+        "s",
+        [*tool_round("c", "filler " * 2000 + "walrus"), assistant("", reasoning="a walrus")],
+    )
     assert snippets(empty, "walrus") == []
     assert len(snippets(empty, "walrus", "--scan")) == 2
 
@@ -75,11 +82,18 @@ def test_an_index_that_hermes_has_not_finished_is_not_trusted(home):
 @pytest.mark.parametrize("release", RELEASES[:-1])
 def test_an_export_has_no_copies_and_pruned_results_in_full(empty, release):
     full = "a ``` fence and " + "zebra " * 2000
-    rows = [user("Q"), *tool_round("old", full), *tool_round("new", full + "!"), *(user(str(n)) for n in range(22))]
+    rows = [
+        user("Q"),
+        *tool_round("old", full),
+        *tool_round("new", full + "!"),
+        *(user(str(n)) for n in range(22)),
+    ]
     add_session(empty, "s", rows, copies=1)
     with writing(empty) as writer:
         live = writer.live("s")
-        writer.compact("s", [*live[:2], live[2] | {"content": "[terminal] (12,016 chars)"}, *live[3:]])
+        writer.compact(
+            "s", [*live[:2], live[2] | {"content": "[terminal] (12,016 chars)"}, *live[3:]]
+        )
     reshape(empty.store, release)
     assert job(empty, "prune", "s", "--min-reclaim-tokens", "0")["rows"] == 1
     lines = output(empty, "sessions", "export", "s", "--format", "jsonl").splitlines()
@@ -89,7 +103,11 @@ def test_an_export_has_no_copies_and_pruned_results_in_full(empty, release):
 
 def test_an_export_never_overwrites(home, tmp_path):
     path = tmp_path / "out.jsonl"
-    assert ask(home, "sessions", "export", "fresh", "-o", path)["messages"] == len(path.read_text().splitlines()) == 29
+    assert (
+        ask(home, "sessions", "export", "fresh", "-o", path)["messages"]
+        == len(path.read_text().splitlines())
+        == 29
+    )
     assert "already exists" in refusal(home, "sessions", "export", "big", "-o", path)
     assert len(path.read_text().splitlines()) == 29
 

@@ -51,7 +51,9 @@ def test_sizes_are_not_kept_if_the_store_changed_during_or_just_before_the_scan(
     assert not cache._path(home.store).exists()
 
 
-@pytest.mark.parametrize("spoil", [lambda data: b"", lambda data: data[:-9], lambda data: data[:40] + b"?" + data[41:]])
+@pytest.mark.parametrize(
+    "spoil", [lambda data: b"", lambda data: data[:-9], lambda data: data[:40] + b"?" + data[41:]]
+)
 def test_a_spoilt_cache_is_ignored(home, spoil):
     first, path = listed(home), cache._path(home.store)
     path.write_bytes(spoil(path.read_bytes()))

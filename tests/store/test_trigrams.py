@@ -29,7 +29,9 @@ def entries(home):
 @pytest.fixture
 def foreign(empty):
     url = "data:image/png;base64," + base64.b64encode(random.Random(1).randbytes(30_000)).decode()
-    picture = user([{"type": "text", "text": "a caption"}, {"type": "image_url", "image_url": {"url": url}}])
+    picture = user(
+        [{"type": "text", "text": "a caption"}, {"type": "image_url", "image_url": {"url": url}}]
+    )
     add_session(empty, "pictures", [picture, *talk(3)], copies=4)
     add_session(empty, "words", talk(3))
     assert entries(empty) == {trigrams.reads_past_nul()}
@@ -44,7 +46,9 @@ def test_a_delete_leaves_nothing_of_the_other_releases_entries(foreign):
 
 
 @pytest.mark.parametrize("rebuild_from", [0, 2])
-def test_a_reclaim_keeps_the_entries_as_the_other_release_made_them(foreign, monkeypatch, rebuild_from):
+def test_a_reclaim_keeps_the_entries_as_the_other_release_made_them(
+    foreign, monkeypatch, rebuild_from
+):
     monkeypatch.setattr("hermes_tui.jobs.shrink.reclaim._REBUILD_FROM", rebuild_from)
     assert job(foreign, "sessions", "reclaim")["rows"]
     assert entries(foreign) == {not trigrams.reads_past_nul()}

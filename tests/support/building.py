@@ -9,10 +9,9 @@ from contextlib import closing, contextmanager
 from hermes_tui.demo.script import TOPICS, Script
 from hermes_tui.home.locate import Home
 from hermes_tui.prune.context import Settings, pruned
-from hermes_tui.store import schema
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import fetch
-from hermes_tui.store.tables import messages, transcript
+from hermes_tui.store.tables import messages, schema, transcript
 from hermes_tui.units import DAY
 
 LONG_AGO = 1_700_000_000.0
@@ -60,7 +59,9 @@ class Writer:
         """The originals of the last `tail` rows end up withdrawn."""
         carried = messages.live_ids(self.conn, session)[-tail:] if tail else []
         for row_id in carried:
-            self.conn.execute("UPDATE messages SET active = 0, compacted = 0 WHERE id = ?", (row_id,))
+            self.conn.execute(
+                "UPDATE messages SET active = 0, compacted = 0 WHERE id = ?", (row_id,)
+            )
         transcript.archive_and_compact(self.conn, session, rows, None, None)
 
     def rewind(self, session, row_id):
@@ -69,13 +70,17 @@ class Writer:
     def react(self, session, row_id, emoji):
         reactions = json.dumps({"reactions": [{"emoji": emoji}]} if emoji else {"reactions": None})
         merged = "nullif(json_patch(ifnull(display_metadata, '{}'), ?), '{}')"
-        self.conn.execute(f"UPDATE messages SET display_metadata = {merged} WHERE id = ?", (reactions, row_id))
+        self.conn.execute(
+            f"UPDATE messages SET display_metadata = {merged} WHERE id = ?", (reactions, row_id)
+        )
 
     def session(self, session, rows, source="cli", *, copies=0, **columns):
         """An ended session. Each of `copies` commits stores the whole transcript again."""
         with self.conn.transaction():
             self.create(session, source, **{"ended_at": LONG_AGO + 60} | columns)
-            ids = self.append(session, [{"timestamp": LONG_AGO + at} | row for at, row in enumerate(rows)])
+            ids = self.append(
+                session, [{"timestamp": LONG_AGO + at} | row for at, row in enumerate(rows)]
+            )
             for _ in range(copies):
                 self.compact(session, self.live(session))
         return ids
@@ -101,7 +106,11 @@ def assistant(text, **more):
 
 
 def tool_round(call_id, result, tool="terminal", **arguments):
-    call = {"id": call_id, "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+    call = {
+        "id": call_id,
+        "type": "function",
+        "function": {"name": tool, "arguments": json.dumps(arguments)},
+    }
     return [
         assistant("", tool_calls=[call]),
         {"role": "tool", "content": result, "tool_call_id": call_id, "tool_name": tool},
@@ -128,14 +137,27 @@ def bloat(home):
     with writing(home) as writer, writer.conn.transaction():
         for seed, (session, commits) in enumerate({"big": 9, "middle": 4}.items()):
             began = now - (40 + 100 * seed) * DAY
-            writer.create(session, title=f"The {session} one", started_at=began, ended_at=began + DAY)
+            writer.create(
+                session, title=f"The {session} one", started_at=began, ended_at=began + DAY
+            )
             for commit in range(commits):
                 writer.append(session, talk(14, 10 * seed + commit, began + 3600 * commit))
                 prune_the_old_way(writer, session)
-        results = [tool_round(f"c{n}", f"result {n} of zebra{n} " + "line of output\n" * 700) for n in range(3)]
+        results = [
+            tool_round(f"c{n}", f"result {n} of zebra{n} " + "line of output\n" * 700)
+            for n in range(3)
+        ]
         filler = [user(f"and then {n}") for n in range(22)]
-        writer.session("fresh", [user("look"), *(row for pair in results for row in pair), *filler], title="Fresh")
-        writer.session("open", talk(6, 7, now - 60), "telegram", copies=3, started_at=now - 99, ended_at=None)
+        writer.session(
+            "fresh",
+            [user("look"), *(row for pair in results for row in pair), *filler],
+            title="Fresh",
+        )
+        writer.session(
+            "open", talk(6, 7, now - 60), "telegram", copies=3, started_at=now - 99, ended_at=None
+        )
         for day in (1, 2, 3):
-            writer.session(f"cron_job1_2023110{day}_120000", talk(2, day), "cron", title=f"digest · Nov {day}")
+            writer.session(
+                f"cron_job1_2023110{day}_120000", talk(2, day), "cron", title=f"digest · Nov {day}"
+            )
     home.config.write_text("# mine\ncompression:\n  proactive_prune_tokens: 12000  # 0 = off\n")

@@ -30,18 +30,28 @@ def add_bulk(home):
     """`big` gains an archived picture, a live one and a shared prompt. `middle` gains an inline prompt."""
     with writing(home) as writer:
         writer.append(
-            "big", [user(picture(1), timestamp=1.8e9), assistant("Seen.", reasoning="hm", timestamp=1.8e9 + 1)]
+            "big",
+            [
+                user(picture(1), timestamp=1.8e9),
+                assistant("Seen.", reasoning="hm", timestamp=1.8e9 + 1),
+            ],
         )
         for _ in range(2):
             writer.compact("big", writer.live("big"))
-        writer.append("big", [user(picture(2), timestamp=1.8e9 + 2), assistant("Also.", timestamp=1.8e9 + 3)])
+        writer.append(
+            "big", [user(picture(2), timestamp=1.8e9 + 2), assistant("Also.", timestamp=1.8e9 + 3)]
+        )
         writer.compact("big", [row for row in writer.live("big") if row["content"] != picture(1)])
     share_prompt(home, "big", prose(1, 9000))
     sql(home, "UPDATE sessions SET system_prompt = ? WHERE id = 'middle'", prose(2, 9000))
 
 
 def add_doubled_session(home):
-    rows = [row | {"timestamp": LONG_AGO + at + lag} for at, row in enumerate(talk(90)) for lag in (0, 0.03)]
+    rows = [
+        row | {"timestamp": LONG_AGO + at + lag}
+        for at, row in enumerate(talk(90))
+        for lag in (0, 0.03)
+    ]
     add_session(home, "doubled", rows)
 
 

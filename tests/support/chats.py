@@ -35,7 +35,9 @@ class Chat:
         for _ in range(rng.randint(0, 3)):
             polling = rng.random() < 0.5
             call = "poll" if polling else f"call{rng.randrange(10**9)}"
-            for message in tool_round(call, "still running " * 40 if polling else f"output {call} " * 40):
+            for message in tool_round(
+                call, "still running " * 40 if polling else f"output {call} " * 40
+            ):
                 self._say(message)
             if rng.random() < prunes:
                 self._prune()
@@ -77,7 +79,9 @@ class Chat:
         if starts:
             tail = self._held[self.rng.choice(starts) :]
             role = "assistant" if tail[0]["role"] == "user" else "user"
-            summary = self._new({"role": role, "content": f"[CONTEXT SUMMARY]: {self.rng.random()}"})
+            summary = self._new(
+                {"role": role, "content": f"[CONTEXT SUMMARY]: {self.rng.random()}"}
+            )
             self.summaries.add(summary["number"])
             self._commit([summary, *tail], len(tail) * self.withdraws_tails)
 

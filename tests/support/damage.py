@@ -38,7 +38,12 @@ def ruin_search_index(home):
 def empty_search_indexes(home):
     for index in INDEXES:
         inline = sql(home, "SELECT 1 FROM sqlite_master WHERE name = ?", f"{index}_content")
-        sql(home, f"DELETE FROM {index}" if inline else f"INSERT INTO {index} ({index}) VALUES ('delete-all')")
+        sql(
+            home,
+            f"DELETE FROM {index}"
+            if inline
+            else f"INSERT INTO {index} ({index}) VALUES ('delete-all')",
+        )
 
 
 def interrupt_migration(home):
@@ -59,11 +64,15 @@ def lose_sessions(home):
 
 
 def zero_ordinary_index(home):
-    overwrite(home, [root_of(home, "idx_messages_session"), root_of(home, "sqlite_autoindex_sessions_1")])
+    overwrite(
+        home, [root_of(home, "idx_messages_session"), root_of(home, "sqlite_autoindex_sessions_1")]
+    )
 
 
 def zero_search_pages(home):
-    overwrite(home, [root_of(home, "messages_fts_config"), *pages_of(home, "messages_fts_data")[:4]])
+    overwrite(
+        home, [root_of(home, "messages_fts_config"), *pages_of(home, "messages_fts_data")[:4]]
+    )
 
 
 REPAIRABLE = {

@@ -20,7 +20,8 @@ class Driver:
         following = any(worker.group == "catalog" for worker in self.app.workers)
         # The catalog's worker and the list's never end.
         working = any(
-            worker.group != "catalog" and not isinstance(worker.node, SessionsScreen) for worker in self.app.workers
+            worker.group != "catalog" and not isinstance(worker.node, SessionsScreen)
+            for worker in self.app.workers
         )
         return working or (following and not (catalog.measured or catalog.problem))
 
@@ -37,7 +38,9 @@ class Driver:
             await asyncio.sleep(0.02)
 
     async def sees(self, text):
-        await self.until(lambda: text in " ".join(re.sub("│|^█", " ", self.text(), flags=re.MULTILINE).split()))
+        await self.until(
+            lambda: text in " ".join(re.sub("│|^█", " ", self.text(), flags=re.MULTILINE).split())
+        )
 
     async def press(self, *keys):
         for key in keys:

@@ -20,7 +20,14 @@ class History:
         return self
 
     def step(self):
-        moves = {self.turn: 5, self.old_prune: 4, self.prune: 2, self.summarize: 1, self.rewind: 1, self.react: 2}
+        moves = {
+            self.turn: 5,
+            self.old_prune: 4,
+            self.prune: 2,
+            self.summarize: 1,
+            self.rewind: 1,
+            self.react: 2,
+        }
         moves[self.prune] *= self.in_place
         live = self.writer.live(self.session)
         self.rng.choices(list(moves), list(moves.values()))[0](live) if live else self.turn(live)
@@ -30,10 +37,18 @@ class History:
         rows = [user(rng.choice(["continue", "continue", f"request {rng.random()}"]))]
         for _ in range(rng.randint(0, 2)):
             if rng.random() < 0.2:
-                todos = {"todos": [{"id": "1", "content": f"task {rng.randrange(99)}", "status": "pending"}]}
+                todos = {
+                    "todos": [
+                        {"id": "1", "content": f"task {rng.randrange(99)}", "status": "pending"}
+                    ]
+                }
                 rows += tool_round(f"todo{rng.randrange(10**6)}", json.dumps(todos), "todo")
             else:
-                rows += tool_round(f"call{rng.randrange(4)}", f"output{rng.randrange(6)} " * 60, n=rng.randrange(99))
+                rows += tool_round(
+                    f"call{rng.randrange(4)}",
+                    f"output{rng.randrange(6)} " * 60,
+                    n=rng.randrange(99),
+                )
         rows.append(assistant(f"answer {rng.randrange(5)}", reasoning=rng.choice([None, "hmm"])))
         for row in rows:
             row["timestamp"] = self.clock = self.clock + rng.choice([0, 1, 1, 1])
@@ -41,7 +56,11 @@ class History:
 
     def _stubbed(self, live):
         def chosen(row):
-            return row.get("tool_name") == "terminal" and len(row["content"]) > 99 and self.rng.random() < 0.5
+            return (
+                row.get("tool_name") == "terminal"
+                and len(row["content"]) > 99
+                and self.rng.random() < 0.5
+            )
 
         return [row | {"content": "[terminal] (480 chars)"} if chosen(row) else row for row in live]
 
@@ -49,7 +68,9 @@ class History:
         self.writer.compact(self.session, self._stubbed(live))
 
     def prune(self, live):
-        assert asyncio.run(SessionDB(self.store).commit_prune(self.session, live, self._stubbed(live))).in_place
+        assert asyncio.run(
+            SessionDB(self.store).commit_prune(self.session, live, self._stubbed(live))
+        ).in_place
 
     def summarize(self, live):
         tail = live[self.rng.choice([at for at, row in enumerate(live) if row["role"] != "tool"]) :]
@@ -62,4 +83,6 @@ class History:
             self.writer.rewind(self.session, self.rng.choice(requests[-2:]))
 
     def react(self, live):
-        self.writer.react(self.session, self.rng.choice(live)["_row_id"], self.rng.choice(["👍", "🎉", None]))
+        self.writer.react(
+            self.session, self.rng.choice(live)["_row_id"], self.rng.choice(["👍", "🎉", None])
+        )

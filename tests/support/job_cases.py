@@ -38,7 +38,9 @@ CASES = {
     "reclaim, inline index in WAL": Case("sessions reclaim", release="0.19.0"),
     "clean-up": Case("sessions clean-up"),
     "optimize": Case("sessions optimize", None, needs_solitude=True),
-    "optimize-storage": Case("sessions optimize-storage", None, release="0.19.0", needs_solitude=True),
+    "optimize-storage": Case(
+        "sessions optimize-storage", None, release="0.19.0", needs_solitude=True
+    ),
     "switch to incremental": Case("sessions optimize --incremental", None, needs_solitude=True),
     "upkeep": Case("upkeep", setup=write_full_policy, after="sessions optimize --incremental"),
     "rename": Case("sessions rename big Renamed", None),
@@ -49,13 +51,21 @@ CASES = {
     "unarchive": Case("sessions unarchive big", after="sessions archive big"),
     "prune": Case("prune fresh", "fresh"),
     "slim": Case("sessions slim --include-live", setup=add_bulk),
-    "restore of a slim": Case("sessions restore big", setup=add_bulk, after="sessions slim --include-live"),
-    "restore of a delete": Case("sessions restore middle", None, after="sessions delete middle fresh"),
+    "restore of a slim": Case(
+        "sessions restore big", setup=add_bulk, after="sessions slim --include-live"
+    ),
+    "restore of a delete": Case(
+        "sessions restore middle", None, after="sessions delete middle fresh"
+    ),
     "keep": Case("sessions keep big", None, writes_store=False),
     "undouble": Case("sessions undouble", "doubled", setup=add_doubled_session),
     "files clean": Case("files clean", None, setup=add_clutter, writes_store=False),
-    "repair": Case("sessions repair", None, setup=damage.ruin_search_index, is_sick=True, needs_solitude=True),
-    "rescue": Case("rescue --install", None, setup=damage.zero_three_leaves, is_sick=True, needs_solitude=True),
+    "repair": Case(
+        "sessions repair", None, setup=damage.ruin_search_index, is_sick=True, needs_solitude=True
+    ),
+    "rescue": Case(
+        "rescue --install", None, setup=damage.zero_three_leaves, is_sick=True, needs_solitude=True
+    ),
     "undo of a reclaim": Case("undo", after="sessions reclaim"),
     "undo of a slim": Case("undo", setup=add_bulk, after="sessions slim"),
     "undo of a prune": Case("undo", "fresh", after="prune fresh"),
@@ -64,4 +74,6 @@ CASES = {
 
 
 def each_case(wanted=lambda case: True):
-    return pytest.mark.parametrize("case", [pytest.param(case, id=n) for n, case in CASES.items() if wanted(case)])
+    return pytest.mark.parametrize(
+        "case", [pytest.param(case, id=n) for n, case in CASES.items() if wanted(case)]
+    )

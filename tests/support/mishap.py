@@ -15,12 +15,15 @@ from pathlib import Path
 from hermes_tui.cli import main
 from hermes_tui.jobs.engine import disk_space, writer
 from hermes_tui.jobs.engine.run import Run
-from hermes_tui.store import undo_file
+from hermes_tui.store.ours import undo_file
 from hermes_tui.store.sqlite import connection
 
 
 def fill_disk():
-    with (Path(os.environ["SQLITE_TMPDIR"]) / "ballast").open("wb", buffering=0) as file, suppress(OSError):
+    with (
+        (Path(os.environ["SQLITE_TMPDIR"]) / "ballast").open("wb", buffering=0) as file,
+        suppress(OSError),
+    ):
         while True:
             file.write(bytes(4096))
 

@@ -31,8 +31,14 @@ def table(home, name="messages"):
 def everything(home):
     """Every column of every row that is not part of a search index, and the schema."""
     schema = {(row["name"], row["sql"]) for row in table(home, "sqlite_master")}
-    plain = [name for name, sql in schema if (sql or "").startswith("CREATE TABLE") and "_fts" not in name]
-    return {name: table(home, name) for name in plain if not name.startswith("sqlite_")} | {"schema": schema}
+    plain = [
+        name
+        for name, sql in schema
+        if (sql or "").startswith("CREATE TABLE") and "_fts" not in name
+    ]
+    return {name: table(home, name) for name in plain if not name.startswith("sqlite_")} | {
+        "schema": schema
+    }
 
 
 def assert_sound(home):
@@ -41,16 +47,23 @@ def assert_sound(home):
         assert not db.execute("PRAGMA foreign_key_check").fetchall()
         for index in ("messages_fts", "messages_fts_trigram"):
             db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', 1)")
-            assert not db.execute(f"SELECT id FROM {index}_docsize EXCEPT SELECT id FROM messages").fetchall()
+            assert not db.execute(
+                f"SELECT id FROM {index}_docsize EXCEPT SELECT id FROM messages"
+            ).fetchall()
 
 
 def state(row):
-    return "live" if row.get("active") != 0 else "archived" if row["compacted"] == 1 else "withdrawn"
+    return (
+        "live" if row.get("active") != 0 else "archived" if row["compacted"] == 1 else "withdrawn"
+    )
 
 
 def size(row):
     values = (row.get(column) or b"" for column in LARGE.split())
-    return sum(len(v if isinstance(v, bytes) else str(v).encode("utf-8", "surrogateescape")) for v in values)
+    return sum(
+        len(v if isinstance(v, bytes) else str(v).encode("utf-8", "surrogateescape"))
+        for v in values
+    )
 
 
 def _by_session(home):
@@ -88,7 +101,14 @@ def _is_todo(row):
 
 
 def _call_before(row, visible):
-    return next((other for other in reversed(visible) if other["id"] < row["id"] and other["role"] != "tool"), None)
+    return next(
+        (
+            other
+            for other in reversed(visible)
+            if other["id"] < row["id"] and other["role"] != "tool"
+        ),
+        None,
+    )
 
 
 def shown(home):
@@ -126,30 +146,48 @@ def redundant(home):
 def _redundant_in(rows):
     visible = [row for row in rows if state(row) != "withdrawn"]
     gone = set()
-    for group in _groups(visible, lambda row: (_key(row), row.get("display_kind"), _hidden(row))).values():
+    for group in _groups(
+        visible, lambda row: (_key(row), row.get("display_kind"), _hidden(row))
+    ).values():
         last = _representative(group)
         kept = [group[0], last] if last is not group[0] else [last]
         for row in group:
-            if state(row) == "archived" and row not in kept and any(_covers(other, row) for other in kept):
+            if (
+                state(row) == "archived"
+                and row not in kept
+                and any(_covers(other, row) for other in kept)
+            ):
                 gone.add(row["id"])
             elif row not in kept:
                 kept.append(row)
         others = [row for row in kept if row is not last]
-        one_is_enough = "display_order" in last and last["role"] == "tool" and state(last) == "archived"
-        if one_is_enough and others and not _is_todo(last) and _said(_representative(others)) == _said(last):
+        one_is_enough = (
+            "display_order" in last and last["role"] == "tool" and state(last) == "archived"
+        )
+        if (
+            one_is_enough
+            and others
+            and not _is_todo(last)
+            and _said(_representative(others)) == _said(last)
+        ):
             gone.add(last["id"])
     for todo in (row for row in visible if _is_todo(row) and row["id"] not in gone):
         gone.discard((_call_before(todo, visible) or {}).get("id"))
     staying = _groups((row for row in visible if row["id"] not in gone), _key)
     withdrawn = (row for row in rows if state(row) == "withdrawn")
-    return gone | {row["id"] for row in withdrawn if any(_covers(kept, row) for kept in staying[_key(row)])}
+    return gone | {
+        row["id"] for row in withdrawn if any(_covers(kept, row) for kept in staying[_key(row)])
+    }
 
 
 def usage(home):
     """Per session, as the JSON has it."""
     gone = redundant(home)
     kinds = ("live", "archived", "withdrawn", "redundant")
-    found = {row["id"]: {kind: {"rows": 0, "bytes": 0} for kind in kinds} for row in table(home, "sessions")}
+    found = {
+        row["id"]: {kind: {"rows": 0, "bytes": 0} for kind in kinds}
+        for row in table(home, "sessions")
+    }
     for row in table(home):
         for kind in (state(row), *["redundant"] * (row["id"] in gone)):
             found[row["session_id"]][kind]["rows"] += 1

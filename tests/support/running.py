@@ -14,7 +14,9 @@ from hermes_tui.cli import main
 
 
 def invoke(*arguments, **options):
-    run = partial(CliRunner().invoke, main, list(map(str, arguments)), catch_exceptions=False, **options)
+    run = partial(
+        CliRunner().invoke, main, list(map(str, arguments)), catch_exceptions=False, **options
+    )
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -47,7 +47,9 @@ def reshape(path, release):
 
 def _make_inline(db):
     def text(row):
-        return " || ' ' || ".join(f"ifnull({row}.{column}, '')" for column in ("content", "tool_name", "tool_calls"))
+        return " || ' ' || ".join(
+            f"ifnull({row}.{column}, '')" for column in ("content", "tool_name", "tool_calls")
+        )
 
     for index, tokenizer in zip(INDEXES, ("unicode61", "trigram"), strict=True):
         add = f"INSERT INTO {index} (rowid, content) SELECT new.id, {text('new')};"

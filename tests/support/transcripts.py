@@ -10,7 +10,10 @@ _PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," +
 
 def _result(rng):
     size = rng.choice([20, 199, 200, 201, 700, 2000, 2001, 5200, 8000, 8001, 15_000])
-    text = (f"{rng.randrange(rng.choice([3, 10**6]))} {rng.choice(['plain', 'plain', '数据', 'é'])}\n" * size)[:size]
+    text = (
+        f"{rng.randrange(rng.choice([3, 10**6]))} {rng.choice(['plain', 'plain', '数据', 'é'])}\n"
+        * size
+    )[:size]
     return rng.choices(
         [
             text,
@@ -28,15 +31,26 @@ def random_transcript(rng, turns=None):
     if rng.random() < 0.15:
         messages.append(assistant("[CONTEXT SUMMARY]: earlier work"))
     for _ in range(turns or rng.randint(4, 14)):
-        messages.append(user(rng.choice(["continue", "use the deploy skill", "数据库为什么这么大"])))
+        messages.append(
+            user(rng.choice(["continue", "use the deploy skill", "数据库为什么这么大"]))
+        )
         for _ in range(rng.randint(0, 3)):
             tool = rng.choice(["terminal", "read_file", "web_extract", "skill_view", "mystery"])
             rounds = [
-                tool_round(f"c{len(messages)}_{n}", _result(rng), tool, name=rng.choice(["deploy", "lint"]), path="a")
+                tool_round(
+                    f"c{len(messages)}_{n}",
+                    _result(rng),
+                    tool,
+                    name=rng.choice(["deploy", "lint"]),
+                    path="a",
+                )
                 for n in range(rng.choice([1, 1, 3]))
             ]
             calls = [call["tool_calls"][0] for call, _ in rounds]
-            messages += [assistant("", tool_calls=calls, reasoning="hmm " * 9), *(result for _, result in rounds)]
+            messages += [
+                assistant("", tool_calls=calls, reasoning="hmm " * 9),
+                *(result for _, result in rounds),
+            ]
         messages.append(assistant("done " * rng.randint(1, 99)))
     return messages[: len(messages) - rng.randrange(2)]
 

@@ -68,8 +68,12 @@ async def test_an_idle_browser_holds_nothing(home):
     async with browsing(home) as driver:
         await driver.press("enter", "j", "2", "3", "4", "5", "a")
         await driver.sees("messages")
-        await driver.until(lambda: driver.app.catalog.reclaim_gain)  # the last thing that it works out
-        assert not [file for file in psutil.Process().open_files() if file.path.startswith(str(home.store))]
+        await driver.until(
+            lambda: driver.app.catalog.reclaim_gain
+        )  # the last thing that it works out
+        assert not [
+            file for file in psutil.Process().open_files() if file.path.startswith(str(home.store))
+        ]
 
 
 async def test_a_session_folds_copies_and_filters_by_state(home):
@@ -148,7 +152,9 @@ async def test_a_running_job_can_be_stopped(home, key):
             await driver.press("r")
             dialog = driver.app.screen
             dialog.action_yes()
-            await driver.until(lambda: dialog._progress.phase == "Deleting copies" and dialog._progress.done)
+            await driver.until(
+                lambda: dialog._progress.phase == "Deleting copies" and dialog._progress.done
+            )
             await driver.pilot.press(key)
             await driver.until(lambda: dialog.stage == "over")
             assert key != "escape" or "Stopped." in driver.text()
@@ -161,7 +167,9 @@ async def test_read_only_refuses_jobs_and_saves(home):
     async with browsing(home, read_only=True) as driver:
         await driver.press("r", "y")
         await driver.sees("started with --read-only")
-        await driver.press("escape", "b", "t", "x", "enter", "4", "enter", "y", "escape", "3", "p", "s", "y")
+        await driver.press(
+            "escape", "b", "t", "x", "enter", "4", "enter", "y", "escape", "3", "p", "s", "y"
+        )
     assert (home.store.read_bytes(), home.config.read_bytes()) == before
 
 
@@ -175,9 +183,24 @@ async def test_export(home, tmp_path, monkeypatch):
 
 async def test_stored_text_is_inert_on_every_screen(empty):
     nasty = "[/oops] [@click=app.quit]\x1b[2J\x9b word"
-    add_session(empty, nasty, [assistant(nasty), *tool_round(nasty, nasty, nasty)], nasty, title=nasty, copies=3)
+    add_session(
+        empty,
+        nasty,
+        [assistant(nasty), *tool_round(nasty, nasty, nasty)],
+        nasty,
+        title=nasty,
+        copies=3,
+    )
     async with browsing(empty) as driver:
-        for keys in (["enter"], ["v"], ["d"], ["n", "escape", "escape", "r"], ["n", "2"], ["3"], ["5", *"word"]):
+        for keys in (
+            ["enter"],
+            ["v"],
+            ["d"],
+            ["n", "escape", "escape", "r"],
+            ["n", "2"],
+            ["3"],
+            ["5", *"word"],
+        ):
             await driver.press(*keys)
             await driver.sees("[/oops]")
             assert not set(driver.text()) & set("\x1b\x9b")
@@ -253,9 +276,16 @@ async def test_escape_just_as_a_preview_finishes_closes_the_dialog(home):
 
 async def test_the_preview_shows_the_session_under_the_cursor(empty):
     rows = [user("What is **left** to do?"), assistant("Only the tests.")]
-    add_session(empty, "s", rows, model="some-model", input_tokens=1_200_000, estimated_cost_usd=4.1)
+    add_session(
+        empty, "s", rows, model="some-model", input_tokens=1_200_000, estimated_cost_usd=4.1
+    )
     async with browsing(empty) as driver:
-        for text in ("▌What is **left** to do?", "cli · some-model", "1.2M tokens · $4.10", "Only the tests."):
+        for text in (
+            "▌What is **left** to do?",
+            "cli · some-model",
+            "1.2M tokens · $4.10",
+            "Only the tests.",
+        ):
             await driver.sees(text)
 
 
@@ -277,7 +307,9 @@ async def test_rename_pin_and_copy_the_id(home):
     assert sql(home, "SELECT title, pinned FROM sessions WHERE id = 'big'") == [("Mine", 1)]
 
 
-async def test_resume_hands_the_terminal_to_hermes_or_shows_the_command(empty, tmp_path, monkeypatch):
+async def test_resume_hands_the_terminal_to_hermes_or_shows_the_command(
+    empty, tmp_path, monkeypatch
+):
     add_session(empty, "a b; touch x", [user("hello")])
     monkeypatch.setenv("PATH", "")
     async with browsing(empty) as driver:
@@ -287,7 +319,9 @@ async def test_resume_hands_the_terminal_to_hermes_or_shows_the_command(empty, t
         monkeypatch.setattr(driver.app, "suspend", nullcontext)
         await driver.press("c")
         await driver.sees("▌hello")
-    assert [words for words, _ in stand_in.calls(empty)] == [["-p", "default", "--resume", "a b; touch x"]]
+    assert [words for words, _ in stand_in.calls(empty)] == [
+        ["-p", "default", "--resume", "a b; touch x"]
+    ]
 
 
 async def test_the_preview_of_an_undo_has_titles(home):

@@ -33,7 +33,9 @@ async def test_all_that_is_ticked_runs_with_one_preview_and_one_vacuum(home, mon
     add_bulk(home)
     add_clutter(home)
     before, vacuums, plain = oracle.everything(home), [], vacuum.vacuum
-    monkeypatch.setattr(vacuum, "vacuum", lambda *args, **kwargs: vacuums.append(plain(*args, **kwargs)))
+    monkeypatch.setattr(
+        vacuum, "vacuum", lambda *args, **kwargs: vacuums.append(plain(*args, **kwargs))
+    )
     async with browsing(home) as driver:
         await driver.press("4", "j", "j", "space", "j", "space", "j", "space")
         await driver.sees("3.0 kB of files go")
@@ -70,7 +72,9 @@ async def test_returning_pages_names_who_holds_the_store(home):
             await driver.sees("needs it to itself")
 
 
-async def test_live_shrinking_is_switched_on_with_a_restart_of_the_gateway(home, tmp_path, monkeypatch):
+async def test_live_shrinking_is_switched_on_with_a_restart_of_the_gateway(
+    home, tmp_path, monkeypatch
+):
     stand_in.install(tmp_path, monkeypatch)
     with stand_in.gateway(home):
         async with browsing(home, (80, 24)) as driver:

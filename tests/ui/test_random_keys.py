@@ -30,12 +30,20 @@ def damage_cells(home, rng):
         for table, count in (("messages", 250), ("sessions", 40)):
             # The search index is built on the last two, and would disagree with a changed one.
             fixed = ("id", "session_id", "source", "model_config")
-            columns = [row[1] for row in conn.all(f"PRAGMA table_info({table})") if row[1] not in fixed]
-            columns += [c for c in ("title", "started_at", "content", "tool_calls", "timestamp") if c in columns] * 3
+            columns = [
+                row[1] for row in conn.all(f"PRAGMA table_info({table})") if row[1] not in fixed
+            ]
+            columns += [
+                c
+                for c in ("title", "started_at", "content", "tool_calls", "timestamp")
+                if c in columns
+            ] * 3
             rows = [rowid for (rowid,) in conn.all(f"SELECT rowid FROM {table}")]
             for _ in range(count):
                 change = f"{rng.choice(columns)} = {rng.choice(JUNK)}"
-                conn.execute(f"UPDATE OR IGNORE {table} SET {change} WHERE rowid = {rng.choice(rows)}")
+                conn.execute(
+                    f"UPDATE OR IGNORE {table} SET {change} WHERE rowid = {rng.choice(rows)}"
+                )
 
 
 @pytest.mark.parametrize("seed", range(max(ROUNDS // 2, 1)))
@@ -53,7 +61,9 @@ async def test_soak_of_random_keys(home, seed, tmp_path, monkeypatch):
             if roll < 0.05:
                 await pilot.resize_terminal(*rng.choice(SIZES))
             elif roll < 0.1:  # not on the last line, where the footer has Quit
-                await pilot.click(offset=(rng.randrange(app.size.width), rng.randrange(app.size.height - 1)))
+                await pilot.click(
+                    offset=(rng.randrange(app.size.width), rng.randrange(app.size.height - 1))
+                )
             elif roll < 0.2:
                 await driver.settle()
             else:

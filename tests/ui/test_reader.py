@@ -14,7 +14,12 @@ from tests.support.running import job
 async def test_markdown_is_rendered_once_and_calls_open_in_place(empty):
     call, result = tool_round("c", "all 212 tests pass", command="make test")
     reply = assistant("It is **fixed**:\n\n```python\nround(net)\n```")
-    add_session(empty, "s", [user("Fix it"), call | {"reasoning": "first the tests"}, result, reply], copies=3)
+    add_session(
+        empty,
+        "s",
+        [user("Fix it"), call | {"reasoning": "first the tests"}, result, reply],
+        copies=3,
+    )
     async with browsing(empty, (80, 24)) as driver:
         await driver.press("enter")
         await driver.sees("▸ reasoning 15 B ▸ terminal make test 18 B It is fixed: round(net)")
@@ -47,7 +52,12 @@ async def test_turns_find_and_the_rows_keep_the_position(home):
 
 async def test_a_chain_reads_as_one_conversation(empty):
     add_session(empty, "a", [user("the beginning"), assistant("noted")], end_reason="compression")
-    add_session(empty, "b", [user("[CONTEXT SUMMARY]: so far"), assistant("the end" * 9)], parent_session_id="a")
+    add_session(
+        empty,
+        "b",
+        [user("[CONTEXT SUMMARY]: so far"), assistant("the end" * 9)],
+        parent_session_id="a",
+    )
     async with browsing(empty) as driver:
         await driver.press("enter")
         await driver.sees("noted ── compacted here")
@@ -101,5 +111,9 @@ async def test_rendered_markdown_is_inert(empty, text):
         await driver.press("enter")
         await driver.sees("word")
         segments = [segment for line in driver.app.screen.view.lines(0) for segment in line.strip]
-        assert not [segment for segment in segments if segment.style and (segment.style.link or segment.style.meta)]
+        assert not [
+            segment
+            for segment in segments
+            if segment.style and (segment.style.link or segment.style.meta)
+        ]
         assert not set(driver.text()) & set("\x1b\x9b\x07")

@@ -37,7 +37,10 @@ async def test_a_threshold_is_replayed_shown_as_a_diff_and_saved(home):
         await driver.sees("hermes update")
         await driver.press("y")
         await driver.sees("prune on at 7,000")
-    assert home.config.read_text() == "# mine\ncompression:\n  proactive_prune_tokens: 7000  # 0 = off\n"
+    assert (
+        home.config.read_text()
+        == "# mine\ncompression:\n  proactive_prune_tokens: 7000  # 0 = off\n"
+    )
 
 
 async def test_the_switch_and_the_presets(home):
@@ -102,7 +105,11 @@ async def test_a_release_without_the_prune_gets_no_recommendation(home, release)
     async with browsing(home) as driver:
         await driver.press("3", "b")
         await driver.sees("has no such prune")
-        assert not [words for words in ("prune on", "Use 1", " best\n", "Not saved") if words in driver.text()]
+        assert not [
+            words
+            for words in ("prune on", "Use 1", " best\n", "Not saved")
+            if words in driver.text()
+        ]
     assert "no such prune" in output(home, "tune")
 
 
@@ -119,7 +126,10 @@ async def test_the_chart_marks_each_prune_now_and_as_edited(demo):
         await driver.press("3", "down")
         await driver.type("24k")
         await driver.sees("As edited")
-        now, edited = (sum(r.pruned for r in chart.requests) for chart in driver.app.screen.query("ContextChart"))
+        now, edited = (
+            sum(r.pruned for r in chart.requests)
+            for chart in driver.app.screen.query("ContextChart")
+        )
         assert now > edited > 0
         assert driver.text().count("▲") == now + edited + 2
 

@@ -28,7 +28,9 @@ async def images(evidence: Evidence) -> Finding | None:
 
 async def reasoning(evidence: Evidence) -> Finding | None:
     survey = evidence.space.survey
-    if not evidence.is_notable(sum(survey.by_column[column].total() for column in REASONING), CONTENT_FROM):
+    if not evidence.is_notable(
+        sum(survey.by_column[column].total() for column in REASONING), CONTENT_FROM
+    ):
         return None
     held = sum((Counter(survey.by_column[column]) for column in REASONING), Counter[str]())
     copied_text = survey.copied_text.by_session()
@@ -55,11 +57,15 @@ async def _slimmed(
     for include_live in (True,) if only == "prompts" else (False, True):
         command = f"hermes-tui sessions slim --only {only}" + " --include-live" * include_live
         remedy = f"Run `{command}`. It moves them to cold storage, and the conversations stay."
-        finding = await evidence.cured_by(Slim(only=only, include_live=include_live), cause, size, sentence, remedy)
+        finding = await evidence.cured_by(
+            Slim(only=only, include_live=include_live), cause, size, sentence, remedy
+        )
         if finding.gain >= MOST * size:
             return replace(finding, sessions=held)
     rest = "The rest is in sessions that have not ended, or is something that their provider needs."
-    return replace(finding, bytes=finding.gain, sentence=f"{finding.sentence} {rest}", sessions=held)
+    return replace(
+        finding, bytes=finding.gain, sentence=f"{finding.sentence} {rest}", sessions=held
+    )
 
 
 async def scheduled_runs(evidence: Evidence) -> Finding | None:
@@ -76,7 +82,9 @@ async def scheduled_runs(evidence: Evidence) -> Finding | None:
     has_open = any(not run.ended for run in going)
     command = f"hermes-tui sessions delete --keep-last {kept}" + " --include-open" * has_open
     remedy = f"Run `{command}`. It keeps the newest runs of each job, and `sessions restore` brings any other back."
-    sentence = f"Scheduled jobs have left {counted(len(runs), 'run')}, which take {format_bytes(size)}."
+    sentence = (
+        f"Scheduled jobs have left {counted(len(runs), 'run')}, which take {format_bytes(size)}."
+    )
     finding = await evidence.cured_by(
         Delete(selection, include_open=has_open), "scheduled_sessions", size, sentence, remedy
     )
@@ -86,12 +94,16 @@ async def scheduled_runs(evidence: Evidence) -> Finding | None:
 async def idle_sessions(evidence: Evidence) -> Finding | None:
     space, cutoff = evidence.space, time.time() - _ABANDONED_DAYS * DAY
     idle = [
-        s.id for s in space.sessions if not (s.ended or s.pinned or s.archived) and (s.last_active or cutoff) < cutoff
+        s.id
+        for s in space.sessions
+        if not (s.ended or s.pinned or s.archived) and (s.last_active or cutoff) < cutoff
     ]
     size = await asyncio.to_thread(space.share, deleted=idle) if len(idle) > 20 else 0
     if not evidence.is_notable(size, CONTENT_FROM):
         return None
-    job = Delete(Selection(filters={"older-than": f"{_ABANDONED_DAYS}d", "ended": "no"}), include_open=True)
+    job = Delete(
+        Selection(filters={"older-than": f"{_ABANDONED_DAYS}d", "ended": "no"}), include_open=True
+    )
     sentence = f"{counted(len(idle), 'session')} never ended, and have been idle for over {_ABANDONED_DAYS} days."
     remedy = (
         f"Run `hermes-tui sessions delete --older-than {_ABANDONED_DAYS}d --ended no --include-open`. "
@@ -105,8 +117,6 @@ async def state_meta(evidence: Evidence) -> Finding | None:
     if not evidence.is_notable(size, CONTENT_FROM):
         return None
     ((prefix, most),) = evidence.meta.most_common(1)
-    sentence = (
-        f"Hermes's own notes in state_meta take {format_bytes(size)}, {format_bytes(most)} under {one_line(prefix)}."
-    )
+    sentence = f"Hermes's own notes in state_meta take {format_bytes(size)}, {format_bytes(most)} under {one_line(prefix)}."
     remedy = "Only Hermes knows which it still needs. Run `hermes update`, and report the key if it goes on growing."
     return Finding("state_meta", size, sentence, remedy, 0)

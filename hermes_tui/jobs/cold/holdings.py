@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 
 from hermes_tui.errors import StoreError
 from hermes_tui.home.locate import Home
-from hermes_tui.store.cold_storage import ColdStorage, cold_folder
 from hermes_tui.store.deleting import deletion
+from hermes_tui.store.ours.cold_storage import ColdStorage, cold_folder
+from hermes_tui.store.ours.undo_file import UndoReader, list_undo_files
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.slimming import thawing
 from hermes_tui.store.sqlite.rows import text_of
 from hermes_tui.store.tables import sessions
-from hermes_tui.store.undo_file import UndoReader, list_undo_files
 from hermes_tui.text import one_line
 from hermes_tui.units import usable_time
 
@@ -22,7 +22,9 @@ class Holding(NamedTuple):
     session_id: str
     title: str
     date: float | None  # of the session
-    state: Literal["slimmed", "deleted", "kept"]  # kept: a copy of a session that is still in the store
+    state: Literal[
+        "slimmed", "deleted", "kept"
+    ]  # kept: a copy of a session that is still in the store
     stored: float
     rows: int
     file: Path
@@ -32,7 +34,10 @@ def whole_sessions(home: Home) -> Iterator[Holding]:
     """Newest file first. Whether the store has the session again is not looked at."""
     folders = (home.undo_folder, cold_folder(home.store))
     files = [
-        info for folder in folders for info in list_undo_files(folder, home.store) if info.job in ("delete", "keep")
+        info
+        for folder in folders
+        for info in list_undo_files(folder, home.store)
+        if info.job in ("delete", "keep")
     ]
     for info in sorted(files, key=lambda info: -info.created):
         with suppress(StoreError):  # `undo --list` names a damaged file
@@ -45,7 +50,13 @@ def whole_sessions(home: Home) -> Iterator[Holding]:
                 )
                 state: Literal["kept", "deleted"] = "kept" if info.job == "keep" else "deleted"
                 yield Holding(
-                    entry.key, title, usable_time(session["started_at"]), state, info.created, rows, info.path
+                    entry.key,
+                    title,
+                    usable_time(session["started_at"]),
+                    state,
+                    info.created,
+                    rows,
+                    info.path,
                 )
 
 
@@ -63,5 +74,7 @@ async def holdings(home: Home) -> list[Holding]:
             for session in (session for session in cold.sessions() if session.id in present):
                 if away := await db.run(thawing.find_away, cold, session.id):
                     rows = len({*away.reasoning, *away.images})
-                    found[session.id] = Holding(*session[:3], "slimmed", session.stored, rows, cold.path)
+                    found[session.id] = Holding(
+                        *session[:3], "slimmed", session.stored, rows, cold.path
+                    )
     return sorted(found.values(), key=lambda holding: -(holding.date or 0))

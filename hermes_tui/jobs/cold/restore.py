@@ -16,15 +16,15 @@ from hermes_tui.jobs.engine.reports import Item, Plan, name_or_count
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.jobs.undo.undo_files import restore_files
-from hermes_tui.store.change import Skip
-from hermes_tui.store.cold_storage import ColdStorage
+from hermes_tui.store.changes.change import Skip
+from hermes_tui.store.changes.restoring import restore_records
 from hermes_tui.store.deleting import deletion, undeletion
 from hermes_tui.store.indexes import merging
-from hermes_tui.store.restoring import restore_records
+from hermes_tui.store.ours.cold_storage import ColdStorage
+from hermes_tui.store.ours.undo_file import UndoReader
 from hermes_tui.store.slimming import thawing
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.in_use import WhileOpen
-from hermes_tui.store.undo_file import UndoReader
 from hermes_tui.units import counted
 
 _HANDLERS = {deletion.SESSION: undeletion.restore_session, deletion.PART: undeletion.restore_part}
@@ -48,12 +48,21 @@ class BringBack(Step):
         await writer.allow_dangling_references()
         await writer.apply([Edit(merging.seal_deletions)])
         for session_id, reader in self.deleted:
-            changes = partial(restore_records, reader=reader, entries=reader.by_session[session_id], handlers=_HANDLERS)
+            changes = partial(
+                restore_records,
+                reader=reader,
+                entries=reader.by_session[session_id],
+                handlers=_HANDLERS,
+            )
             await writer.apply([Edit(changes, Guard((session_id,), WhileOpen.ALWAYS))])
             if session_id not in writer.outcome.counts.get("obstructed", []):
                 await asyncio.to_thread(restore_files, writer.home, reader, {session_id})
-        guards = {session_id: Guard((session_id,), WhileOpen.BETWEEN_TURNS) for session_id in self.slimmed}
-        await writer.apply(Edit(partial(thawing.put_all_back, session_id=i), guard) for i, guard in guards.items())
+        guards = {
+            session_id: Guard((session_id,), WhileOpen.BETWEEN_TURNS) for session_id in self.slimmed
+        }
+        await writer.apply(
+            Edit(partial(thawing.put_all_back, session_id=i), guard) for i, guard in guards.items()
+        )
 
 
 @dataclass(frozen=True)
@@ -69,29 +78,52 @@ class Restore(Job):
     names: tuple[str, ...] = session_ids(required=True)
 
     async def plan(self, found: Inspection) -> Plan:
-        copies = {held.session_id: held for held in reversed(await asyncio.to_thread(list, whole_sessions(found.home)))}
+        copies = {
+            held.session_id: held
+            for held in reversed(await asyncio.to_thread(list, whole_sessions(found.home)))
+        }
         ids = list(dict.fromkeys([await _full_id(name, copies, found) for name in self.names]))
         present, in_use = await found.store.read(sessions.by_id, ids), await found.in_use()
         deleted, slimmed, items, skipped = [], [], [], []
         with closing(ColdStorage(found.home.store)) as cold:
-            ever_slimmed = {session.id for session in cold.sessions()} if cold.path.exists() else set()
+            ever_slimmed = (
+                {session.id for session in cold.sessions()} if cold.path.exists() else set()
+            )
             for session_id in ids:
                 session, held = present.get(session_id), copies.get(session_id)
                 if session and (reason := in_use.reason(session, WhileOpen.BETWEEN_TURNS)):
                     skipped.append(Skip(session_id, reason))
                     continue
                 # With fewer rows than its copy, it may be from a restore that was stopped.
-                is_partial = held and session and await found.store.read(sessions.row_count, session_id) < held.rows
+                is_partial = (
+                    held
+                    and session
+                    and await found.store.read(sessions.row_count, session_id) < held.rows
+                )
                 if held and (not session or (is_partial and held.state == "deleted")):
                     reader = UndoReader(held.file)
                     deleted.append((session_id, reader))
                     slimmed += [session_id] * (session_id in ever_slimmed)
                     items.append(
-                        Item(session_id, held.title, held.rows, sum(e.bytes for e in reader.by_session[session_id]))
+                        Item(
+                            session_id,
+                            held.title,
+                            held.rows,
+                            sum(e.bytes for e in reader.by_session[session_id]),
+                        )
                     )
-                elif session and (away := await found.store.read(thawing.find_away, cold, session_id)):
+                elif session and (
+                    away := await found.store.read(thawing.find_away, cold, session_id)
+                ):
                     slimmed.append(session_id)
-                    items.append(Item(session_id, session.label, len({*away.reasoning, *away.images}), away.bytes))
+                    items.append(
+                        Item(
+                            session_id,
+                            session.label,
+                            len({*away.reasoning, *away.images}),
+                            away.bytes,
+                        )
+                    )
         if not items:
             return Plan("Nothing to restore.", skipped=tuple(skipped))
         rows = sum(item.rows for item in items)
@@ -100,12 +132,15 @@ class Restore(Job):
             f"{counted(rows, 'row')} in {counted(len(items), 'session')} come back as they were.",
             f"Restore {name_or_count([item.label for item in items])}?",
             steps=(BringBack(tuple(deleted), tuple(slimmed), growth),),
-            report=lambda outcome: f"Restored {counted(len(items), 'session')}, with {counted(outcome.rows, 'row')}.",
+            report=lambda outcome: (
+                f"Restored {counted(len(items), 'session')}, with {counted(outcome.rows, 'row')}."
+            ),
             rows=rows,
             gain=-growth,
             items=tuple(items),
             skipped=tuple(skipped),
-            notes=("An old session can be due for Hermes's auto-prune again. Pin it to keep it.",) * bool(deleted),
+            notes=("An old session can be due for Hermes's auto-prune again. Pin it to keep it.",)
+            * bool(deleted),
         )
 
 
@@ -114,5 +149,9 @@ async def _full_id(name: str, copies: dict[str, Holding], found: Inspection) -> 
     matches = {known for known in (*in_store, *copies) if name and known.startswith(name)}
     if name in matches or len(matches) == 1:
         return name if name in matches else matches.pop()
-    problem = "Several sessions start with" if matches else "Neither the store nor cold storage has a session"
+    problem = (
+        "Several sessions start with"
+        if matches
+        else "Neither the store nor cold storage has a session"
+    )
     raise InputError(f"{problem} {name!r}.", "`hermes-tui sessions cold` shows the ids.")

@@ -13,7 +13,7 @@ from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.engine.reports import Plan
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Outcome, Writer
-from hermes_tui.store.undo_file import UndoWriter
+from hermes_tui.store.ours.undo_file import UndoWriter
 
 
 class Part(NamedTuple):
@@ -41,19 +41,29 @@ class _BeginPart(Step):
 
     async def run(self, writer: Writer) -> None:
         home, outcome = writer.home, writer.outcome
-        writer.undo_files.append(UndoWriter(home.undo_folder if self.keeps_undo else None, self.job_name, home.store))
+        writer.undo_files.append(
+            UndoWriter(home.undo_folder if self.keeps_undo else None, self.job_name, home.store)
+        )
         outcome.before_parts.append(Outcome(outcome.rows, deepcopy(outcome.counts)))
 
 
 async def combine(parts: Sequence[Part], found: Inspection, *, no_vacuum: bool) -> Plan:
     """Without a question if no part has anything to do. Work on files comes first, as it makes room for the rest."""
-    working = sorted((part for part in parts if part.own_steps), key=lambda part: part.returns_space)
+    working = sorted(
+        (part for part in parts if part.own_steps), key=lambda part: part.returns_space
+    )
     plans = [part.plan for part in working]
-    steps = [step for part in working for step in (_BeginPart(part.name, bool(part.plan.undo_bytes)), *part.own_steps)]
+    steps = [
+        step
+        for part in working
+        for step in (_BeginPart(part.name, bool(part.plan.undo_bytes)), *part.own_steps)
+    ]
     gain = 0
     if shrinking := [part.plan for part in parts if part.returns_space]:
         gain = await _gain(shrinking, found)
-        size_before = max(step.size_after + plan.gain for plan in shrinking for step in _returning(plan))
+        size_before = max(
+            step.size_after + plan.gain for plan in shrinking for step in _returning(plan)
+        )
         steps.append(ReturnSpace(size_before - gain, no_vacuum))
     return Plan(
         "\n".join(plan.summary for plan in plans or shrinking[:1]),
@@ -82,11 +92,15 @@ async def _gain(plans: Sequence[Plan], found: Inspection) -> int:
         return plans[0].gain
     space = await found.space()
     unused = (await space.estimate()).gain
-    left: dict[str, float] = defaultdict(lambda: 1.0)  # the share of each session that earlier jobs leave
+    left: dict[str, float] = defaultdict(
+        lambda: 1.0
+    )  # the share of each session that earlier jobs leave
     gain = float(unused)
     for plan in plans:
         taken = Counter({item.id: item.bytes for item in plan.items})
-        still_there = sum(size * left[i] for i, size in taken.items()) / taken.total() if taken.total() else 1
+        still_there = (
+            sum(size * left[i] for i, size in taken.items()) / taken.total() if taken.total() else 1
+        )
         gain += max(plan.gain - unused, 0) * still_there
         for session_id, size in taken.items():
             left[session_id] *= max(1 - size / max(space.survey.size(session_id), 1), 0)
@@ -95,7 +109,9 @@ async def _gain(plans: Sequence[Plan], found: Inspection) -> int:
 
 def _report(plans: Sequence[Plan], outcome: Outcome) -> str:
     sentences = []
-    for plan, (before, after) in zip(plans, pairwise([*outcome.before_parts, outcome]), strict=False):
+    for plan, (before, after) in zip(
+        plans, pairwise([*outcome.before_parts, outcome]), strict=False
+    ):
         counts = {name: after.counts[name] - before.counts[name] for name in plan.counts}
         sentences.append(plan.report(Outcome(after.rows - before.rows, counts)))
     return " ".join(sentences) or "Returned the unused pages."

@@ -30,8 +30,18 @@ class Need:
 
 def sqlite_temp_folder() -> Path:
     """Where VACUUM builds its copy. SQLite's order differs from Python's."""
-    named = (os.environ.get("SQLITE_TMPDIR"), os.environ.get("TMPDIR"), "/var/tmp", "/usr/tmp", "/tmp")
-    usable = (Path(name) for name in named if name and os.name == "posix" and os.access(name, os.W_OK | os.X_OK))
+    named = (
+        os.environ.get("SQLITE_TMPDIR"),
+        os.environ.get("TMPDIR"),
+        "/var/tmp",
+        "/usr/tmp",
+        "/tmp",
+    )
+    usable = (
+        Path(name)
+        for name in named
+        if name and os.name == "posix" and os.access(name, os.W_OK | os.X_OK)
+    )
     return next((folder for folder in usable if folder.is_dir()), Path(tempfile.gettempdir()))
 
 
@@ -52,7 +62,9 @@ def needs(wanted: Iterable[tuple[Path, int]], *, alone: bool) -> tuple[Need, ...
         device = folder.stat().st_dev
         first, total = volumes.get(device, (folder, margin))
         volumes[device] = first, total + size
-    return tuple(Need(folder, size, shutil.disk_usage(folder).free) for folder, size in volumes.values())
+    return tuple(
+        Need(folder, size, shutil.disk_usage(folder).free) for folder, size in volumes.values()
+    )
 
 
 def vacuum_copy(packed_bytes: int) -> int:
@@ -65,7 +77,9 @@ def for_vacuum(store: Path, packed_bytes: int, scratch: Path | None) -> list[tup
     return [(store.resolve().parent, size), (scratch or sqlite_temp_folder(), size)]
 
 
-def blockers(found: Iterable[Need], hint: str = "Free some space there, and try again.") -> tuple[RefusedError, ...]:
+def blockers(
+    found: Iterable[Need], hint: str = "Free some space there, and try again."
+) -> tuple[RefusedError, ...]:
     short = [need for need in found if need.missing]
     message = f"Not enough free disk space: this needs {' and '.join(map(str, short))}."
     return (RefusedError(message, hint),) if short else ()

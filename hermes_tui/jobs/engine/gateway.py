@@ -58,7 +58,9 @@ async def stopped(home: Home, progress: Progress, *, assume_stopped: bool) -> As
         try:
             await _run_whole(_command(home, "start"))
         except HermesTuiError as error:
-            raise HermesTuiError(f"The gateway may still be stopped: {error.message}", "Start it yourself.") from error
+            raise HermesTuiError(
+                f"The gateway may still be stopped: {error.message}", "Start it yourself."
+            ) from error
 
 
 async def _run_whole(command: HermesCommand) -> None:

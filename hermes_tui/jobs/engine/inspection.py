@@ -44,7 +44,12 @@ class Inspection:
 
     @classmethod
     async def begin(
-        cls, workspace: Workspace, progress: Progress, permits: Permits = Permits(), *, previewed: bool = True
+        cls,
+        workspace: Workspace,
+        progress: Progress,
+        permits: Permits = Permits(),
+        *,
+        previewed: bool = True,
     ) -> "Inspection":
         progress.begin("Looking at the store")
         holders = await scan_holders(workspace.home, assume_stopped=permits.assume_stopped)
@@ -70,7 +75,9 @@ class Inspection:
         return await self.store.read(vacuum.is_incremental)
 
     async def in_use(self) -> InUse:
-        return await self.store.read(InUse.read, open_sessions(self.home), store_is_held=not self.alone)
+        return await self.store.read(
+            InUse.read, open_sessions(self.home), store_is_held=not self.alone
+        )
 
     async def space(self, *, copies: bool = False, exact: bool = False) -> Space:
         """Copies sharpen every estimate, so they are always looked for when somebody will read it."""

@@ -9,7 +9,7 @@ from hermes_tui.errors import HermesTuiError
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.reports import Plan, Receipt
-from hermes_tui.store.change import UndoHandler
+from hermes_tui.store.changes.change import UndoHandler
 from hermes_tui.store.tables.in_use import WhileOpen
 
 
@@ -41,7 +41,11 @@ class Job(ABC):
 
     @classmethod
     def options(cls) -> dict[str, "Option"]:
-        return {known.name: known.metadata["option"] for known in fields(cls) if "option" in known.metadata}
+        return {
+            known.name: known.metadata["option"]
+            for known in fields(cls)
+            if "option" in known.metadata
+        }
 
 
 class Chore(NamedTuple):
@@ -53,7 +57,9 @@ class Chore(NamedTuple):
 
 @dataclass(frozen=True)
 class Option:
-    kind: Literal["flag", "count", "text", "choice", "choices", "ids", "selection", "argument", "folder"]
+    kind: Literal[
+        "flag", "count", "text", "choice", "choices", "ids", "selection", "argument", "folder"
+    ]
     help: str = ""
     metavar: str = ""
     choices: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from hermes_tui.home.file_kinds import SAFE_FOR_ANYONE
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.disk_space import Need
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.store.undo_file import list_undo_files
+from hermes_tui.store.ours.undo_file import list_undo_files
 from hermes_tui.units import counted, format_bytes
 
 
@@ -16,14 +16,24 @@ async def advice(found: Inspection, needs: Sequence[Need], size_after: int | Non
     steps = [step async for step in _steps(found, needs, size_after)]
     if len(steps) == 1:
         return steps[0]
-    return " ".join(["In this order:", *(f"({number}) {step}" for number, step in enumerate(steps, 1))])
+    return " ".join(
+        ["In this order:", *(f"({number}) {step}" for number, step in enumerate(steps, 1))]
+    )
 
 
-async def _steps(found: Inspection, needs: Sequence[Need], size_after: int | None) -> AsyncIterator[str]:
+async def _steps(
+    found: Inspection, needs: Sequence[Need], size_after: int | None
+) -> AsyncIterator[str]:
     home = found.home
-    beside_store = next((need for need in needs if disk_space.same_volume(need.folder, home.folder)), None)
+    beside_store = next(
+        (need for need in needs if disk_space.same_volume(need.folder, home.folder)), None
+    )
     missing = beside_store.missing if beside_store else 0
-    if missing and (clutter := sum(e.removable_bytes for e in await found.inventory() if e.kind in SAFE_FOR_ANYONE)):
+    if missing and (
+        clutter := sum(
+            e.removable_bytes for e in await found.inventory() if e.kind in SAFE_FOR_ANYONE
+        )
+    ):
         yield f"`files clean` needs no room, and frees {format_bytes(clutter)}."
         missing -= clutter
     undo_files = await asyncio.to_thread(list_undo_files, home.undo_folder, home.store)
@@ -57,4 +67,8 @@ async def _steps(found: Inspection, needs: Sequence[Need], size_after: int | Non
 
 
 def _last_step(missing: int) -> str:
-    return f"Free {format_bytes(missing)} more there, and run this again." if missing > 0 else "Run this again."
+    return (
+        f"Free {format_bytes(missing)} more there, and run this again."
+        if missing > 0
+        else "Run this again."
+    )

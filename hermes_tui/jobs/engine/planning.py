@@ -11,7 +11,13 @@ from hermes_tui.jobs.engine import disk_space, gateway, making_room
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.engine.reports import Offer, Plan
-from hermes_tui.jobs.engine.steps import KEEP_HERMES_STOPPED, SHRINKS_LATER, ReturnSpace, Step, Vacuum
+from hermes_tui.jobs.engine.steps import (
+    KEEP_HERMES_STOPPED,
+    SHRINKS_LATER,
+    ReturnSpace,
+    Step,
+    Vacuum,
+)
 from hermes_tui.store.health.problems import REPLICATED
 from hermes_tui.store.indexes import fts
 from hermes_tui.store.sqlite import vacuum
@@ -52,9 +58,15 @@ async def _first_step_with_gateway_stopped(steps: Sequence[Step], found: Inspect
     if found.alone or not found.permits.restart_gateway:
         return None
     for at, step in enumerate(steps):
-        if step.needs_solitude or (step.opens_store and not await can_write_beside(found.workspace, found.holders)):
+        if step.needs_solitude or (
+            step.opens_store and not await can_write_beside(found.workspace, found.holders)
+        ):
             return at
-        if isinstance(step, ReturnSpace) and not step.no_vacuum and not await found.is_incremental():
+        if (
+            isinstance(step, ReturnSpace)
+            and not step.no_vacuum
+            and not await found.is_incremental()
+        ):
             return at
     return None
 
@@ -69,7 +81,14 @@ async def can_write_beside(workspace: Workspace, holders: Holders) -> bool:
 
 def _vacuum_step(plan: Plan, *, alone: bool) -> ReturnSpace | None:
     alone = alone or plan.stop_gateway_at is not None
-    return next((step for step in plan.steps if isinstance(step, ReturnSpace) and step.vacuums(alone=alone)), None)
+    return next(
+        (
+            step
+            for step in plan.steps
+            if isinstance(step, ReturnSpace) and step.vacuums(alone=alone)
+        ),
+        None,
+    )
 
 
 async def _with_shrinking(plan: Plan, job: Job, found: Inspection) -> Plan:
@@ -85,7 +104,9 @@ async def _with_shrinking(plan: Plan, job: Job, found: Inspection) -> Plan:
     if returns_space and not shrinks:
         notes.append(SHRINKS_LATER)
     if vacuums and (await found.store.features()).is_replicated:
-        offer = Offer("v", "No VACUUM", {"no_vacuum": True}) if "no_vacuum" in job.options() else None
+        offer = (
+            Offer("v", "No VACUUM", {"no_vacuum": True}) if "no_vacuum" in job.options() else None
+        )
         warning = REPLICATED + " --no-vacuum avoids that." * bool(offer)
         plan = replace(plan, warnings=(*plan.warnings, warning), offer=offer)
     return replace(plan, shrinks=shrinks, notes=tuple(notes))
@@ -116,7 +137,9 @@ async def check_allowed(plan: Plan, workspace: Workspace, holders: Holders) -> N
         gateway.check_restartable(workspace.home, holders)
     beside_holders = plan.steps[: plan.stop_gateway_at]
     if holders and any(step.needs_solitude for step in beside_holders):
-        is_plain_vacuum = any(isinstance(step, Vacuum) and step.incremental is None for step in beside_holders)
+        is_plain_vacuum = any(
+            isinstance(step, Vacuum) and step.incremental is None for step in beside_holders
+        )
         raise holders.refusal("This job needs it to itself.", _ONLY_ONCE * is_plain_vacuum)
     if any(step.opens_store for step in beside_holders):
         check_shared_write(holders, await workspace.store.read(vacuum.journal_mode))

@@ -9,7 +9,7 @@ from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.inspection import Permits
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Outcome
-from hermes_tui.store.change import Skip
+from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.sqlite.holders import Holders
 from hermes_tui.units import counted, format_bytes
 
@@ -48,7 +48,9 @@ class Plan:
     blockers: tuple[HermesTuiError, ...] = ()
     offer: Offer | None = None
     details: Mapping[str, Any] = field(default_factory=dict)  # further JSON keys
-    counts: Mapping[str, Any] = field(default_factory=dict)  # those of the receipt that the run adds to, from here
+    counts: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # those of the receipt that the run adds to, from here
 
     # Filled in by `planning.make_plan`.
     job_name: str = ""
@@ -70,12 +72,18 @@ class Plan:
             return []
         if not any(step.opens_store for step in self.steps):
             return [("Disk needed", str(need)) for need in self.needs]
-        change = f"{format_bytes(self.bytes_before)} now, about {format_bytes(self.bytes_after)} after"
+        change = (
+            f"{format_bytes(self.bytes_before)} now, about {format_bytes(self.bytes_after)} after"
+        )
         stays = f"stays at {format_bytes(self.bytes_before)}"
         facts = [("File", change if self.bytes_after != self.bytes_before else stays)]
         if self.undo_bytes:
             facts.append(("Undo file", f"about {format_bytes(self.undo_bytes)}"))
-        return [*facts, *(("Disk needed", str(need)) for need in self.needs), ("In use", str(self.holders))]
+        return [
+            *facts,
+            *(("Disk needed", str(need)) for need in self.needs),
+            ("In use", str(self.holders)),
+        ]
 
     def as_json(self) -> dict[str, Any]:
         return _shared_json(self) | dict(self.details) | {
@@ -102,14 +110,24 @@ class Receipt:
     def facts(self) -> list[tuple[str, str]]:
         before, after = format_bytes(self.bytes_before), format_bytes(self.bytes_after)
         freed = self.bytes_before - self.bytes_after
-        facts = [("File", f"{before} before, {after} now" + (f": {format_bytes(freed)} freed" if freed > 0 else ""))]
+        facts = [
+            (
+                "File",
+                f"{before} before, {after} now"
+                + (f": {format_bytes(freed)} freed" if freed > 0 else ""),
+            )
+        ]
         facts *= bool(freed or self.rows)
         if self.undo_name:
             facts.append(("Undo file", f"{self.undo_name}, {format_bytes(self.undo_bytes)}"))
         return facts
 
     def as_json(self) -> dict[str, Any]:
-        return _shared_json(self) | {"finished": self.finished, "undo_name": self.undo_name} | self.details
+        return (
+            _shared_json(self)
+            | {"finished": self.finished, "undo_name": self.undo_name}
+            | self.details
+        )
 
 
 def largest_first(items: Iterable[Item]) -> tuple[Item, ...]:

@@ -16,16 +16,19 @@ from hermes_tui.jobs.engine.reports import Plan, Receipt
 from hermes_tui.jobs.engine.steps import MergeIndexes, ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.progress import Progress
+from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.holders import Holders
-from hermes_tui.store.undo_file import UndoWriter
 from hermes_tui.workspace import Workspace
 
 _CHECKED_IN_A_BLINK = 200_000_000  # bytes
 
 
 def _needs_check(steps: Sequence[Step], home: Home) -> bool:
-    is_slight = all(step.is_slight for step in steps) and vacuum.file_bytes(home.store) > _CHECKED_IN_A_BLINK
+    is_slight = (
+        all(step.is_slight for step in steps)
+        and vacuum.file_bytes(home.store) > _CHECKED_IN_A_BLINK
+    )
     return not (is_slight or any(step.expects_damage for step in steps))
 
 
@@ -50,7 +53,9 @@ class Run:
             with os_errors(), self._job_lock():
                 self._bytes_before = vacuum.stored_bytes(home.store)
                 # The user may have taken minutes to say yes.
-                writer.holders = await scan_holders(home, assume_stopped=plan.permits.assume_stopped)
+                writer.holders = await scan_holders(
+                    home, assume_stopped=plan.permits.assume_stopped
+                )
                 await check_allowed(plan, self._workspace, writer.holders)
                 writer.require_disk(disk_needed(plan, home, alone=writer.alone))
                 if writer.alone or plan.stop_gateway_at is None:
@@ -77,13 +82,19 @@ class Run:
     async def _run_around_a_stop(self, at: int) -> None:
         plan, writer = self._plan, self._writer
         before, during = plan.steps[:at], plan.steps[at:]
-        if isinstance(during[0], ReturnSpace) and await can_write_beside(self._workspace, writer.holders):
+        if isinstance(during[0], ReturnSpace) and await can_write_beside(
+            self._workspace, writer.holders
+        ):
             before = (*before, MergeIndexes())  # so that only the VACUUM is left for the stop
         await self._run_steps(before)
-        async with gateway.stopped(writer.home, writer.progress, assume_stopped=plan.permits.assume_stopped):
+        async with gateway.stopped(
+            writer.home, writer.progress, assume_stopped=plan.permits.assume_stopped
+        ):
             writer.holders = Holders()
             await self._run_steps(during)
-        writer.outcome.notes.append("The gateway was stopped for a part of this, and has been started again.")
+        writer.outcome.notes.append(
+            "The gateway was stopped for a part of this, and has been started again."
+        )
 
     def receipt(self) -> Receipt:
         plan, outcome = self._plan, self._writer.outcome
@@ -94,7 +105,10 @@ class Run:
             summary = f"Stopped. {summary if outcome.rows else ''}".strip()
             notes = ["The store is sound. Run the job again to finish it."]
         if len(undo_files) > 1:
-            notes = [*notes, f"This left {len(undo_files)} undo files. Undo takes them back one by one, newest first."]
+            notes = [
+                *notes,
+                f"This left {len(undo_files)} undo files. Undo takes them back one by one, newest first.",
+            ]
         return Receipt(
             summary=summary,
             finished=self._finished,
@@ -115,7 +129,9 @@ class Run:
         try:
             held = FileLock(path, blocking=False, thread_local=False).acquire()
         except Timeout:
-            raise RefusedError("Another hermes-tui job is running on this store.", "Wait for it to finish.") from None
+            raise RefusedError(
+                "Another hermes-tui job is running on this store.", "Wait for it to finish."
+            ) from None
         with held:
             new_files.hand_over(path)
             yield

@@ -9,7 +9,7 @@ from typing import ClassVar
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.writer import Edit, Writer
-from hermes_tui.store.change import Change
+from hermes_tui.store.changes.change import Change
 from hermes_tui.store.indexes import merging
 from hermes_tui.store.sqlite import vacuum
 
@@ -28,7 +28,9 @@ class Step(ABC):
     needs_solitude: ClassVar[bool] = False
     changes_messages: ClassVar[bool] = True
     expects_damage: ClassVar[bool] = False
-    is_slight: ClassVar[bool] = False  # if so, a quick check of the whole file would cost far more than the step
+    is_slight: ClassVar[bool] = (
+        False  # if so, a quick check of the whole file would cost far more than the step
+    )
 
     def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return []
@@ -86,14 +88,18 @@ class ReturnSpace(Step):
             writer.outcome.notes.append(_TOO_MANY_LEVELS)
         if await writer.read(vacuum.is_incremental):
             writer.progress.begin("Returning free pages", await writer.read(vacuum.free_pages))
-            await writer.apply([Edit(lambda conn, _: (Change(work=n) for n in vacuum.return_free_pages(conn)))])
+            await writer.apply(
+                [Edit(lambda conn, _: (Change(work=n) for n in vacuum.return_free_pages(conn)))]
+            )
             await writer.trim_wal()
         else:
             writer.outcome.notes.append(SHRINKS_LATER)
 
     async def _vacuum(self, writer: Writer, incremental: bool | None = None) -> None:
         writer.progress.begin("Merging the search indexes")
-        writer.require_disk(disk_space.for_vacuum(writer.home.store, self.size_after, writer.scratch))
+        writer.require_disk(
+            disk_space.for_vacuum(writer.home.store, self.size_after, writer.scratch)
+        )
         await writer.run_alone(vacuum.skip_zeroing)
         await writer.run_alone(merging.merge_fully)
         writer.progress.begin("Rewriting the file (VACUUM)")

@@ -16,9 +16,10 @@ from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import scan_holders
 from hermes_tui.progress import Progress
-from hermes_tui.store.change import Change, Changes, Skip
+from hermes_tui.store.changes.change import Change, Changes, Skip
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.health import page_checks
+from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
@@ -26,7 +27,6 @@ from hermes_tui.store.sqlite.holders import Holders
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.in_use import InUse
 from hermes_tui.store.tables.signature import signature
-from hermes_tui.store.undo_file import UndoWriter
 from hermes_tui.workspace import Workspace
 
 P = ParamSpec("P")
@@ -55,8 +55,12 @@ class Outcome:
     counts: dict[str, Any] = field(default_factory=dict)
     skipped: list[Skip] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    failed_checks: list[str] = field(default_factory=list)  # the job goes on past them, and fails at its end
-    before_parts: list["Outcome"] = field(default_factory=list)  # of a combined plan: as it stood when each began
+    failed_checks: list[str] = field(
+        default_factory=list
+    )  # the job goes on past them, and fails at its end
+    before_parts: list["Outcome"] = field(
+        default_factory=list
+    )  # of a combined plan: as it stood when each began
 
     def add(self, change: Change) -> None:
         self.rows += change.rows
@@ -75,7 +79,9 @@ class _Underway:
 class Writer:
     _db: Database
 
-    def __init__(self, workspace: Workspace, progress: Progress, undo: UndoWriter, newest_previewed_row: int) -> None:
+    def __init__(
+        self, workspace: Workspace, progress: Progress, undo: UndoWriter, newest_previewed_row: int
+    ) -> None:
         self.home, self.progress = workspace.home, progress
         self.outcome = Outcome()
         self.holders = Holders()
@@ -119,13 +125,17 @@ class Writer:
         if latecomers := await scan_holders(self.home, assume_stopped=True):
             raise latecomers.refusal("This job needs it to itself.")
 
-    async def read(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def read(
+        self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         return await self._db.run(step, *args, **kwargs)
 
     async def copy_map(self, session_id: str, *, exact: bool) -> CopyMap:
         return await map_copies(self._db, session_id, exact=exact)
 
-    async def run_alone(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def run_alone(
+        self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """Work on the whole file, which would keep a holder waiting for too long."""
         if self.holders:
             raise self.holders.refusal("This job needs it to itself.")

@@ -14,15 +14,18 @@ from hermes_tui.jobs.engine.reports import Item, Plan
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Outcome, Writer
 from hermes_tui.progress import Progress
-from hermes_tui.store.change import Skip
-from hermes_tui.store.examination import Depth, examine
+from hermes_tui.store.changes.change import Skip
+from hermes_tui.store.examining.examination import Depth, examine
 from hermes_tui.units import counted, format_bytes, parse_time
 
 SICK_STORE = "the store is not sound, so every restore point stays"
 
 
 async def is_sick(home: Home, depth: Depth, progress: Progress, *, is_held: bool) -> bool:
-    return not all(problem.is_warning for problem in await examine(home.store, depth, progress, is_held=is_held))
+    return not all(
+        problem.is_warning
+        for problem in await examine(home.store, depth, progress, is_held=is_held)
+    )
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,17 @@ class RemoveFiles(Step):
     async def run(self, writer: Writer) -> None:
         home, outcome = writer.home, writer.outcome
         spared: Sequence[str] = ()
-        if self.has_restore_points and await is_sick(home, Depth.EVERYTHING, writer.progress, is_held=not writer.alone):
+        if self.has_restore_points and await is_sick(
+            home, Depth.EVERYTHING, writer.progress, is_held=not writer.alone
+        ):
             spared = RESTORE_POINTS
             outcome.skipped.append(Skip("restore points", SICK_STORE))
         # Looked at again, so that only what is still removable, and is as the user saw it, goes.
-        entries = [entry for entry in await asyncio.to_thread(take_inventory, home) if entry.kind not in spared]
+        entries = [
+            entry
+            for entry in await asyncio.to_thread(take_inventory, home)
+            if entry.kind not in spared
+        ]
         doomed = [file for entry in entries for file in entry.removable if file in self.files]
         writer.progress.begin("Removing files", len(doomed))
         for file in doomed:
@@ -48,7 +57,8 @@ class RemoveFiles(Step):
             writer.progress.done += 1
             await asyncio.sleep(0)
         for folder in sorted(
-            {file.folder for file in doomed if file.folder.startswith("state-snapshots/")}, reverse=True
+            {file.folder for file in doomed if file.folder.startswith("state-snapshots/")},
+            reverse=True,
         ):
             with suppress(OSError):  # something that we do not remove is still in it
                 (home.folder / folder).rmdir()
@@ -67,7 +77,9 @@ class CleanFiles(Job):
     reads_store = False
     for_all_profiles = True
 
-    kind: tuple[str, ...] = choices("Remove this kind, in place of the usual ones. Can be repeated.", *REMOVABLE)
+    kind: tuple[str, ...] = choices(
+        "Remove this kind, in place of the usual ones. Can be repeated.", *REMOVABLE
+    )
     older_than: str | None = text("AGE", "Only files last changed before this: 30d, 2026-01-31.")
 
     @classmethod
@@ -77,11 +89,20 @@ class CleanFiles(Job):
     async def plan(self, found: Inspection) -> Plan:
         cutoff = float("inf") if self.older_than is None else parse_time(self.older_than)
         entries = [
-            _older(entry, cutoff) for entry in await found.inventory() if entry.kind in (self.kind or SAFE_FOR_ANYONE)
+            _older(entry, cutoff)
+            for entry in await found.inventory()
+            if entry.kind in (self.kind or SAFE_FOR_ANYONE)
         ]
-        restore_points, skipped = [entry for entry in entries if entry.kind in RESTORE_POINTS and entry.removable], []
-        if restore_points and await is_sick(found.home, Depth.PAGES, found.progress, is_held=not found.alone):
-            skipped = [Skip(entry.path, SICK_STORE, entry.removable_bytes) for entry in restore_points]
+        restore_points, skipped = (
+            [entry for entry in entries if entry.kind in RESTORE_POINTS and entry.removable],
+            [],
+        )
+        if restore_points and await is_sick(
+            found.home, Depth.PAGES, found.progress, is_held=not found.alone
+        ):
+            skipped = [
+                Skip(entry.path, SICK_STORE, entry.removable_bytes) for entry in restore_points
+            ]
             entries = [entry for entry in entries if entry not in restore_points]
         entries = [entry for entry in entries if entry.removable]
         files = frozenset(file for entry in entries for file in entry.removable)
@@ -95,7 +116,8 @@ class CleanFiles(Job):
             report=_report,
             gain=size,
             items=tuple(
-                Item(e.path, f"{e.path}: {KINDS[e.kind].what}", len(e.removable), e.removable_bytes) for e in entries
+                Item(e.path, f"{e.path}: {KINDS[e.kind].what}", len(e.removable), e.removable_bytes)
+                for e in entries
             ),
             item_unit="Files",
             skipped=tuple(skipped),
@@ -109,10 +131,18 @@ def _older(entry: Entry, cutoff: float) -> Entry:
     """A snapshot, or a copy of the store with its side files, goes whole or not at all."""
 
     def unit(file: File) -> str:
-        return "/".join(file.folder.split("/")[:2]) if entry.kind in ("snapshots", "store_copies") else file.path
+        return (
+            "/".join(file.folder.split("/")[:2])
+            if entry.kind in ("snapshots", "store_copies")
+            else file.path
+        )
 
     young = {unit(file) for file in entry.removable if file.modified >= cutoff}
-    return replace(entry, removable=[file for file in entry.removable if unit(file) not in young]) if young else entry
+    return (
+        replace(entry, removable=[file for file in entry.removable if unit(file) not in young])
+        if young
+        else entry
+    )
 
 
 def _report(outcome: Outcome) -> str:

@@ -13,7 +13,7 @@ from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.engine.reports import Plan
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
-from hermes_tui.store.examination import Depth, examine
+from hermes_tui.store.examining.examination import Depth, examine
 from hermes_tui.store.health import orphans, reindexing
 from hermes_tui.store.health.problems import REPAIRABLE
 from hermes_tui.store.indexes import trigrams
@@ -43,12 +43,22 @@ class Mend(Step):
                 writer.progress.begin("Building the indexes")
                 await writer.run_alone(reindexing.replace_ordinary)
             # Counted again: a damaged index can hide them.
-            adopted = await writer.run_alone(orphans.adopt) if (await writer.read(orphans.count))[0] else []
-            await writer.run_alone(reindexing.replace_search, self.usual_form, writer.progress, is_damaged=is_damaged)
+            adopted = (
+                await writer.run_alone(orphans.adopt)
+                if (await writer.read(orphans.count))[0]
+                else []
+            )
+            await writer.run_alone(
+                reindexing.replace_search, self.usual_form, writer.progress, is_damaged=is_damaged
+            )
         writer.outcome.counts["sessions"] = len(adopted)
         if adopted:
-            writer.outcome.notes.append(f"To see them: hermes-tui sessions list --source {orphans.SOURCE}")
-        writer.outcome.notes.append(f"The definitions and markers that were replaced are in {saved}.")
+            writer.outcome.notes.append(
+                f"To see them: hermes-tui sessions list --source {orphans.SOURCE}"
+            )
+        writer.outcome.notes.append(
+            f"The definitions and markers that were replaced are in {saved}."
+        )
 
 
 @dataclass(frozen=True)
@@ -68,21 +78,33 @@ class Repair(Job):
         examined = await examine(store, Depth.EVERYTHING, found.progress, is_held=not found.alone)
         problems = [problem for problem in examined if not problem.is_warning]
         if not problems:
-            return Plan("The store is sound. There is nothing to repair.", details={"problems": [], "sessions": 0})
+            return Plan(
+                "The store is sound. There is nothing to repair.",
+                details={"problems": [], "sessions": 0},
+            )
         names = [problem.name for problem in problems]
-        summary, details = " ".join(problem.summary for problem in problems), {"problems": names, "sessions": 0}
+        summary, details = (
+            " ".join(problem.summary for problem in problems),
+            {"problems": names, "sessions": 0},
+        )
         for problem in problems:
             if problem.name not in REPAIRABLE:
                 return Plan(
                     summary,
-                    blockers=(RefusedError(f"{problem.what} Repair cannot mend that.", problem.remedy),),
+                    blockers=(
+                        RefusedError(f"{problem.what} Repair cannot mend that.", problem.remedy),
+                    ),
                     details=details,
                 )
             if problem.name == "unfinished_migration" and not found.alone:
-                refusal = RefusedError(f"{found.holders} It may still be moving the search index.", problem.remedy)
+                refusal = RefusedError(
+                    f"{found.holders} It may still be moving the search index.", problem.remedy
+                )
                 return Plan(summary, blockers=(refusal,), details=details)
         header = await read_pages(store, lambda pages: pages.header)
-        steps: list[Step] = [Mend(frozenset(names), trigrams.form_of_release(header.sqlite_version if header else 0))]
+        steps: list[Step] = [
+            Mend(frozenset(names), trigrams.form_of_release(header.sqlite_version if header else 0))
+        ]
         if "damaged_index" in names or "unfinished_migration" in names:
             steps.append(ReturnSpace(vacuum.stored_bytes(store)))
         return Plan(
@@ -97,4 +119,6 @@ class Repair(Job):
 
 
 def _report(adopted: int) -> str:
-    return "Rebuilt the indexes" + (f", and gave {counted(adopted, 'session')} their rows back." if adopted else ".")
+    return "Rebuilt the indexes" + (
+        f", and gave {counted(adopted, 'session')} their rows back." if adopted else "."
+    )

@@ -18,11 +18,11 @@ from hermes_tui.jobs.engine.reports import Offer, Plan
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Outcome, Writer
 from hermes_tui.jobs.health import installing
+from hermes_tui.store.ours.undo_file import list_undo_files
 from hermes_tui.store.salvage.gap_filling import Source
 from hermes_tui.store.salvage.page_file import read_pages
 from hermes_tui.store.salvage.rebuilding import rebuild
 from hermes_tui.store.sqlite import vacuum
-from hermes_tui.store.undo_file import list_undo_files
 from hermes_tui.text import clip, json_object, one_line
 from hermes_tui.units import counted, format_time
 
@@ -32,7 +32,9 @@ _SESSIONS_NAMED = 12
 
 
 def _sources(home: Home) -> list[Source]:
-    undone = [f for f in list_undo_files(home.undo_folder, home.store) if f.job == "delete" and f.undone]
+    undone = [
+        f for f in list_undo_files(home.undo_folder, home.store) if f.job == "delete" and f.undone
+    ]
     found = [
         *(Source(*point) for point in restore_points(home)),
         *(Source(f.path.name, f.path, f.created) for f in undone),
@@ -59,13 +61,23 @@ class WriteNewHome(Step):
         new_files.make_folder(target.folder)
         draft, mark = target.folder / _DRAFT, vacuum.change_mark(home.store)
         undo_files = list_undo_files(home.undo_folder, home.store)
-        work = partial(rebuild, target=draft, progress=writer.progress, sources=_sources(home), undo_files=undo_files)
+        work = partial(
+            rebuild,
+            target=draft,
+            progress=writer.progress,
+            sources=_sources(home),
+            undo_files=undo_files,
+        )
         try:
             rescued = await read_pages(home.store, work)
             if vacuum.change_mark(home.store) != mark:
-                raise RefusedError("The store was written to while it was read.", "Stop Hermes, then try again.")
+                raise RefusedError(
+                    "The store was written to while it was read.", "Stop Hermes, then try again."
+                )
             report = {"created": time.time(), "mark": mark, "rows": rescued.rows, **asdict(rescued)}
-            new_files.write_atomically(target.folder / REPORT, [json.dumps(report, indent=1).encode()])
+            new_files.write_atomically(
+                target.folder / REPORT, [json.dumps(report, indent=1).encode()]
+            )
             if home.config.is_file():
                 new_files.write_atomically(target.config, [home.config.read_bytes()])
             draft.replace(target.store)
@@ -82,12 +94,18 @@ class TellWhatWasSaved(Step):
     async def run(self, writer: Writer) -> None:
         report, outcome = _read_report(self.target), writer.outcome
         outcome.rows, outcome.counts["sessions"] = report["rows"], report["sessions"]
-        patched = [s for s in report["sessions"] if s["missing"] or s["sources"].keys() - {writer.home.store.name}]
+        patched = [
+            s
+            for s in report["sessions"]
+            if s["missing"] or s["sources"].keys() - {writer.home.store.name}
+        ]
         outcome.notes += [*map(_session_line, patched[:_SESSIONS_NAMED]), *report["notes"]]
         outcome.notes.append(f"{self.target.folder / REPORT} lists every session.")
         if not self.installs:
             outcome.notes.append(f"To look at the result: hermes-tui --home {self.target.folder}")
-            outcome.notes.append("To put it in place, stop Hermes and run this again with --install.")
+            outcome.notes.append(
+                "To put it in place, stop Hermes and run this again with --install."
+            )
 
 
 @dataclass(frozen=True)
@@ -109,9 +127,13 @@ class Install(Step):
         await writer.require_solitude()
         if not installing.is_unchanged(writer.home.store, report["mark"], aside):
             staged.unlink()
-            raise RefusedError("The store has changed since the rescue.", "Rescue it again, into a new folder.")
+            raise RefusedError(
+                "The store has changed since the rescue.", "Rescue it again, into a new folder."
+            )
         report["installed"] = staged.stat().st_ino
-        new_files.write_atomically(self.target.folder / REPORT, [json.dumps(report, indent=1).encode()])
+        new_files.write_atomically(
+            self.target.folder / REPORT, [json.dumps(report, indent=1).encode()]
+        )
         await asyncio.to_thread(installing.swap, staged, writer.home.store, aside)
         writer.outcome.notes.append(
             f"The rescued store is in place, and Hermes can start. The damaged files are in {aside}."
@@ -136,26 +158,42 @@ class Rescue(Job):
     async def plan(self, found: Inspection) -> Plan:
         home, sources = found.home, _sources(found.home)
         if not home.folder.is_dir() or not (vacuum.stored_bytes(home.store) or sources):
-            raise InputError(f"{home.store} holds nothing, and the home has no older copy of it.", "Check the path.")
+            raise InputError(
+                f"{home.store} holds nothing, and the home has no older copy of it.",
+                "Check the path.",
+            )
         changed = time.localtime(home.store.stat().st_mtime if home.store.exists() else 0)
-        target = Home.at(self.folder or home.our_folder / f"rescued-{time.strftime('%Y%m%d-%H%M%S', changed)}")
+        target = Home.at(
+            self.folder or home.our_folder / f"rescued-{time.strftime('%Y%m%d-%H%M%S', changed)}"
+        )
         report = _read_report(target)
         if report and report.get("installed") == vacuum.change_mark(home.store)[0]:
-            return Plan("That rescue is already in place.", details={"sessions": report["sessions"]})
+            return Plan(
+                "That rescue is already in place.", details={"sessions": report["sessions"]}
+            )
         is_done = bool(report) and report["mark"][:3] == list(vacuum.change_mark(home.store)[:3])
         if not is_done and _holds_other_files(target):
             raise InputError(f"{target.folder} is not empty.", "Name a new folder.")
 
-        size = max([vacuum.stored_bytes(home.store), *(source.path.stat().st_size for source in sources)])
+        size = max(
+            [vacuum.stored_bytes(home.store), *(source.path.stat().st_size for source in sources)]
+        )
         steps: list[Step] = [] if is_done else [WriteNewHome(target, size)]
         steps += [TellWhatWasSaved(target, self.install), *[Install(target, size)] * self.install]
-        summary = f"All that can be read of {home.store.name} goes into a new home, {target.folder}."
+        summary = (
+            f"All that can be read of {home.store.name} goes into a new home, {target.folder}."
+        )
         if is_done:
             summary = f"{target.folder} holds a finished rescue of this store, with {counted(report['rows'], 'row')}."
-        notes = [f"Gaps are filled from {source.name}, of {format_time(source.time)}." for source in sources[:3]]
+        notes = [
+            f"Gaps are filled from {source.name}, of {format_time(source.time)}."
+            for source in sources[:3]
+        ]
         return Plan(
             summary + " It then takes the place of the damaged store." * self.install,
-            "Rescue the store, and put the result in place?" if self.install else "Rescue the store?",
+            "Rescue the store, and put the result in place?"
+            if self.install
+            else "Rescue the store?",
             steps=tuple(steps),
             report=_report,
             notes=(*notes, "The damaged files are kept, and not changed."),
@@ -168,7 +206,12 @@ class Rescue(Job):
 def _holds_other_files(target: Home) -> bool:
     """Besides those that a rescue leaves when it is killed."""
     names = {path.name for path in target.folder.iterdir()} if target.folder.exists() else set()
-    ours = (_DRAFT, REPORT, f".{REPORT}", *((target.config.name, f".{target.config.name}") if REPORT in names else ()))
+    ours = (
+        _DRAFT,
+        REPORT,
+        f".{REPORT}",
+        *((target.config.name, f".{target.config.name}") if REPORT in names else ()),
+    )
     return not all(name.startswith(ours) for name in names)
 
 
@@ -183,5 +226,9 @@ def _report(outcome: Outcome) -> str:
     missing = sum(session["missing"] or 0 for session in sessions)
     lost = f"Lost: {counted(missing, 'row')}." if missing else "No row is missing."
     if any(session["missing"] is None for session in sessions):
-        lost = f"Lost: at least {counted(missing, 'row')}." if missing else "Nothing shows how many rows are missing."
+        lost = (
+            f"Lost: at least {counted(missing, 'row')}."
+            if missing
+            else "Nothing shows how many rows are missing."
+        )
     return f"Saved {counted(outcome.rows, 'row')} in {counted(len(sessions), 'session')}. {lost}"

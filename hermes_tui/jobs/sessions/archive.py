@@ -12,9 +12,9 @@ from hermes_tui.jobs.engine.reports import Item, Plan, largest_first, name_or_co
 from hermes_tui.jobs.engine.steps import EditSessions
 from hermes_tui.jobs.engine.writer import Edit
 from hermes_tui.jobs.sessions.selection import Selection
-from hermes_tui.store import session_flags
-from hermes_tui.store.change import Skip
+from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.sizes.scan import Scan
+from hermes_tui.store.tables import session_flags
 from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import counted
@@ -33,27 +33,45 @@ class _SetArchived(Job):
 
     async def plan(self, found: Inspection) -> Plan:
         if "archived" not in (await found.store.features()).session_columns:
-            raise RefusedError("This store is from a Hermes that cannot archive sessions.", "Run `hermes update`.")
+            raise RefusedError(
+                "This store is from a Hermes that cannot archive sessions.", "Run `hermes update`."
+            )
         named = await found.store.find(self.selection.names)
         scan = Scan(found.home.store, found.progress)
         await scan.run(copies=False)
         lineage, in_use = Lineage(await found.store.sessions()), await found.in_use()
-        tips = [s for s in lineage.sessions.values() if s.end_reason != "compression" and s.archived != self.archives]
+        tips = [
+            s
+            for s in lineage.sessions.values()
+            if s.end_reason != "compression" and s.archived != self.archives
+        ]
         choice = self.selection.choose(named or tips, scan.size)
         skipped = list(choice.skips(scan.size))
         items: dict[str, Item] = {}
         edits = []
         for session in choice.chosen:
-            chain = [part for part in lineage.chain(session) if part.archived != self.archives and part.id not in items]
+            chain = [
+                part
+                for part in lineage.chain(session)
+                if part.archived != self.archives and part.id not in items
+            ]
             reasons = [self._objection(session, chain, lineage), *map(in_use.reason, chain)]
             if reason := next(filter(None, reasons), None):
                 skipped.append(Skip(session.id, reason, scan.size(session.id)))
             elif chain:
-                items |= {part.id: Item(part.id, part.label, *scan.usage(part.id).total) for part in chain}
-                changes = partial(session_flags.set_archived, ids=[part.id for part in chain], archived=self.archives)
+                items |= {
+                    part.id: Item(part.id, part.label, *scan.usage(part.id).total) for part in chain
+                }
+                changes = partial(
+                    session_flags.set_archived,
+                    ids=[part.id for part in chain],
+                    archived=self.archives,
+                )
                 edits.append(Edit(changes, Guard.as_previewed(chain[::-1])))
         if not items:
-            return Plan(f"No session to {self.name}.", skipped=tuple(skipped), details={"sessions": 0})
+            return Plan(
+                f"No session to {self.name}.", skipped=tuple(skipped), details={"sessions": 0}
+            )
         verb, effect = self.name.capitalize(), "hidden from" if self.archives else "shown again in"
         return Plan(
             f"{counted(len(items), 'session')} will be {effect} Hermes's lists. This frees 0 bytes.",
@@ -80,7 +98,9 @@ class Archive(_SetArchived):
     include_pinned: bool = flag("Do not skip pinned sessions.")
 
     def _objection(self, session: Session, chain: list[Session], lineage: Lineage) -> str | None:
-        if not self.include_pinned and (lineage.is_pinned(session) or any(part.pinned for part in chain)):
+        if not self.include_pinned and (
+            lineage.is_pinned(session) or any(part.pinned for part in chain)
+        ):
             return "pinned"
         return self.selection.never_ended(session)
 

@@ -15,13 +15,20 @@ from hermes_tui.errors import RefusedError
 from hermes_tui.home.files import bytes_under, transcripts_by_session
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.job import Chore, Job, flag, ids_and_filters, no_undo_flag, no_vacuum_flag
+from hermes_tui.jobs.engine.job import (
+    Chore,
+    Job,
+    flag,
+    ids_and_filters,
+    no_undo_flag,
+    no_vacuum_flag,
+)
 from hermes_tui.jobs.engine.reports import Item, Plan, largest_first, name_or_count
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
 from hermes_tui.jobs.sessions import unfinished
 from hermes_tui.jobs.sessions.selection import KEEP_LAST, Choice, Selection
-from hermes_tui.store.change import Skip
+from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.deleting import deletion, undeletion
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.sqlite.vacuum import change_mark
@@ -39,9 +46,13 @@ _UNDO_BYTES_PER_SESSION = 500
 class DeleteSessions(Step):
     key: list[object]  # what tells this delete from others, when it is run again
     conversations: tuple[tuple[Session, ...], ...]
-    edit_for: Callable[[Sequence[Session]], Edit]  # not called for a preview, which may be of 50,000 sessions
+    edit_for: Callable[
+        [Sequence[Session]], Edit
+    ]  # not called for a preview, which may be of 50,000 sessions
     files: Mapping[str, list[Path]]  # by session
-    gone_earlier: frozenset[str]  # deleted by a run that was interrupted, whose undo file has their files
+    gone_earlier: frozenset[
+        str
+    ]  # deleted by a run that was interrupted, whose undo file has their files
     work: int
 
     async def run(self, writer: Writer) -> None:
@@ -58,7 +69,9 @@ class DeleteSessions(Step):
         await writer.apply(map(self.edit_for, self.conversations))
         for session_id in (*self.gone_earlier, *writer.outcome.counts.get("deleted", [])):
             for path in self.files.get(session_id, []):
-                if change_mark(path) == as_packed[path]:  # else it holds something that the undo file lacks
+                if (
+                    change_mark(path) == as_packed[path]
+                ):  # else it holds something that the undo file lacks
                     path.unlink(missing_ok=True)
 
 
@@ -78,13 +91,20 @@ class Delete(Job):
     title = "Delete sessions"
     brief = "By age, source, title or size; can be undone"
     for_all_profiles = True
-    undo_handlers = {deletion.SESSION: undeletion.restore_session, deletion.PART: undeletion.restore_part}
-    undo_while_open = WhileOpen.ALWAYS  # a session that undo brings back may well be open, but nobody holds it
+    undo_handlers = {
+        deletion.SESSION: undeletion.restore_session,
+        deletion.PART: undeletion.restore_part,
+    }
+    undo_while_open = (
+        WhileOpen.ALWAYS
+    )  # a session that undo brings back may well be open, but nobody holds it
 
     selection: Selection = ids_and_filters()
     include_pinned: bool = flag("Do not skip pinned sessions.")
     include_archived: bool = flag("Let filters match archived sessions too.")
-    include_open: bool = flag(f"Let filters match sessions that never ended, once idle for {_LONG_IDLE_DAYS} days.")
+    include_open: bool = flag(
+        f"Let filters match sessions that never ended, once idle for {_LONG_IDLE_DAYS} days."
+    )
     no_undo: bool = no_undo_flag()
     no_vacuum: bool = no_vacuum_flag()
 
@@ -97,10 +117,19 @@ class Delete(Job):
         )
 
     async def plan(self, found: Inspection) -> Plan:
-        key = [list(self.selection.names), dict(self.selection.filters), self.include_pinned, self.include_archived]
+        key = [
+            list(self.selection.names),
+            dict(self.selection.filters),
+            self.include_pinned,
+            self.include_archived,
+        ]
         key += ["open"] * self.include_open
         earlier = unfinished.recall(found.home, key)
-        names = [name for name in self.selection.names if not any(known.startswith(name) for known in earlier.ids)]
+        names = [
+            name
+            for name in self.selection.names
+            if not any(known.startswith(name) for known in earlier.ids)
+        ]
         named = await found.store.find(names)
         space = await found.space()
         lineage = Lineage(space.sessions)
@@ -109,19 +138,31 @@ class Delete(Job):
         skipped = choice.skips(space.survey.size, but=doomed)
         if not doomed and not earlier.ids:
             blockers = tuple(map(_refusal, skipped[:1])) if self.selection.names else ()
-            return Plan("No session to delete.", skipped=skipped, blockers=blockers, details={"sessions": 0})
+            return Plan(
+                "No session to delete.", skipped=skipped, blockers=blockers, details={"sessions": 0}
+            )
 
         ids = [session.id for session in doomed]
         gone_earlier = earlier.ids.difference(lineage.sessions)
-        files = await asyncio.to_thread(transcripts_by_session, found.home, lineage.sessions.keys() | earlier.ids)
-        files = {session_id: files[session_id] for session_id in (*ids, *gone_earlier) if session_id in files}
+        files = await asyncio.to_thread(
+            transcripts_by_session, found.home, lineage.sessions.keys() | earlier.ids
+        )
+        files = {
+            session_id: files[session_id]
+            for session_id in (*ids, *gone_earlier)
+            if session_id in files
+        }
         file_bytes = bytes_under(path for paths in files.values() for path in paths)
         total = space.survey.total(ids).total
         size_after, gain = await space.estimate(deleted=ids)
         conversations = _conversations(doomed, lineage)
-        deleting = DeleteSessions(key, conversations, self._edit, files, gone_earlier, total.rows + len(ids))
+        deleting = DeleteSessions(
+            key, conversations, self._edit, files, gone_earlier, total.rows + len(ids)
+        )
         returning = ReturnSpace(size_after, self.no_vacuum)
-        undo_bytes = int((total.bytes + file_bytes) * _UNDO_SHARE) + _UNDO_BYTES_PER_SESSION * len(ids)
+        undo_bytes = int((total.bytes + file_bytes) * _UNDO_SHARE) + _UNDO_BYTES_PER_SESSION * len(
+            ids
+        )
         notes = self._notes(bool(earlier.ids), len(doomed) - len(choice.chosen), file_bytes)
         return Plan(
             f"{counted(len(doomed), 'session')} with {counted(total.rows, 'row')} will be deleted from Hermes. "
@@ -132,21 +173,34 @@ class Delete(Job):
             rows=total.rows,
             gain=gain,
             undo_bytes=0 if self.no_undo else undo_bytes,
-            items=largest_first(Item(s.id, s.label, *space.survey.usage(s.id).total) for s in doomed),
+            items=largest_first(
+                Item(s.id, s.label, *space.survey.usage(s.id).total) for s in doomed
+            ),
             skipped=skipped,
             notes=tuple(notes),
-            warnings=("Without an undo file, these sessions are gone for good.",) if self.no_undo else (),
+            warnings=("Without an undo file, these sessions are gone for good.",)
+            if self.no_undo
+            else (),
             details={"sessions": len(doomed)},
             counts={"sessions": 0},
         )
 
     async def _choose(
-        self, found: Inspection, space: Space, lineage: Lineage, named: list[Session], earlier: unfinished.Note
+        self,
+        found: Inspection,
+        space: Space,
+        lineage: Lineage,
+        named: list[Session],
+        earlier: unfinished.Note,
     ) -> Choice:
         selection = self.selection
         choice = selection.choose(named if selection.names else space.sessions, space.survey.size)
         # A session that lost rows to the interrupted run may no longer match a filter on its size.
-        untouched = (s for s in space.sessions if s.id in earlier.ids and (s.last_active or 0) < earlier.began)
+        untouched = (
+            s
+            for s in space.sessions
+            if s.id in earlier.ids and (s.last_active or 0) < earlier.began
+        )
         choice.add(filter(selection.matches_title, untouched))
         choice.skip(partial(self._objection, lineage=lineage, in_use=await found.in_use()))
         candidates = [session.id for session in lineage.with_delegates(choice.chosen)]
@@ -160,7 +214,9 @@ class Delete(Job):
         if not self.include_pinned and lineage.is_pinned(session):
             return "pinned"
         if not self._is_abandoned(session) and (reason := self.selection.never_ended(session)):
-            return reason + f", and was active in the last {_LONG_IDLE_DAYS} days" * self.include_open
+            return (
+                reason + f", and was active in the last {_LONG_IDLE_DAYS} days" * self.include_open
+            )
         if reason := in_use.reason(session, self._while_open([session])):
             return reason
         if session.archived and not (self.selection.names or self.include_archived):
@@ -168,7 +224,9 @@ class Delete(Job):
         delegates = lineage.delegates(session)
         if not self.include_pinned and any(delegate.pinned for delegate in delegates):
             return "one of its delegates is pinned"
-        is_busy = any(in_use.reason(delegate, self._while_open([delegate])) for delegate in delegates)
+        is_busy = any(
+            in_use.reason(delegate, self._while_open([delegate])) for delegate in delegates
+        )
         return "one of its delegates is in use" if is_busy else None
 
     def _is_abandoned(self, session: Session) -> bool:
@@ -183,7 +241,9 @@ class Delete(Job):
         # From the bottom up: run again after a kill, the job finds delegates only through their parent.
         changes = partial(deletion.delete_sessions, ids=[session.id for session in reversed(parts)])
         guard = replace(Guard.as_previewed(parts), while_open=self._while_open(parts))
-        cut_short = "left partly deleted ({})" + ("" if self.no_undo else "; undo puts the rest back")
+        cut_short = "left partly deleted ({})" + (
+            "" if self.no_undo else "; undo puts the rest back"
+        )
         return Edit(changes, guard, whole=True, if_cut_short=cut_short)
 
     def _notes(self, finishes: bool, delegates: int, file_bytes: int) -> Iterator[str]:

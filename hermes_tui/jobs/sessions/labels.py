@@ -10,8 +10,7 @@ from hermes_tui.jobs.engine.job import Job, argument, session_ids
 from hermes_tui.jobs.engine.reports import Plan, name_or_count
 from hermes_tui.jobs.engine.steps import EditLabels
 from hermes_tui.jobs.engine.writer import Edit
-from hermes_tui.store import session_flags
-from hermes_tui.store.tables import sessions
+from hermes_tui.store.tables import session_flags, sessions
 from hermes_tui.store.tables.lineage import Lineage
 
 
@@ -36,7 +35,13 @@ class Rename(Job):
         return Plan(
             f"“{named.label}” becomes “{title}”.",
             "Rename it?",
-            steps=(EditLabels("Renaming", (Edit(partial(session_flags.set_title, session_id=tip, title=title)),), 1),),
+            steps=(
+                EditLabels(
+                    "Renaming",
+                    (Edit(partial(session_flags.set_title, session_id=tip, title=title)),),
+                    1,
+                ),
+            ),
             report=lambda _: f"Renamed it to “{title}”.",
             details={"id": tip, "title": title},
         )
@@ -51,14 +56,25 @@ class _SetPinned(Job):
 
     async def plan(self, found: Inspection) -> Plan:
         if "pinned" not in (await found.store.features()).session_columns:
-            raise RefusedError("This store is from a Hermes that cannot pin sessions.", "Run `hermes update`.")
-        named, lineage = await found.store.find(self.names), Lineage(await found.store.sessions(previews=False))
+            raise RefusedError(
+                "This store is from a Hermes that cannot pin sessions.", "Run `hermes update`."
+            )
+        named, lineage = (
+            await found.store.find(self.names),
+            Lineage(await found.store.sessions(previews=False)),
+        )
         ids = list({part.id for session in named for part in lineage.chain(session)})
         what = name_or_count([session.label for session in named])
         return Plan(
             f"{what} will be {self.name}ned. Hermes's auto-prune and our filters spare a pinned session.",
             f"{self.title} {what}?",
-            steps=(EditLabels(self.title, (Edit(partial(session_flags.set_pinned, ids=ids, pinned=self.pins)),), 1),),
+            steps=(
+                EditLabels(
+                    self.title,
+                    (Edit(partial(session_flags.set_pinned, ids=ids, pinned=self.pins)),),
+                    1,
+                ),
+            ),
             report=lambda _: f"{self.title}ned {what}.",
             details={"sessions": len(ids)},
         )

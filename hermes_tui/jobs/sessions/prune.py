@@ -16,7 +16,7 @@ from hermes_tui.jobs.engine.steps import EditMessages
 from hermes_tui.jobs.engine.writer import Edit, Outcome
 from hermes_tui.prune.context import REARM_KEY, Context, Settings
 from hermes_tui.prune.entries import Describer, Form
-from hermes_tui.store.change import Skip
+from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.pruning import stubbing
 from hermes_tui.store.reading import conversation
 from hermes_tui.store.session_db import Store
@@ -38,7 +38,9 @@ _THRESHOLDS = {
 def prune_settings(config: Config, **tried: int | None) -> Settings:
     """As configured, except for the values to try, which are read as Hermes would read them."""
     values: dict[str, Any] = {
-        name: (config.get(key) if tried.get(name) is None else keys.as_hermes_reads(key, tried[name])).value
+        name: (
+            config.get(key) if tried.get(name) is None else keys.as_hermes_reads(key, tried[name])
+        ).value
         for name, key in _THRESHOLDS.items()
     }
     return Settings(**values)
@@ -63,9 +65,14 @@ class Prune(Job):
     async def plan(self, found: Inspection) -> Plan:
         await found.store.read(transcript.require_states)
         named, in_use = await found.store.find(self.names), await found.in_use()
-        tried = {"min_result_chars": self.min_result_chars, "min_reclaim_tokens": self.min_reclaim_tokens}
+        tried = {
+            "min_result_chars": self.min_result_chars,
+            "min_reclaim_tokens": self.min_reclaim_tokens,
+        }
         settings = prune_settings(await found.workspace.config(), **tried)
-        skipped = tuple(Skip(session.id, reason) for session in named if (reason := in_use.reason(session)))
+        skipped = tuple(
+            Skip(session.id, reason) for session in named if (reason := in_use.reason(session))
+        )
         found.progress.begin("Reading the transcripts")
         edits, labels, items, row_ids = [], [], [], []
         before = saved = added = old_path = 0
@@ -88,7 +95,13 @@ class Prune(Job):
             old_path += context.bytes
             saved += (tokens := prune.before - prune.after)
             patch = {REARM_KEY: prune.rearm, _USAGE_ANCHOR: None}
-            write = partial(stubbing.write_stubs, session_id=session.id, stubs=stubs, patch=patch, tokens_saved=tokens)
+            write = partial(
+                stubbing.write_stubs,
+                session_id=session.id,
+                stubs=stubs,
+                patch=patch,
+                tokens_saved=tokens,
+            )
             edits.append(Edit(write, Guard((session.id,)), whole=True))
             labels.append(session.label)
 
@@ -98,7 +111,9 @@ class Prune(Job):
                 f"Session {skipped[0].session_id!r} is {skipped[0].reason}.",
                 "Hermes would write the full results back from memory. Stop it, or wait for the session to end.",
             )
-            return Plan("Nothing can be pruned now.", skipped=skipped, blockers=(refusal,), details=details)
+            return Plan(
+                "Nothing can be pruned now.", skipped=skipped, blockers=(refusal,), details=details
+            )
         if not items:
             return Plan(f"Nothing to prune: {why_not}.", skipped=skipped, details=details)
         written = added + sum(item.bytes for item in items)
@@ -124,7 +139,9 @@ class Prune(Job):
         )
 
 
-async def _read(store: Store, session_id: str, settings: Settings) -> tuple[Context, dict[int, tuple[int, str]]]:
+async def _read(
+    store: Store, session_id: str, settings: Settings
+) -> tuple[Context, dict[int, tuple[int, str]]]:
     """The live transcript, and by position the row id and the mark of each result that a prune could shorten."""
     context, describe, marks = Context(settings), Describer(), {}
 
@@ -132,7 +149,10 @@ async def _read(store: Store, session_id: str, settings: Settings) -> tuple[Cont
         for message in page:
             entry = describe(message)
             if entry.duplicate or entry.imageless:
-                marks[len(context.entries)] = message["_row_id"], stubbing.content_mark(message["content"])
+                marks[len(context.entries)] = (
+                    message["_row_id"],
+                    stubbing.content_mark(message["content"]),
+                )
             context.append(entry)
 
     async with store.connect() as db:
@@ -153,7 +173,9 @@ def _preview(form: Form) -> str:
 
 def _why_not(saved: int | None, settings: Settings) -> str:
     if saved is not None:
-        return f"it would save {saved:,} tokens, under the minimum of {settings.min_reclaim_tokens:,}"
+        return (
+            f"it would save {saved:,} tokens, under the minimum of {settings.min_reclaim_tokens:,}"
+        )
     return (
         f"no tool result before the last {settings.protect_last} messages is longer than "
         f"{settings.min_result_chars:,} characters"

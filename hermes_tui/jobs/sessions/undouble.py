@@ -9,7 +9,7 @@ from hermes_tui.jobs.engine.job import Job, no_vacuum_flag, session_ids
 from hermes_tui.jobs.engine.reports import Item, Plan, largest_first
 from hermes_tui.jobs.engine.steps import EditMessages, ReturnSpace
 from hermes_tui.jobs.engine.writer import Edit
-from hermes_tui.store.change import Skip
+from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.copies import doubles
 from hermes_tui.units import counted, format_bytes
 
@@ -26,9 +26,13 @@ class Undouble(Job):
 
     async def plan(self, found: Inspection) -> Plan:
         space, in_use = await found.space(), await found.in_use()
-        chosen = {session.id: session for session in await found.store.find(self.names) or space.sessions}
+        chosen = {
+            session.id: session for session in await found.store.find(self.names) or space.sessions
+        }
         async with found.store.connect() as db:
-            doubled = await doubles.find_doubles(db, {i: space.survey.usage(i).live_rows for i in chosen})
+            doubled = await doubles.find_doubles(
+                db, {i: space.survey.usage(i).live_rows for i in chosen}
+            )
         items, skipped, edits = [], [], []
         for session_id, rows in doubled.items():
             session, size = chosen[session_id], sum(size for _, size in rows)
@@ -36,7 +40,9 @@ class Undouble(Job):
                 skipped.append(Skip(session_id, reason, size))
                 continue
             items.append(Item(session_id, session.label, len(rows), size))
-            changes = partial(doubles.remove, session_id=session_id, ids=sorted(row_id for row_id, _ in rows))
+            changes = partial(
+                doubles.remove, session_id=session_id, ids=sorted(row_id for row_id, _ in rows)
+            )
             edits.append(Edit(changes, Guard.as_previewed([session]), whole=True))
         if not items:
             return Plan("No doubled messages can be removed.", skipped=tuple(skipped))
@@ -46,12 +52,17 @@ class Undouble(Job):
             f"{counted(count, 'live row')} in {counted(len(items), 'session')} repeat a row that was written a moment "
             f"before. Removing them frees about {format_bytes(gain)}.",
             f"Remove {counted(count, 'doubled row')}?",
-            steps=(EditMessages("Removing doubles", tuple(edits), count), ReturnSpace(size_after, self.no_vacuum)),
+            steps=(
+                EditMessages("Removing doubles", tuple(edits), count),
+                ReturnSpace(size_after, self.no_vacuum),
+            ),
             report=lambda outcome: f"Removed {counted(outcome.rows, 'doubled row')}.",
             rows=count,
             gain=gain,
             undo_bytes=size // 2 + 300 * count,
             items=largest_first(items),
             skipped=tuple(skipped),
-            warnings=("This changes what the model is sent when one of these sessions is resumed.",),
+            warnings=(
+                "This changes what the model is sent when one of these sessions is resumed.",
+            ),
         )

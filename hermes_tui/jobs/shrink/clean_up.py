@@ -44,14 +44,25 @@ class CleanUp(Job):
             migrated = await space.estimate(reclaimed=reclaimed, migrated=True)
             if self.with_index:
                 size_after, gain = migrated
-                steps.insert(0, ReplaceIndexes(size_after))  # first, because deleting through an inline index is slow
+                steps.insert(
+                    0, ReplaceIndexes(size_after)
+                )  # first, because deleting through an inline index is slow
                 sentences.append("The search index moves to the compact layout.")
-                plan, index_report = replace(plan, warnings=(NARROWER_SEARCH,)), "Replaced the search index."
+                plan, index_report = (
+                    replace(plan, warnings=(NARROWER_SEARCH,)),
+                    "Replaced the search index.",
+                )
             else:
                 more = format_bytes(max(migrated.gain - gain, 0))
                 note = f"Left out: optimize storage would free {more} more, but it narrows Hermes's search."
-                plan = replace(plan, notes=(*plan.notes, note), offer=Offer("i", "Index too", {"with_index": True}))
-        if not (steps or plan.steps or gain > max(_WORTH_A_VACUUM * space.file_bytes, _SMALLEST_GAIN)):
+                plan = replace(
+                    plan,
+                    notes=(*plan.notes, note),
+                    offer=Offer("i", "Index too", {"with_index": True}),
+                )
+        if not (
+            steps or plan.steps or gain > max(_WORTH_A_VACUUM * space.file_bytes, _SMALLEST_GAIN)
+        ):
             return replace(plan, summary="No lossless job is worth running now.")
         return replace(
             plan,

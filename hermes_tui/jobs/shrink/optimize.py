@@ -28,7 +28,9 @@ class Optimize(Job):
     brief = "Merge the indexes and VACUUM; deletes no row"
     for_all_profiles = True
 
-    incremental: bool = flag("Switch the store, so that from now on it can shrink while Hermes runs.")
+    incremental: bool = flag(
+        "Switch the store, so that from now on it can shrink while Hermes runs."
+    )
     no_incremental: bool = flag("Switch it back.")
     no_vacuum: bool = no_vacuum_flag()
 
@@ -39,17 +41,30 @@ class Optimize(Job):
     async def plan(self, found: Inspection) -> Plan:
         if self.incremental + self.no_incremental + self.no_vacuum > 1:
             raise InputError("Give only one of --incremental, --no-incremental and --no-vacuum.")
-        size_after, gain = vacuum.stored_bytes(found.home.store), 0  # the estimate takes a scan, so only if it matters
-        needs = disk_space.needs(disk_space.for_vacuum(found.home.store, size_after, found.permits.scratch), alone=True)
+        size_after, gain = (
+            vacuum.stored_bytes(found.home.store),
+            0,
+        )  # the estimate takes a scan, so only if it matters
+        needs = disk_space.needs(
+            disk_space.for_vacuum(found.home.store, size_after, found.permits.scratch), alone=True
+        )
         if found.previewed or found.measured or disk_space.blockers(needs):
             size_after, gain = await (await found.space()).estimate()
         is_incremental = await found.is_incremental()
         is_paced = self.no_vacuum or not found.can_be_alone
-        done = "rewrote the file without its free pages" if not is_paced else "returned the free pages" * is_incremental
+        done = (
+            "rewrote the file without its free pages"
+            if not is_paced
+            else "returned the free pages" * is_incremental
+        )
         plan = Plan(
             f"Merging the search indexes and dropping free pages frees about {format_bytes(gain)}.",
             "Optimize the store?",
-            steps=((ReturnSpace if is_incremental and is_paced else Vacuum)(size_after, self.no_vacuum),),
+            steps=(
+                (ReturnSpace if is_incremental and is_paced else Vacuum)(
+                    size_after, self.no_vacuum
+                ),
+            ),
             report=lambda _: f"Merged the search indexes{f' and {done}' if done else ''}.",
             gain=gain,
             notes=("No row is deleted: removing copies is what reclaim does.",),
@@ -64,7 +79,11 @@ class Optimize(Job):
             question=f"Switch incremental shrinking {'on' if self.incremental else 'off'}?",
             steps=(Vacuum(size_after, incremental=self.incremental),),
             report=lambda _: f"Rewrote the file. The store {can} shrink while Hermes runs.",
-            notes=(_WHAT_CHANGES if self.incremental else "The file will shrink only with Hermes stopped.",),
+            notes=(
+                _WHAT_CHANGES
+                if self.incremental
+                else "The file will shrink only with Hermes stopped.",
+            ),
             details={"incremental": self.incremental},
         )
 
@@ -78,4 +97,11 @@ async def finishing(idle: Plan, found: Inspection, *, no_vacuum: bool) -> Plan:
         return idle
     rest = await Optimize(no_vacuum=no_vacuum).plan(found)
     summary = f"{idle.summary} The file still has unused pages. {rest.summary}".strip()
-    return replace(idle, summary=summary, question=rest.question, steps=rest.steps, report=rest.report, gain=rest.gain)
+    return replace(
+        idle,
+        summary=summary,
+        question=rest.question,
+        steps=rest.steps,
+        report=rest.report,
+        gain=rest.gain,
+    )

@@ -10,7 +10,7 @@ from hermes_tui.jobs.engine.reports import Plan
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.jobs.shrink.optimize import finishing
-from hermes_tui.store.features import Layout
+from hermes_tui.store.hermes.features import Layout
 from hermes_tui.store.indexes import fts, trigrams
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.units import format_bytes
@@ -57,24 +57,38 @@ class OptimizeStorage(Job):
 
     @classmethod
     def chore(cls) -> Chore:
-        return Chore("Replace an old search index", cls(), loses="some search in Hermes", is_rare=True)
+        return Chore(
+            "Replace an old search index", cls(), loses="some search in Hermes", is_rare=True
+        )
 
     async def plan(self, found: Inspection) -> Plan:
         if unfinished := await found.store.read(fts.unfinished_work):
             return Plan("The search index is Hermes's to finish.", blockers=(unfinished,))
         layout = (await found.store.features()).layout
         if layout not in OUTDATED:
-            idle = Plan("This store has no search index." if layout is Layout.NONE else "The index is already compact.")
+            idle = Plan(
+                "This store has no search index."
+                if layout is Layout.NONE
+                else "The index is already compact."
+            )
             return await finishing(idle, found, no_vacuum=self.no_vacuum)
         size_after, gain = await (await found.space()).estimate(migrated=True)
-        problem = "keeps two more copies of all text" if layout is Layout.INLINE else "covers more than Hermes needs"
+        problem = (
+            "keeps two more copies of all text"
+            if layout is Layout.INLINE
+            else "covers more than Hermes needs"
+        )
         where = " of pages inside the file" if self.no_vacuum else ""
         return Plan(
             f"The search index {problem}. The compact layout frees about {format_bytes(gain)}{where}.",
             "Move the index to the compact layout?",
             steps=(ReplaceIndexes(size_after), ReturnSpace(size_after, self.no_vacuum)),
-            report=lambda _: "Moved the search index to the compact layout. No message was changed.",
+            report=lambda _: (
+                "Moved the search index to the compact layout. No message was changed."
+            ),
             gain=gain,
-            notes=("Optimize only tidies the index; this replaces it. Neither changes a message or deletes copies.",),
+            notes=(
+                "Optimize only tidies the index; this replaces it. Neither changes a message or deletes copies.",
+            ),
             warnings=(NARROWER_SEARCH,),
         )

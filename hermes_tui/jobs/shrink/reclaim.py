@@ -14,16 +14,18 @@ from hermes_tui.jobs.engine.reports import Item, Plan, largest_first
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
 from hermes_tui.jobs.shrink.optimize import finishing
-from hermes_tui.store import row_edits
-from hermes_tui.store.change import Skip
+from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.copies import mending, removal
 from hermes_tui.store.copies.copy_map import Restamps
 from hermes_tui.store.indexes import fts, trigrams
 from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.tables import row_edits
 from hermes_tui.store.tables.in_use import WhileOpen
 from hermes_tui.units import counted, format_bytes
 
-_REBUILD_FROM = 0.1  # the share of bytes deleted from which rebuilding the indexes beats updating them
+_REBUILD_FROM = (
+    0.1  # the share of bytes deleted from which rebuilding the indexes beats updating them
+)
 _UNDO_BYTES_PER_COPY, _UNDO_BYTES_PER_RESTAMP = 14, 45
 
 
@@ -36,7 +38,9 @@ class RemoveCopies(Step):
 
     async def run(self, writer: Writer) -> None:
         if await self._rebuild_pays(writer):
-            with suppress(CheckFailedError):  # the careful way below finds the session, and spares only that one
+            with suppress(
+                CheckFailedError
+            ):  # the careful way below finds the session, and spares only that one
                 return await self._remove_and_rebuild(writer)
         writer.progress.begin("Deleting copies", self.work)
         for session_id in self.session_ids:
@@ -51,7 +55,9 @@ class RemoveCopies(Step):
         if not writer.alone or self.share_of_bytes <= _REBUILD_FROM:
             return False
         store = writer.home.store.resolve()
-        whole_file_journaled = disk_space.needs([(store.parent, vacuum.stored_bytes(store))], alone=True)
+        whole_file_journaled = disk_space.needs(
+            [(store.parent, vacuum.stored_bytes(store))], alone=True
+        )
         return not disk_space.blockers(whole_file_journaled) and await writer.read(fts.can_rebuild)
 
     async def _remove_and_rebuild(self, writer: Writer) -> None:
@@ -62,14 +68,18 @@ class RemoveCopies(Step):
             triggers = await writer.run_alone(fts.drop_triggers, *row_edits.DISPLAY_TRIGGERS)
             for session_id in self.session_ids:
                 await self._remove(writer, session_id)
-            await writer.run_alone(fts.rebuild_all, await writer.read(trigrams.forms), writer.progress)
+            await writer.run_alone(
+                fts.rebuild_all, await writer.read(trigrams.forms), writer.progress
+            )
             await writer.run_alone(fts.run_all, triggers)
 
     async def _remove(self, writer: Writer, session_id: str) -> None:
         copy_map = await writer.copy_map(session_id, exact=self.exact)
         guard = Guard((session_id,), WhileOpen.BETWEEN_TURNS, rows=copy_map.signature())
         changes = partial(removal.remove_copies, copy_map=copy_map)
-        await writer.apply([Edit(changes, guard, if_cut_short="gave way ({}); run it again for the rest")])
+        await writer.apply(
+            [Edit(changes, guard, if_cut_short="gave way ({}); run it again for the rest")]
+        )
 
 
 @dataclass(frozen=True)
@@ -122,7 +132,9 @@ class Reclaim(Job):
         copies = survey.total(chosen).redundant
         size_after, gain = await space.estimate(reclaimed=chosen)
         share = copies.bytes / max(survey.total().bytes, 1)
-        undo_bytes = 4096 + copies.rows * _UNDO_BYTES_PER_COPY + restamped.rows * _UNDO_BYTES_PER_RESTAMP
+        undo_bytes = (
+            4096 + copies.rows * _UNDO_BYTES_PER_COPY + restamped.rows * _UNDO_BYTES_PER_RESTAMP
+        )
         mended_sessions = sum(bool(one.rows) for one in restamps)
         whose = "this session" if len(items) == 1 else f"{mended_sessions:,} of these sessions"
         history = await self._history_change(found, restamped, whose)
@@ -130,7 +142,9 @@ class Reclaim(Job):
             plan,
             summary=f"{counted(copies.rows, 'row')} in {counted(len(items), 'session')} are copies of rows that stay. "
             f"Deleting them frees about {format_bytes(gain)}, index entries and unused pages included.{history}",
-            question=f"Delete {counted(copies.rows, 'redundant row')}?" if copies.rows else "Mend the timestamps?",
+            question=f"Delete {counted(copies.rows, 'redundant row')}?"
+            if copies.rows
+            else "Mend the timestamps?",
             steps=(
                 RemoveCopies(chosen, self.exact, copies.rows + restamped.rows, share),
                 ReturnSpace(size_after, self.no_vacuum),
@@ -145,7 +159,10 @@ class Reclaim(Job):
 
     @staticmethod
     async def _history_change(found: Inspection, restamped: Restamps, whose: str) -> str:
-        if restamped.history_before == restamped.history_after or not (await found.store.features()).shows_archived:
+        if (
+            restamped.history_before == restamped.history_after
+            or not (await found.store.features()).shows_archived
+        ):
             return ""
         return (
             f" Hermes's history of {whose} goes from {restamped.history_before:,} messages "
@@ -174,5 +191,9 @@ def _report(outcome: Outcome) -> str:
     mended = outcome.counts["mended"]
     if not (outcome.rows or mended):
         return "No copy could be removed now."
-    also = f", and gave {counted(mended, 'row')} back the first timestamp of their message" if mended else ""
+    also = (
+        f", and gave {counted(mended, 'row')} back the first timestamp of their message"
+        if mended
+        else ""
+    )
     return f"Deleted {counted(outcome.rows, 'redundant row')}{also}."

@@ -17,8 +17,8 @@ from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
 from hermes_tui.jobs.sessions.selection import Selection
 from hermes_tui.jobs.shrink.optimize import finishing
-from hermes_tui.store.change import Skip
-from hermes_tui.store.cold_storage import ColdStorage
+from hermes_tui.store.changes.change import Skip
+from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.slimming import moving, thawing
 from hermes_tui.store.slimming.bulk import Bulk, ImageRow, find_bulk
@@ -29,7 +29,9 @@ from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import counted, format_bytes
 
-_MOST_AT_ONCE = 30_000_000  # bytes of one message's copies, beside a Hermes that waits for them to change
+_MOST_AT_ONCE = (
+    30_000_000  # bytes of one message's copies, beside a Hermes that waits for them to change
+)
 _LIVE_WARNING = (
     "If you resume one of these sessions, the model sees a note in place of each image and none of its earlier "
     "reasoning. Hermes builds a new system prompt, and the first request misses the prompt cache."
@@ -61,13 +63,20 @@ class MoveOut(Step):
         with closing(ColdStorage(writer.home.store)) as cold:
             size_before = vacuum.file_bytes(cold.path)
             writer.progress.begin("Copying to cold storage", work)
-            for session in (session for share in self.shares for session in share.involved.values()):
+            for session in (
+                session for share in self.shares for session in share.involved.values()
+            ):
                 cold.put_session(session.id, session.label, session.last_active)
-            await writer.copy_out(partial(moving.copy_out, cold=cold, slimming=s.slimming) for s in self.shares)
+            await writer.copy_out(
+                partial(moving.copy_out, cold=cold, slimming=s.slimming) for s in self.shares
+            )
             await asyncio.to_thread(cold.commit)
             writer.outcome.counts["cold_bytes"] = vacuum.file_bytes(cold.path) - size_before
         writer.progress.begin("Slimming", work)
-        edits = [Edit(partial(moving.take_out, slimming=share.slimming), _guard(share)) for share in self.shares]
+        edits = [
+            Edit(partial(moving.take_out, slimming=share.slimming), _guard(share))
+            for share in self.shares
+        ]
         await writer.apply([*edits, *[Edit(moving.drop_unused_prompts)] * self.drops_prompts])
 
 
@@ -76,7 +85,11 @@ def _guard(share: _Share) -> Guard:
     if share.slimming.may_be_live:
         return Guard.as_previewed(involved)
     # A commit since the preview may have made a new copy of an image, which would not change with the others.
-    return Guard(tuple(share.involved), WhileOpen.BETWEEN_TURNS, tuple(involved) if share.slimming.images else ())
+    return Guard(
+        tuple(share.involved),
+        WhileOpen.BETWEEN_TURNS,
+        tuple(involved) if share.slimming.images else (),
+    )
 
 
 @dataclass(frozen=True)
@@ -103,7 +116,9 @@ class Slim(Job):
 
     @classmethod
     def chore(cls) -> Chore:
-        return Chore("Move images and reasoning to cold storage", cls(), loses="Hermes's view of them")
+        return Chore(
+            "Move images and reasoning to cold storage", cls(), loses="Hermes's view of them"
+        )
 
     async def plan(self, found: Inspection) -> Plan:
         space = await found.space()
@@ -113,16 +128,28 @@ class Slim(Job):
         offer = None if self.include_live else Offer("i", "Live rows too", {"include_live": True})
         left_over = await found.store.read(moving.unused_prompts)  # by a run that was stopped
         if not shares and not (drops_prompts and left_over):
-            more = ["--include-live also moves what ended sessions would send on a resume."] * (not self.include_live)
-            idle = Plan("Nothing to move.", skipped=tuple(skipped), notes=tuple(more), offer=offer, details=counts)
+            more = ["--include-live also moves what ended sessions would send on a resume."] * (
+                not self.include_live
+            )
+            idle = Plan(
+                "Nothing to move.",
+                skipped=tuple(skipped),
+                notes=tuple(more),
+                offer=offer,
+                details=counts,
+            )
             return await finishing(idle, found, no_vacuum=self.no_vacuum)
 
         size, rows = sum(share.bytes for share in shares), sum(share.rows for share in shares)
         images = sum(share.image_bytes for share in shares)
         index_share = images / max(space.survey.text.images().total(), 1)
-        size_after, gain = await space.estimate(without=size + int(space.indexed_base64() * index_share))
+        size_after, gain = await space.estimate(
+            without=size + int(space.indexed_base64() * index_share)
+        )
         returning = ReturnSpace(size_after, self.no_vacuum)
-        what = self.only or ("images, reasoning and prompts" if self.include_live else "images and reasoning")
+        what = self.only or (
+            "images, reasoning and prompts" if self.include_live else "images and reasoning"
+        )
         unchanged = "The model is sent exactly what it was sent before."
         return Plan(
             f"{format_bytes(size)} of {what} in {counted(len(shares), 'session')} move to cold storage. "
@@ -133,7 +160,9 @@ class Slim(Job):
             rows=rows,
             gain=gain,
             undo_bytes=4096 + 8 * rows + 100 * len(shares),
-            items=largest_first(Item(s.session.id, s.session.label, s.rows, s.bytes) for s in shares),
+            items=largest_first(
+                Item(s.session.id, s.session.label, s.rows, s.bytes) for s in shares
+            ),
             skipped=tuple(skipped),
             notes=(
                 "Every message stays. Hermes shows a note for each image, and no reasoning. hermes-tui shows both.",
@@ -149,19 +178,29 @@ class Slim(Job):
         lineage, in_use, sizes = Lineage(space.sessions), await found.in_use(), space.survey
         chosen, skipped = space.sessions, list[Skip]()
         if selection := self.selection:
-            matched = selection.choose(await found.store.find(selection.names) or space.sessions, sizes.size)
+            matched = selection.choose(
+                await found.store.find(selection.names) or space.sessions, sizes.size
+            )
             chosen, skipped = matched.chosen, list(matched.skips(sizes.size))
         found.progress.begin("Looking for images and reasoning")
         async with found.store.connect() as db:
-            bulk = Bulk() if self.only == "prompts" else await find_bulk(db, live_reasoning=self.include_live)
-            has_bulk = {row.session_id for row in bulk.images}.union(bulk.old_reasoning, bulk.live_reasoning)
+            bulk = (
+                Bulk()
+                if self.only == "prompts"
+                else await find_bulk(db, live_reasoning=self.include_live)
+            )
+            has_bulk = {row.session_id for row in bulk.images}.union(
+                bulk.old_reasoning, bulk.live_reasoning
+            )
             shares = {
                 session.id: self._share(session, sizes.prompts.get(session.id, 0))
                 for session in chosen
                 if session.id in has_bulk or (self.include_live and session.id in sizes.prompts)
             }
             for share in shares.values() if self._moves("reasoning") else ():
-                movable = await bulk.movable_reasoning(db, share.session.id, live=share.slimming.may_be_live)
+                movable = await bulk.movable_reasoning(
+                    db, share.session.id, live=share.slimming.may_be_live
+                )
                 share.slimming = share.slimming._replace(reasoning=array("q", sorted(movable)))
                 share.rows += len(movable)
                 share.bytes += sum(movable.values())
@@ -169,7 +208,10 @@ class Slim(Job):
             skipped += self._add_images(shares, bulk.images, lineage, alone=found.alone)
         free = []
         for share in (share for share in shares.values() if share.bytes):
-            reasons = (in_use.reason(session, WhileOpen.BETWEEN_TURNS) for session in share.involved.values())
+            reasons = (
+                in_use.reason(session, WhileOpen.BETWEEN_TURNS)
+                for session in share.involved.values()
+            )
             if reason := next(filter(None, reasons), None):
                 skipped.append(Skip(share.session.id, reason, share.bytes))
             else:
@@ -192,14 +234,20 @@ class Slim(Job):
             messages[[session, *lineage.earlier_parts(session)][-1].id, row.sample].append(row)
         skipped = []
         for copies in messages.values():
-            share = next((shares[row.session_id] for row in copies if row.session_id in shares), None)
+            share = next(
+                (shares[row.session_id] for row in copies if row.session_id in shares), None
+            )
             sent = (lineage.sessions[row.session_id] for row in copies if row.is_live)
             if share is None or not all(self.include_live and session.ended for session in sent):
                 continue
             size = sum(row.bytes for row in copies)
             if size > _MOST_AT_ONCE and not alone:
                 skipped.append(
-                    Skip(share.session.id, "an image has too many copies; reclaim first, or stop Hermes", size)
+                    Skip(
+                        share.session.id,
+                        "an image has too many copies; reclaim first, or stop Hermes",
+                        size,
+                    )
                 )
                 continue
             has_live = share.slimming.may_be_live or any(row.is_live for row in copies)

@@ -37,6 +37,8 @@ class Discard(Job):
             f"Discard {info.name}?",
             steps=(RemoveUndoFile(info.path),),
             report=lambda _: f"Discarded {info.name}, which frees {format_bytes(info.bytes)}.",
-            warnings=("It holds the only copy of messages that were deleted.",) if info.is_last_copy else (),
+            warnings=("It holds the only copy of messages that were deleted.",)
+            if info.is_last_copy
+            else (),
             details={"discarded": info.name},
         )

@@ -22,14 +22,14 @@ from hermes_tui.jobs.undo.undo_files import (
     undo_files,
     undo_handlers,
 )
-from hermes_tui.store.change import Skip
+from hermes_tui.store.changes.change import Skip
+from hermes_tui.store.changes.restoring import restore_records
 from hermes_tui.store.deleting import undeletion
-from hermes_tui.store.features import Layout
+from hermes_tui.store.hermes.features import Layout
 from hermes_tui.store.indexes import merging
-from hermes_tui.store.restoring import restore_records
+from hermes_tui.store.ours.undo_file import UndoInfo, UndoReader
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.in_use import WhileOpen
-from hermes_tui.store.undo_file import UndoInfo, UndoReader
 from hermes_tui.units import counted, format_time
 
 # Bytes of the file for each byte of a row, with its index entries.
@@ -57,7 +57,9 @@ class RestoreRecords(Step):
             unfinished.forget(writer.home)
         await writer.allow_dangling_references()
         writer.progress.begin("Restoring", len(index))
-        if any(entry.bytes for entry in index):  # the job that deleted the rows may have been stopped before its merge
+        if any(
+            entry.bytes for entry in index
+        ):  # the job that deleted the rows may have been stopped before its merge
             await writer.apply([Edit(merging.seal_deletions)])
         await writer.apply([*self.edits, Edit(partial(undeletion.join_again, wanted=self.loose))])
 
@@ -70,9 +72,13 @@ class RestoreRecords(Step):
             notes.append(f"The undo file keeps what was not restored. {way_out}")
         if settled == self.reader.by_session.keys():
             was_whole = self.info.undone and not self.info.unrestored
-            self.reader.mark_undone(0 if was_whole else counts.get("unrestored", 0), counts.get("loose", []))
+            self.reader.mark_undone(
+                0 if was_whole else counts.get("unrestored", 0), counts.get("loose", [])
+            )
         else:
-            notes.append("The undo file is kept. Run undo again once the skipped sessions are free.")
+            notes.append(
+                "The undo file is kept. Run undo again once the skipped sessions are free."
+            )
 
 
 @dataclass(frozen=True)
@@ -85,32 +91,65 @@ class Undo(Job):
     async def plan(self, found: Inspection) -> Plan:
         files = await asyncio.to_thread(undo_files, found.workspace)
         if self.file_name is None:
-            info = next((info for info in files if (info.records or info.problem) and not info.undone), None)
+            info = next(
+                (info for info in files if (info.records or info.problem) and not info.undone), None
+            )
         else:
             info = find_undo_file(files, self.file_name)
         if info is None or not (info.records or info.problem):
-            return Plan("Nothing to undo.", notes=tuple(_try_again(f) for f in files if f.is_last_copy and f.undone))
+            return Plan(
+                "Nothing to undo.",
+                notes=tuple(_try_again(f) for f in files if f.is_last_copy and f.undone),
+            )
 
         reader = await asyncio.to_thread(open_undo_file, info)
         later = {} if info.job == "delete" else await asyncio.to_thread(_later_jobs, info, files)
-        while_open = {job.name: job.undo_while_open for job in registry.all_jobs()}.get(info.job, WhileOpen.NEVER)
-        present, in_use = await found.store.read(sessions.by_id, list(reader.by_session)), await found.in_use()
+        while_open = {job.name: job.undo_while_open for job in registry.all_jobs()}.get(
+            info.job, WhileOpen.NEVER
+        )
+        present, in_use = (
+            await found.store.read(sessions.by_id, list(reader.by_session)),
+            await found.in_use(),
+        )
         restore = partial(restore_records, reader=reader, handlers=undo_handlers())
         items, skipped, edits = [], [], []
         for session_id, entries in reversed(reader.by_session.items()):
             session, undo_first = present.get(session_id), later.get(session_id)
             if undo_first and undo_first.job == "delete" and not session:
-                skipped.append(Skip(session_id, f"it was deleted later; undo the delete first ({undo_first.name})"))
-            elif reason := in_use.reason(session, while_open) if session else in_use.busy.get(session_id):
+                skipped.append(
+                    Skip(
+                        session_id,
+                        f"it was deleted later; undo the delete first ({undo_first.name})",
+                    )
+                )
+            elif (
+                reason := in_use.reason(session, while_open)
+                if session
+                else in_use.busy.get(session_id)
+            ):
                 skipped.append(Skip(session_id, reason))
             else:
-                rows, size = sum(entry.rows for entry in entries), sum(entry.bytes for entry in entries)
-                items.append(Item(session_id, session.label if session else title_in(reader, session_id), rows, size))
-                changes = partial(restore, entries=entries, undo_first=undo_first.name if undo_first else "")
+                rows, size = (
+                    sum(entry.rows for entry in entries),
+                    sum(entry.bytes for entry in entries),
+                )
+                items.append(
+                    Item(
+                        session_id,
+                        session.label if session else title_in(reader, session_id),
+                        rows,
+                        size,
+                    )
+                )
+                changes = partial(
+                    restore, entries=entries, undo_first=undo_first.name if undo_first else ""
+                )
                 edits.append(Edit(changes, Guard((session_id,), while_open)))
         total = sum(item.rows for item in items)
         is_inline = (await found.store.features()).layout is Layout.INLINE
-        growth = sum(item.bytes for item in items) * (_GROWTH_WITH_INLINE_INDEX if is_inline else _GROWTH)
+        growth = sum(item.bytes for item in items) * (
+            _GROWTH_WITH_INLINE_INDEX if is_inline else _GROWTH
+        )
         loose = tuple(pair for file in files for pair in file.loose)
         return Plan(
             f"The {info.job} of {format_time(info.created)} changed {counted(total, 'row')} in "
@@ -123,14 +162,20 @@ class Undo(Job):
             items=tuple(sorted(items, key=lambda item: -item.rows)),
             skipped=tuple(skipped),
             notes=("A row that Hermes has changed since then is left as it is, and reported.",),
-            warnings=("This file has been undone before; rows that are back are passed over.",) if info.undone else (),
+            warnings=("This file has been undone before; rows that are back are passed over.",)
+            if info.undone
+            else (),
             details={"undo_name": info.name},
         )
 
 
 def _later_jobs(info: UndoInfo, files: list[UndoInfo]) -> dict[str, UndoInfo]:
     """By session, the newest job on it that came after `info` and has not been undone."""
-    later = [file for file in reversed(files) if file.created > info.created and file.records and not file.undone]
+    later = [
+        file
+        for file in reversed(files)
+        if file.created > info.created and file.records and not file.undone
+    ]
     return {session_id: file for file in later for session_id in UndoReader(file.path).by_session}
 
 

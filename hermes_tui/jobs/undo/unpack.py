@@ -12,11 +12,17 @@ from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.engine.reports import Plan
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Edit, Writer
-from hermes_tui.jobs.undo.undo_files import find_undo_file, open_undo_file, restore_files, undo_files, undo_handlers
+from hermes_tui.jobs.undo.undo_files import (
+    find_undo_file,
+    open_undo_file,
+    restore_files,
+    undo_files,
+    undo_handlers,
+)
+from hermes_tui.store.changes.restoring import restore_records
 from hermes_tui.store.deleting import deletion, undeletion
-from hermes_tui.store.restoring import restore_records
+from hermes_tui.store.ours.undo_file import UndoReader
 from hermes_tui.store.session_db import Store
-from hermes_tui.store.undo_file import UndoReader
 from hermes_tui.units import counted
 
 
@@ -40,7 +46,9 @@ class FillNewHome(Step):
             by_session = reversed(self.reader.by_session.values())
             await elsewhere.apply(Edit(partial(restore, entries=entries)) for entries in by_session)
         await asyncio.to_thread(restore_files, self.target, self.reader, self.reader.by_session)
-        writer.outcome.notes.append(f"To read or export them: hermes-tui --home {self.target.folder}")
+        writer.outcome.notes.append(
+            f"To read or export them: hermes-tui --home {self.target.folder}"
+        )
 
 
 @dataclass(frozen=True)
@@ -53,10 +61,15 @@ class Unpack(Job):
     folder: Path
 
     async def plan(self, found: Inspection) -> Plan:
-        info, target = find_undo_file(undo_files(found.workspace), self.file_name), Home.at(self.folder)
+        info, target = (
+            find_undo_file(undo_files(found.workspace), self.file_name),
+            Home.at(self.folder),
+        )
         reader = await asyncio.to_thread(open_undo_file, info)
         if info.job != "delete":
-            raise InputError(f"{info.name} is not from a delete.", "What it would restore is still in the store.")
+            raise InputError(
+                f"{info.name} is not from a delete.", "What it would restore is still in the store."
+            )
         if target.folder.exists() and any(target.folder.iterdir()):
             raise InputError(f"{target.folder} is not empty.", "Name a new folder.")
         return Plan(

@@ -38,16 +38,29 @@ def _read(home: Home) -> Iterator[Entry]:
     with suppress(FileNotFoundError):
         for line in _path(home).read_bytes().splitlines():
             match [json_object(line).get(name) for name in Entry._fields]:
-                case [float(when), str(summary), int(freed), bool(failed), str(settled), float(checked) | int(checked)]:
+                case [
+                    float(when),
+                    str(summary),
+                    int(freed),
+                    bool(failed),
+                    str(settled),
+                    float(checked) | int(checked),
+                ]:
                     yield Entry(when, summary, freed, failed, settled, checked)
 
 
 def add(home: Home, entry: Entry) -> None:
     kept = [*_read(home), entry][-_KEPT:]
-    new_files.write_atomically(_path(home), [json.dumps(one._asdict()).encode() + b"\n" for one in kept])
+    new_files.write_atomically(
+        _path(home), [json.dumps(one._asdict()).encode() + b"\n" for one in kept]
+    )
 
 
 def last_check(home: Home, state: str) -> float | None:
     """When the store was checked, if the last run left it in this very state, not long ago."""
     last = next(iter(entries(home)), None)
-    return last.checked if last and last.settled == state and time.time() - last.checked < _TRUSTED_FOR else None
+    return (
+        last.checked
+        if last and last.settled == state and time.time() - last.checked < _TRUSTED_FOR
+        else None
+    )

@@ -56,12 +56,16 @@ def _naming_the_file(home: Home) -> Iterator[None]:
     except ConfigError as error:
         if str(path) in error.message:
             raise
-        raise ConfigError(f"{path} cannot be used: {error.message.rstrip('.')}.", error.hint) from None
+        raise ConfigError(
+            f"{path} cannot be used: {error.message.rstrip('.')}.", error.hint
+        ) from None
 
 
 def _parse(text: str) -> Policy:
     root = yaml_text.compose(text)
-    entries = _entries(root, ("version", *_COMMANDS, UNDO_AGE)) if root and root.tag != _NULL else {}
+    entries = (
+        _entries(root, ("version", *_COMMANDS, UNDO_AGE)) if root and root.tag != _NULL else {}
+    )
     if "version" in entries and _scalar(entries["version"]) != str(FORMAT):
         raise _problem(entries["version"], f"this hermes-tui reads only version {FORMAT}")
     jobs = {key: tuple(_jobs(key, entries.get(key))) for key in _COMMANDS}
@@ -120,16 +124,26 @@ def _jobs(key: str, node: yaml.Node | None) -> Iterator[Job]:
     else:
         options = tuple(name for name in job.options() if name not in _NOT_FOR_A_POLICY)
         filters = tuple(name.replace("-", "_") for name in FILTERS if "selection" in job.options())
-        for rule in node.value if isinstance(node, yaml.SequenceNode) and key == "delete" else [node]:
+        for rule in (
+            node.value if isinstance(node, yaml.SequenceNode) and key == "delete" else [node]
+        ):
             yield _job(job, rule, _entries(rule, (*filters, *options)))
 
 
 def _job(job: type[Job], rule: yaml.Node, entries: Mapping[str, yaml.Node]) -> Job:
     options = job.options()
-    given = {name: _option_value(options[name], node) for name, node in entries.items() if name in options}
-    filters = {name.replace("_", "-"): node for name, node in entries.items() if name not in options}
+    given = {
+        name: _option_value(options[name], node)
+        for name, node in entries.items()
+        if name in options
+    }
+    filters = {
+        name.replace("_", "-"): node for name, node in entries.items() if name not in options
+    }
     if filters:
-        given["selection"] = Selection(filters={name: _filter_value(name, node) for name, node in filters.items()})
+        given["selection"] = Selection(
+            filters={name: _filter_value(name, node) for name, node in filters.items()}
+        )
     elif "selection" in options and options["selection"].required:
         raise _problem(rule, f"{job.name} needs a filter, such as keep_last: 20")
     return job(**given)
@@ -148,7 +162,9 @@ def _option_value(option: Option, node: yaml.Node) -> Any:
 
 
 def _filter_value(name: str, node: yaml.Node) -> str:
-    typed = ("yes" if _switch(node) else "no") if FILTERS[name].metavar == "yes|no" else _scalar(node)
+    typed = (
+        ("yes" if _switch(node) else "no") if FILTERS[name].metavar == "yes|no" else _scalar(node)
+    )
     try:
         Selection(filters={name: typed})
     except InputError as error:
@@ -161,6 +177,8 @@ def change_policy(home: Home, values: Mapping[str, str | None]) -> None:
     with _naming_the_file(home):
         text = read_text(policy_path(home)) or f"version: {FORMAT}\n"
         for key, literal in values.items():
-            text = yaml_text.with_top_key(yaml_text.with_top_key(text, key.replace("_", "-"), None), key, literal)
+            text = yaml_text.with_top_key(
+                yaml_text.with_top_key(text, key.replace("_", "-"), None), key, literal
+            )
         _parse(text)
     new_files.write_atomically(policy_path(home).resolve(), [text.encode()])

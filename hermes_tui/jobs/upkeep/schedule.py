@@ -42,8 +42,14 @@ def scheduled_jobs(home: Home) -> dict[str, bool]:
     stored = parse_json(path.read_text("utf-8-sig", "replace")) if path.is_file() else []
     jobs = stored.get("jobs") if isinstance(stored, dict) else stored
     if not isinstance(jobs, list):
-        raise HermesTuiError(f"{path} is not a list of cron jobs.", "See what `hermes cron list` says of it.")
-    ours = (job for job in jobs if isinstance(job, dict) and Path(str(job.get("script"))).name == _SCRIPT)
+        raise HermesTuiError(
+            f"{path} is not a list of cron jobs.", "See what `hermes cron list` says of it."
+        )
+    ours = (
+        job
+        for job in jobs
+        if isinstance(job, dict) and Path(str(job.get("script"))).name == _SCRIPT
+    )
     return {str(job.get("id")): bool(job.get("enabled", True)) for job in ours}
 
 
@@ -58,13 +64,19 @@ class SetSchedule(Step):
         jobs = scheduled_jobs(home)
         kept = next((job for job, enabled in jobs.items() if enabled and self.daily), None)
         if self.daily:  # always, since hermes-tui may have moved
-            new_files.write_atomically(_script(home), [_SCRIPT_TEXT.format(command=_command(home)).encode()])
+            new_files.write_atomically(
+                _script(home), [_SCRIPT_TEXT.format(command=_command(home)).encode()]
+            )
         for job in jobs.keys() - {kept}:
             await _cron(home, "remove", "--", job)
         if self.daily and not kept:
-            await _cron(home, "create", _EVERY_NIGHT, "--no-agent", "--script", _SCRIPT, "--name", _NAME)
+            await _cron(
+                home, "create", _EVERY_NIGHT, "--no-agent", "--script", _SCRIPT, "--name", _NAME
+            )
         if len(scheduled_jobs(home)) != self.daily:  # some releases exit with 0 after a failure
-            raise HermesTuiError("Hermes's cron did not take the change.", "See what `hermes cron list` says.")
+            raise HermesTuiError(
+                "Hermes's cron did not take the change.", "See what `hermes cron list` says."
+            )
         if not self.daily:
             _script(home).unlink(missing_ok=True)
 
@@ -76,16 +88,25 @@ async def _cron(home: Home, *words: str) -> None:
 def schedule_plan(home: Home, *, daily: bool) -> Plan:
     details = {"schedule": "daily" if daily else "off", "crontab": None}
     if not daily and not scheduled_jobs(home) and not _script(home).exists():
-        return Plan("Hermes's cron has no upkeep job. If you put a line in your crontab, remove it.", details=details)
+        return Plan(
+            "Hermes's cron has no upkeep job. If you put a line in your crontab, remove it.",
+            details=details,
+        )
     if daily and not HermesCommand.is_installed():
-        line = f"{_EVERY_NIGHT} {shlex.join(_command(home))}".replace("%", r"\%")  # to cron, a % ends the line
+        line = f"{_EVERY_NIGHT} {shlex.join(_command(home))}".replace(
+            "%", r"\%"
+        )  # to cron, a % ends the line
         summary = "The hermes command is not on the path. To run upkeep daily, add this line with `crontab -e`:"
         return Plan(summary, notes=(line,), details=details | {"crontab": line})
     when = "every day at 04:30, as long as the gateway runs"
     return Plan(
-        f"Hermes's cron will run upkeep {when}." if daily else "Upkeep will be taken out of Hermes's cron.",
+        f"Hermes's cron will run upkeep {when}."
+        if daily
+        else "Upkeep will be taken out of Hermes's cron.",
         "Schedule it?" if daily else "Remove it?",
         steps=(SetSchedule(daily),),
-        report=lambda _: f"Hermes's cron runs upkeep {when}." if daily else "Upkeep is no longer scheduled.",
+        report=lambda _: (
+            f"Hermes's cron runs upkeep {when}." if daily else "Upkeep is no longer scheduled."
+        ),
         details=details,
     )

@@ -34,7 +34,10 @@ class SetUpUpkeep(Job):
         schedule = Plan("") if self.daily is None else schedule_plan(found.home, daily=self.daily)
         if not self.values:
             return replace(schedule, summary=schedule.summary or "Nothing was changed.")
-        changes = (f"`{key}: {value}` is set" if value else f"`{key}` is removed" for key, value in self.values.items())
+        changes = (
+            f"`{key}: {value}` is set" if value else f"`{key}` is removed"
+            for key, value in self.values.items()
+        )
 
         def report(outcome: Outcome) -> str:
             if schedule.steps:

@@ -17,9 +17,9 @@ from hermes_tui.jobs.undo.discard import Discard, RemoveUndoFile
 from hermes_tui.jobs.upkeep import log
 from hermes_tui.jobs.upkeep.policy import Policy, policy_path, read_policy
 from hermes_tui.jobs.upkeep.schedule import schedule_plan
-from hermes_tui.store.examination import Depth, examine
+from hermes_tui.store.examining.examination import Depth, examine
+from hermes_tui.store.ours.undo_file import list_undo_files
 from hermes_tui.store.sqlite import vacuum
-from hermes_tui.store.undo_file import list_undo_files
 from hermes_tui.units import counted, format_bytes, parse_time
 
 _WORTH_A_VACUUM = 0.03  # of the file
@@ -39,7 +39,9 @@ class Upkeep(Job):
     is_unattended = True
     for_all_profiles = True
 
-    schedule: str | None = choice("Have Hermes's cron run it every day, or no longer.", "daily", "off")
+    schedule: str | None = choice(
+        "Have Hermes's cron run it every day, or no longer.", "daily", "off"
+    )
 
     async def plan(self, found: Inspection) -> Plan:
         home = found.home
@@ -51,14 +53,21 @@ class Upkeep(Job):
 
         is_settled = log.last_check(home, _state(home, vacuum.change_mark(home.store))) is not None
         await _require_health(found, Depth.GLANCE if is_settled else Depth.PAGES)
-        jobs = [job for key, jobs in policy.jobs.items() for job in jobs if not (is_settled and key == "reclaim")]
+        jobs = [
+            job
+            for key, jobs in policy.jobs.items()
+            for job in jobs
+            if not (is_settled and key == "reclaim")
+        ]
         parts = [await Part.of(job, found) for job in jobs]
         parts.append(Part(Discard.name, await asyncio.to_thread(_old_undo_files, home, policy)))
         if not any(part.returns_space for part in parts):
             parts.append(Part(Optimize.name, await finishing(Plan(""), found, no_vacuum=False)))
         no_vacuum = not await _vacuum_pays(found, parts)
         if no_vacuum and not await found.is_incremental():
-            parts = [part for part in parts if part.own_steps or not part.returns_space]  # those could free nothing
+            parts = [
+                part for part in parts if part.own_steps or not part.returns_space
+            ]  # those could free nothing
         plan = await combine(parts, found, no_vacuum=no_vacuum)
         return replace(plan, details={"mended": 0, **plan.details})
 
@@ -72,9 +81,13 @@ class Upkeep(Job):
             mark = vacuum.change_mark(home.store)
             saw_every_write = mark == plan.store_mark or bool(plan.steps and not plan.holders)
             settled = _state(home, mark) if saw_every_write and not result.skipped else ""
-            freed = max(result.bytes_before - result.bytes_after, 0) + result.details.get("freed_bytes", 0)
+            freed = max(result.bytes_before - result.bytes_after, 0) + result.details.get(
+                "freed_bytes", 0
+            )
             checked = log.last_check(home, _state(home, plan.store_mark)) or now
-            entry = log.Entry(now, result.summary or "Nothing to do.", freed, False, settled, checked)
+            entry = log.Entry(
+                now, result.summary or "Nothing to do.", freed, False, settled, checked
+            )
         with suppress(OSError):  # on a full disk, the job's own error matters more
             log.add(home, entry)
 
@@ -86,7 +99,10 @@ def _state(home: Home, store_mark: tuple[int, ...]) -> str:
 async def _require_health(found: Inspection, depth: Depth) -> None:
     for problem in await examine(found.home.store, depth, found.progress, is_held=not found.alone):
         if not problem.is_warning:
-            raise RefusedError(f"Upkeep changed nothing, as the store is not sound. {problem.summary}", problem.remedy)
+            raise RefusedError(
+                f"Upkeep changed nothing, as the store is not sound. {problem.summary}",
+                problem.remedy,
+            )
 
 
 async def _vacuum_pays(found: Inspection, parts: list[Part]) -> bool:
@@ -95,9 +111,15 @@ async def _vacuum_pays(found: Inspection, parts: list[Part]) -> bool:
     size = vacuum.file_bytes(store)
     unused = size - await found.store.read(vacuum.used_bytes)
     gain = max([unused, *(part.plan.gain for part in parts if part.returns_space)])
-    if gain < _WORTH_A_VACUUM * size or await found.is_incremental() or (await found.store.features()).is_replicated:
+    if (
+        gain < _WORTH_A_VACUUM * size
+        or await found.is_incremental()
+        or (await found.store.features()).is_replicated
+    ):
         return False
-    needs = disk_space.needs(disk_space.for_vacuum(store, size - gain, found.permits.scratch), alone=False)
+    needs = disk_space.needs(
+        disk_space.for_vacuum(store, size - gain, found.permits.scratch), alone=False
+    )
     return not disk_space.blockers(needs)
 
 
@@ -105,8 +127,14 @@ def _old_undo_files(home: Home, policy: Policy) -> Plan:
     if policy.undo_older_than is None:
         return Plan("")
     cutoff = parse_time(policy.undo_older_than)
-    old = [info for info in list_undo_files(home.undo_folder, home.store) if info.is_spare and info.created < cutoff]
-    files = f"{counted(len(old), 'old undo file')} ({format_bytes(sum(info.bytes for info in old))})"
+    old = [
+        info
+        for info in list_undo_files(home.undo_folder, home.store)
+        if info.is_spare and info.created < cutoff
+    ]
+    files = (
+        f"{counted(len(old), 'old undo file')} ({format_bytes(sum(info.bytes for info in old))})"
+    )
     return Plan(
         f"{files} of jobs that lost nothing will be discarded.",
         steps=tuple(RemoveUndoFile(info.path) for info in old),

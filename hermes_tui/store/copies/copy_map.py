@@ -16,7 +16,7 @@ from typing import NamedTuple
 from hermes_tui.store.copies import walk
 from hermes_tui.store.copies.restamps import Said, StoredRow, link_copies
 from hermes_tui.store.copies.rule import Kind, Row, Variant
-from hermes_tui.store.features import State, quoted
+from hermes_tui.store.hermes.features import State, quoted
 from hermes_tui.store.sqlite import rows as stored
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
@@ -24,7 +24,9 @@ from hermes_tui.store.tables.messages import call_ids, flushed_form
 from hermes_tui.store.tables.signature import Signature
 
 _STATE_OF_DIGIT = bytes.maketrans(b"012", bytes(State))
-_OPENS_OF_MARK = bytes.maketrans(f"{walk.OPENS}{walk.DIFFERS}{walk.REPEATS}".encode(), b"\x01\x00\x00")
+_OPENS_OF_MARK = bytes.maketrans(
+    f"{walk.OPENS}{walk.DIFFERS}{walk.REPEATS}".encode(), b"\x01\x00\x00"
+)
 
 
 class Restamps(NamedTuple):
@@ -47,7 +49,9 @@ class CopyMap:
         self.session_id = session_id
         self.ids = array("q")
         self.leaders = array("q")  # the lowest id among the copies of the same message
-        self.equals = array("q")  # the kept row that covers a redundant one; 0 for a row that must stay
+        self.equals = array(
+            "q"
+        )  # the kept row that covers a redundant one; 0 for a row that must stay
         self.sizes = array("I")
         self.text_sizes = array("I")
         self.states = bytearray()
@@ -67,7 +71,11 @@ class CopyMap:
         return self.leaders[self.ids.index(row_id)] if row_id in self.ids else row_id
 
     def signature(self) -> Signature:
-        live = (row_id for row_id, state in zip(self.ids, self.states, strict=True) if state == State.LIVE)
+        live = (
+            row_id
+            for row_id, state in zip(self.ids, self.states, strict=True)
+            if state == State.LIVE
+        )
         return Signature(len(self.ids), sum(self.ids), sum(live))
 
     def moment_around(self, first: int, last: int) -> range:
@@ -82,8 +90,13 @@ class CopyMap:
         """For each row, the first of its message. A stub shares its moment with the result that it replaced."""
         firsts = array("q", self.leaders)
         for moment in self.moments():
-            if len(set(self.kinds[moment.start : moment.stop])) == 1 and self.kinds[moment.start] != Kind.USER:
-                firsts[moment.start : moment.stop] = array("q", [self.ids[moment.start]]) * len(moment)
+            if (
+                len(set(self.kinds[moment.start : moment.stop])) == 1
+                and self.kinds[moment.start] != Kind.USER
+            ):
+                firsts[moment.start : moment.stop] = array("q", [self.ids[moment.start]]) * len(
+                    moment
+                )
         return firsts
 
     def shown(self, positions: Iterable[int]) -> dict[int, int]:
@@ -133,7 +146,11 @@ class CopyMap:
             yield at
 
     def _spare_todo_anchors(self, conn: Connection) -> None:
-        stay = (at for at in self.of_kind(Kind.TODO) if not self.equals[at] and self.states[at] != State.WITHDRAWN)
+        stay = (
+            at
+            for at in self.of_kind(Kind.TODO)
+            if not self.equals[at] and self.states[at] != State.WITHDRAWN
+        )
         self.todos = [self.ids[at] for at in stay]
         if anchors := set(todo_anchors(conn, self.session_id, self.todos)):
             for at in compress(range(len(self.ids)), map(anchors.__contains__, self.ids)):
@@ -141,7 +158,9 @@ class CopyMap:
 
     def _may_hold_restamps(self) -> bool:
         """Whether a reply with a timestamp of its own comes right after a copied request, or after a summary."""
-        landmarks = [at for at in self.of_kind(Kind.USER) if not self.opens[at]] + list(self.of_kind(Kind.SUMMARY))
+        landmarks = [at for at in self.of_kind(Kind.USER) if not self.opens[at]] + list(
+            self.of_kind(Kind.SUMMARY)
+        )
         next_ids = {self.ids[at] + 1 for at in landmarks}
         openers = compress(zip(self.ids, self.kinds, strict=True), self.opens)
         return any(row_id in next_ids and kind != Kind.USER for row_id, kind in openers)
@@ -150,7 +169,9 @@ class CopyMap:
 async def map_copies(db: Database, session_id: str, *, exact: bool = False) -> CopyMap:
     """With `exact`, only rows with the same timestamp can be the same message, which is how Hermes sees it."""
     copy_map = CopyMap(session_id)
-    async for judged in db.in_chunks(partial(walk.next_moments, session_id=session_id), walk.START, most=4096):
+    async for judged in db.in_chunks(
+        partial(walk.next_moments, session_id=session_id), walk.START, most=4096
+    ):
         copy_map._add_judged(judged)
     if not exact and copy_map._may_hold_restamps():
         copy_map = await _with_restamps(db, copy_map)
@@ -161,18 +182,26 @@ async def map_copies(db: Database, session_id: str, *, exact: bool = False) -> C
 
 async def _with_restamps(db: Database, by_time: CopyMap) -> CopyMap:
     positions = {row_id: at for at, row_id in enumerate(by_time.ids)}
-    read = partial(_read_by_id, ids=sorted(positions), positions=positions, by_time=by_time, known={})
+    read = partial(
+        _read_by_id, ids=sorted(positions), positions=positions, by_time=by_time, known={}
+    )
     pairs = [pair async for page in db.in_chunks(read, 0, most=4096) for pair in page]
     await asyncio.to_thread(link_copies, [found for found, _ in pairs])
     doubtful = sum(found.doubtful and not found.copy_of for found, _ in pairs)
-    originals = {found.id: found.first.id for found, _ in pairs if found.timestamp != found.first.timestamp}
+    originals = {
+        found.id: found.first.id for found, _ in pairs if found.timestamp != found.first.timestamp
+    }
     if not originals:
         by_time.restamps = Restamps(doubtful=doubtful)
         return by_time
 
-    moments: dict[int, list[Row]] = defaultdict(list)  # by where the first row's moment began in the first walk
+    moments: dict[int, list[Row]] = defaultdict(
+        list
+    )  # by where the first row's moment began in the first walk
     for found, row in pairs:
-        moments[by_time.opens.rfind(1, 0, positions[originals.get(found.id, found.id)] + 1)].append(row)
+        moments[by_time.opens.rfind(1, 0, positions[originals.get(found.id, found.id)] + 1)].append(
+            row
+        )
     ordered = [moments[start] for start in sorted(moments)]
     copy_map = CopyMap(by_time.session_id)
     for start in range(0, len(ordered), 200):
@@ -183,14 +212,20 @@ async def _with_restamps(db: Database, by_time: CopyMap) -> CopyMap:
         by_ids = keys_calls_by_id and found.said.role == "assistant" and found.said.call_ids
         return by_ids or row.variant.key
 
-    history = [(found, row) for found, row in pairs if row.state != State.WITHDRAWN and not row.variant.model_only]
+    history = [
+        (found, row)
+        for found, row in pairs
+        if row.state != State.WITHDRAWN and not row.variant.model_only
+    ]
     copy_map.originals = originals
     copy_map.restamps = Restamps(
         rows=len(originals),
         mended=sum(row.id in originals and not row.equal for _, row in pairs),
         doubtful=doubtful,
         history_before=len({(found.timestamp, display_key(found, row)) for found, row in history}),
-        history_after=len({(found.first.timestamp, display_key(found, row)) for found, row in history}),
+        history_after=len(
+            {(found.first.timestamp, display_key(found, row)) for found, row in history}
+        ),
     )
     return copy_map
 
@@ -212,11 +247,19 @@ def _read_by_id(
                {", ".join(f"CAST(m.{quoted(column)} AS BLOB)" for column in columns)}
         FROM json_each(?) wanted CROSS JOIN messages m ON m.id = wanted.value"""
     page = []
-    for row_id, timestamp, uid, slot, *values in conn.execute(query, (stored.listed(ids[start : start + size]),)):
+    for row_id, timestamp, uid, slot, *values in conn.execute(
+        query, (stored.listed(ids[start : start + size]),)
+    ):
         at, fingerprint = positions[row_id], hash(tuple(values))
         if fingerprint not in known:
             text_size, kind = by_time.text_sizes[at], by_time.kinds[at]
-            facts = text_size, by_time.sizes[at] - text_size, kind, bool(by_time.hidden[at]), bool(by_time.images[at])
+            facts = (
+                text_size,
+                by_time.sizes[at] - text_size,
+                kind,
+                bool(by_time.hidden[at]),
+                bool(by_time.images[at]),
+            )
             known[fingerprint] = _said(kind, *values[:4]), Variant(row_id, row_id, *facts)
         said, variant = known[fingerprint]
         state = by_time.states[at]
@@ -225,7 +268,9 @@ def _read_by_id(
     return page, start + size if start + size < len(ids) else None
 
 
-def _said(kind: int, role: bytes | None, content: bytes | None, calls: bytes | None, call_id: bytes | None) -> Said:
+def _said(
+    kind: int, role: bytes | None, content: bytes | None, calls: bytes | None, call_id: bytes | None
+) -> Said:
     name = stored.text_of(role) or ""
     if name == "tool":
         return Said(name, (call_id,), 0, False)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from hermes_tui.store.change import Change
+from hermes_tui.store.changes.change import Change
 from hermes_tui.store.deleting import deletion
-from hermes_tui.store.features import PLAIN_KEY, alike
+from hermes_tui.store.hermes.features import PLAIN_KEY, alike
+from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
-from hermes_tui.store.undo_file import UndoWriter
 
 _SECONDS_APART = 0.2  # no person repeats a request, and no model a reply, as quickly as that
 _USUAL_SHARE = 0.3  # of a session's live rows; a few repeats prove nothing
@@ -45,8 +45,12 @@ async def find_doubles(db: Database, live_rows: dict[str, int]) -> dict[str, lis
     return found
 
 
-def remove(conn: Connection, undo: UndoWriter, session_id: str, ids: Sequence[int]) -> Iterator[Change]:
+def remove(
+    conn: Connection, undo: UndoWriter, session_id: str, ids: Sequence[int]
+) -> Iterator[Change]:
     still_doubled = {row_id for row_id, _ in _second_copies(conn, session_id)}
-    for row in filter(None, (rows.fetch(conn, row_id) for row_id in ids if row_id in still_doubled)):
+    for row in filter(
+        None, (rows.fetch(conn, row_id) for row_id in ids if row_id in still_doubled)
+    ):
         deletion.delete_part(conn, undo, session_id, [row])
         yield Change(1, is_last=row["id"] == ids[-1])

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from hermes_tui.errors import CheckFailedError
-from hermes_tui.store import row_edits
-from hermes_tui.store.change import Change, Restored
+from hermes_tui.store.changes.change import Change, Restored
 from hermes_tui.store.copies.copy_map import CopyMap
-from hermes_tui.store.features import DISPLAY, PLAIN_KEY, alike
+from hermes_tui.store.hermes.features import DISPLAY, PLAIN_KEY, alike
+from hermes_tui.store.ours.undo_file import RECORD_BYTES, RECORD_ROWS, Record, UndoWriter
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, Tally
+from hermes_tui.store.tables import row_edits
 from hermes_tui.store.tables.messages import display_identity
-from hermes_tui.store.undo_file import RECORD_BYTES, RECORD_ROWS, Record, UndoWriter
 
 KIND = "timestamps"
 _MENDED = ("timestamp", *DISPLAY)
@@ -38,16 +38,22 @@ def _mend_row(conn: Connection, row_id: int, original_id: int, leader_id: int) -
     row = rows.fetch(conn, row_id) or {}
     timestamp = _checked_timestamp(conn, row_id, original_id)
     identity = order = None
-    if row.get("display_identity") is not None:  # without one, Hermes works out both on its next read
+    if (
+        row.get("display_identity") is not None
+    ):  # without one, Hermes works out both on its next read
         identity = display_identity(conn.features, row | {"timestamp": timestamp})
         order = _slot(conn, leader_id, identity)
     changes = conn.total_changes
     row_edits.overwrite(conn, row_id, {"timestamp": timestamp}, identity, order)
     if conn.total_changes - changes > 1:  # SQLite counts what triggers change too
         after = rows.fetch(conn, row_id) or {}
-        if any(after.get(column) != value for column, value in row.items() if column not in _MENDED):
+        if any(
+            after.get(column) != value for column, value in row.items() if column not in _MENDED
+        ):
             raise CheckFailedError(f"more than the timestamp of row {row_id} had changed")
-    return {"id": row_id, "_mended": timestamp} | {column: row[column] for column in conn.features.present(_MENDED)}
+    return {"id": row_id, "_mended": timestamp} | {
+        column: row[column] for column in conn.features.present(_MENDED)
+    }
 
 
 def _checked_timestamp(conn: Connection, row_id: int, original_id: int) -> float:
@@ -87,13 +93,13 @@ def _slot(conn: Connection, leader_id: int, identity: bytes | None) -> int | Non
 
 def restore(conn: Connection, record: Record) -> Restored:
     """Only where the row still has the timestamp that we gave it."""
-    query = (
-        f"SELECT timestamp, {conn.features.column('display_identity')} FROM messages m WHERE id = ? AND session_id = ?"
-    )
+    query = f"SELECT timestamp, {conn.features.column('display_identity')} FROM messages m WHERE id = ? AND session_id = ?"
     for before in reversed(record.rows):
         for timestamp, identity in conn.all(query, (before["id"], record.key)):
             if timestamp == before["_mended"]:
                 # Where Hermes has yet to work the display columns out, or had not then, they are left to it.
                 display = [before.get(column) if identity else None for column in DISPLAY]
-                row_edits.overwrite(conn, before["id"], {"timestamp": before["timestamp"]}, *display)
+                row_edits.overwrite(
+                    conn, before["id"], {"timestamp": before["timestamp"]}, *display
+                )
     return Restored()

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from hermes_tui.store.features import State
+from hermes_tui.store.hermes.features import State
 
 _SPOKEN_ROLES = ("user", "assistant", "tool")  # the gateway leaves bookkeeping rows out of a commit
 
@@ -87,7 +87,11 @@ class _Turn:
     @property
     def keeps_uid(self) -> bool:
         """Not so where an upgrade to 0.22.2 gave every row a uid of its own."""
-        return self.source is not None and self.head.uid is not None and self.head.uid == self.source.head.uid
+        return (
+            self.source is not None
+            and self.head.uid is not None
+            and self.head.uid == self.source.head.uid
+        )
 
     def runs_into(self, following: "_Turn") -> bool:
         return all(row.follows for row in (*self.rows[1:], following.head))
@@ -112,7 +116,12 @@ def _link_equal_uids(rows: list[StoredRow]) -> None:
     firsts: dict[int, StoredRow] = {}
     for row in (row for row in rows if not row.copy_of and row.said.role != "user"):
         first = row if row.uid is None else firsts.setdefault(row.uid, row)
-        if first is not row and row.said == first.said and first.state != State.LIVE and not {row, first} <= live:
+        if (
+            first is not row
+            and row.said == first.said
+            and first.state != State.LIVE
+            and not {row, first} <= live
+        ):
             row.copy_of = first
             live.update([first] if row in live else [])
 
@@ -159,8 +168,14 @@ def _runs(turns: list[_Turn]) -> Iterator[list[_Turn]]:
 
 def _is_same_summary(turn: _Turn, earlier: _Turn, turns: list[_Turn]) -> bool:
     """Two compactions can write the same words, so the rows after them must agree too."""
-    next_keys = {later.key for start in (turn, earlier) for later in turns[start.number + 1 : start.number + 2]}
-    return [row.said for row in turn.rows] == [row.said for row in earlier.rows] and len(next_keys) == 1
+    next_keys = {
+        later.key
+        for start in (turn, earlier)
+        for later in turns[start.number + 1 : start.number + 2]
+    }
+    return [row.said for row in turn.rows] == [row.said for row in earlier.rows] and len(
+        next_keys
+    ) == 1
 
 
 def _extend(run: list[_Turn], turn: _Turn, earlier: list[int], turns: list[_Turn]) -> bool:
@@ -168,7 +183,11 @@ def _extend(run: list[_Turn], turn: _Turn, earlier: list[int], turns: list[_Turn
     start, last = run[0].number, run[-1]
     if not earlier:
         # A compaction may keep the first turns before its summary. A run that reaches the newest turn is over.
-        if not (turn.head.said.is_summary and last.source and last.source is not _turn_before(start, turns)):
+        if not (
+            turn.head.said.is_summary
+            and last.source
+            and last.source is not _turn_before(start, turns)
+        ):
             return False
     elif last.is_new_summary:
         if not (before := bisect_right(earlier, start - 1)):
@@ -185,7 +204,10 @@ def _extend(run: list[_Turn], turn: _Turn, earlier: list[int], turns: list[_Turn
 
 def _turn_before(number: int, turns: list[_Turn]) -> _Turn | None:
     """Passing over turns that the user rewound."""
-    return next((turns[at] for at in reversed(range(number)) if turns[at].head.state != State.WITHDRAWN), None)
+    return next(
+        (turns[at] for at in reversed(range(number)) if turns[at].head.state != State.WITHDRAWN),
+        None,
+    )
 
 
 def _is_commit(run: list[_Turn], turns: list[_Turn]) -> bool:
@@ -193,8 +215,12 @@ def _is_commit(run: list[_Turn], turns: list[_Turn]) -> bool:
     turn = run[0]
     if len(run) > 1 or turn.head.said.is_summary or turn.keeps_uid:
         return True
-    replaced_everything = turn.head.state == State.LIVE and turns[turn.number - 1].rows[-1].state != State.LIVE
-    return replaced_everything and turn.source is not None and turn.source.head.state == State.ARCHIVED
+    replaced_everything = (
+        turn.head.state == State.LIVE and turns[turn.number - 1].rows[-1].state != State.LIVE
+    )
+    return (
+        replaced_everything and turn.source is not None and turn.source.head.state == State.ARCHIVED
+    )
 
 
 def _link_run(run: list[_Turn], turns: list[_Turn]) -> None:
@@ -215,11 +241,17 @@ def _link_run(run: list[_Turn], turns: list[_Turn]) -> None:
             has_lost_landmark = not following and any(
                 t.head.time < began for t in turns[turn.number + 1 : turn.number + 2]
             )
-            pairs = _pair_tail(turn, source, is_last=following is None) if source and not has_lost_landmark else []
+            pairs = (
+                _pair_tail(turn, source, is_last=following is None)
+                if source and not has_lost_landmark
+                else []
+            )
         else:
             continue
         for row, earlier in pairs if is_commit else ():
-            has_new_stamp = row.time >= began or row.time == earlier.time  # an older one is the message's own
+            has_new_stamp = (
+                row.time >= began or row.time == earlier.time
+            )  # an older one is the message's own
             if has_new_stamp and (not uids_count or row.uid == earlier.uid or row.said.is_summary):
                 _link(row, earlier, messages, since=run[0].head.id)
         if source:
@@ -237,7 +269,11 @@ def _pair_turn(turn: _Turn, source: _Turn, *, is_last: bool) -> list[tuple[Store
     if not is_last:
         # Past a missing id, the source may go on with rows of another turn, whose request a reclaim has deleted.
         is_whole = len(pairs) == len(source.rows) == len(turn.rows)
-        return pairs if is_whole else pairs[:1] + list(takewhile(lambda pair: pair[1].follows, pairs[1:]))
+        return (
+            pairs
+            if is_whole
+            else pairs[:1] + list(takewhile(lambda pair: pair[1].follows, pairs[1:]))
+        )
     # New rows come right after the last turn of a commit, so it counts only if it is whole. And in a turn that is
     # still under way nothing is stamped anew, so a new timestamp after a kept one is a new message.
     kept_timestamp = [row.timestamp == earlier.timestamp for row, earlier in pairs[1:]]
@@ -253,7 +289,9 @@ def _pair_tail(turn: _Turn, source: _Turn, *, is_last: bool) -> list[tuple[Store
         carried = sum(row.state == State.WITHDRAWN for row in source.rows)
         tail = tail[:carried]
     pairs = list(zip(reversed(tail), reversed(source.rows[1:]), strict=False))
-    if len(pairs) < len(tail) or not all(row.follows and row.said.repeats(earlier.said) for row, earlier in pairs):
+    if len(pairs) < len(tail) or not all(
+        row.follows and row.said.repeats(earlier.said) for row, earlier in pairs
+    ):
         return []
     carrier = source.rows[-len(tail) - 1]
     if turn.head.said.call_ids and turn.head.said.repeats(carrier.said):
@@ -289,8 +327,12 @@ class _Replies:
         self.places: dict[Said, set[int]] = defaultdict(set)  # the turns that have said it
 
     def begin_turn(self) -> None:
-        if all(row.state != State.WITHDRAWN for row in self._current.rows):  # a rewound turn is in no later commit
-            self._by_words[tuple(row.said for row in self._current.rows)][self._current.turn] = self._current
+        if all(
+            row.state != State.WITHDRAWN for row in self._current.rows
+        ):  # a rewound turn is in no later commit
+            self._by_words[tuple(row.said for row in self._current.rows)][self._current.turn] = (
+                self._current
+            )
         self._current = _Reply(self._current.turn + 1, [])
 
     def add(self, row: StoredRow) -> None:
@@ -325,11 +367,19 @@ def _without_headless_copies(rows: list[StoredRow]) -> Iterator[StoredRow]:
         return 0 < at < len(pieces) and not (pieces[at][0].opens_turn or pieces[at][0].copy_of)
 
     def adjoins_next(at: int) -> bool:
-        return is_headless(at + 1) and pieces[at][-1].is_answer and pieces[at][-1].id + 2 == pieces[at + 1][0].id
+        return (
+            is_headless(at + 1)
+            and pieces[at][-1].is_answer
+            and pieces[at][-1].id + 2 == pieces[at + 1][0].id
+        )
 
     def source_of(at: int) -> _Reply | None:
         piece = pieces[at]
-        if previous and adjoins_next(at - 1) and (source := replies.in_turn(previous.turn + 1, piece)):
+        if (
+            previous
+            and adjoins_next(at - 1)
+            and (source := replies.in_turn(previous.turn + 1, piece))
+        ):
             return source
         if not adjoins_next(at):
             return None
@@ -353,6 +403,10 @@ def _without_headless_copies(rows: list[StoredRow]) -> Iterator[StoredRow]:
             new = [row for row in piece if not (row.copy_of or row.opens_turn)]
             repeats_only = is_headless(at) and all(row.said in replies.places for row in new)
             for row in new:
-                row.doubtful = repeats_only and pieces[at][0].id - pieces[at - 1][-1].id == 2 and piece[-1].is_answer
+                row.doubtful = (
+                    repeats_only
+                    and pieces[at][0].id - pieces[at - 1][-1].id == 2
+                    and piece[-1].is_answer
+                )
                 replies.add(row)
         yield from piece

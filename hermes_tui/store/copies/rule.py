@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from hermes_tui.store.features import State
+from hermes_tui.store.hermes.features import State
 
 
 class Kind(IntEnum):
@@ -30,7 +30,9 @@ class Variant:
     kind: int = Kind.OTHER
     model_only: bool = False
     image: bool = False
-    columns: dict[str, str] = field(default_factory=dict)  # a digest of each other column that is not NULL
+    columns: dict[str, str] = field(
+        default_factory=dict
+    )  # a digest of each other column that is not NULL
 
     def covers(self, other: "Variant") -> bool:
         return self is other or other.columns.items() <= self.columns.items()
@@ -58,7 +60,9 @@ def judge(rows: Sequence[Row], *, one_copy: bool) -> None:
         if row.state == _WITHDRAWN:
             withdrawn.append(row)
         else:
-            groups.setdefault((variant.key, variant.model_only, variant.columns.get("display_kind")), []).append(row)
+            groups.setdefault(
+                (variant.key, variant.model_only, variant.columns.get("display_kind")), []
+            ).append(row)
 
     kept_by_key: dict[object, list[Row]] = {}
     for group in groups.values():
@@ -68,7 +72,9 @@ def judge(rows: Sequence[Row], *, one_copy: bool) -> None:
         kept_by_key.setdefault(group[0].variant.key, []).extend(kept)
 
     for row in withdrawn:
-        cover = next((k for k in kept_by_key.get(row.variant.key, ()) if k.variant.covers(row.variant)), None)
+        cover = next(
+            (k for k in kept_by_key.get(row.variant.key, ()) if k.variant.covers(row.variant)), None
+        )
         row.leader, row.equal = (cover.leader, cover.id) if cover else (row.id, 0)
 
 

@@ -14,13 +14,15 @@ from operator import add, itemgetter
 from typing import Any, NamedTuple
 
 from hermes_tui.store.copies.rule import Kind, Row, Variant, judge
-from hermes_tui.store.features import PAYLOAD, PLAIN_KEY, alike, bytes_of, holds_image
+from hermes_tui.store.hermes.features import PAYLOAD, PLAIN_KEY, alike, bytes_of, holds_image
 from hermes_tui.store.sqlite import rows as stored
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables.messages import flushed_form
 
 _KEY_WITHOUT_TIME = tuple(column for column in PLAIN_KEY if column != "timestamp")
-OPENS, DIFFERS, REPEATS = "ODR"  # a row opens a moment, or else differs from the row before it or repeats it
+OPENS, DIFFERS, REPEATS = (
+    "ODR"  # a row opens a moment, or else differs from the row before it or repeats it
+)
 _SHARED_MOMENT = re.compile(f"{OPENS}[{DIFFERS}{REPEATS}]+")
 
 
@@ -49,8 +51,12 @@ class Walk(NamedTuple):
     def split_at_last_moment(self) -> tuple["Walk", "Walk"]:
         at = self.marks.rindex(OPENS)
         runs = at - self.marks.count(REPEATS, 0, at)
-        head = Walk(self.ids[:at], self.slots[:at], self.states[:at], self.marks[:at], self.facts[:runs])
-        return head, Walk(self.ids[at:], self.slots[at:], self.states[at:], self.marks[at:], self.facts[runs:])
+        head = Walk(
+            self.ids[:at], self.slots[:at], self.states[:at], self.marks[:at], self.facts[:runs]
+        )
+        return head, Walk(
+            self.ids[at:], self.slots[at:], self.states[at:], self.marks[at:], self.facts[runs:]
+        )
 
 
 START = Walk([], [], "", "", [])
@@ -63,7 +69,9 @@ class Judged(NamedTuple):
     equals: list[int]
 
 
-def next_moments(conn: Connection, unfinished: Walk, size: int, session_id: str) -> tuple[Judged, Walk | None]:
+def next_moments(
+    conn: Connection, unfinished: Walk, size: int, session_id: str
+) -> tuple[Judged, Walk | None]:
     """For `Database.in_chunks`, from START. The last moment may go on in the next chunk, so it is handed over."""
     found = _read(conn, session_id, unfinished.ids[-1:], size)
     walk = Walk._make(map(add, unfinished, found))
@@ -79,9 +87,15 @@ def _read(conn: Connection, session_id: str, after: list[int], size: int) -> Wal
                     WHEN m.role = 'user' THEN {Kind.USER} ELSE {Kind.OTHER} END"""
     text_size = f"{bytes_of('m.content')} + {bytes_of('m.tool_calls')}"
     # Summed apart, since SQLite loads a body anew wherever it is named.
-    rest = " + ".join(bytes_of(features.column(c)) for c in PAYLOAD if c not in ("content", "tool_calls"))
+    rest = " + ".join(
+        bytes_of(features.column(c)) for c in PAYLOAD if c not in ("content", "tool_calls")
+    )
     facts = f"{text_size}, {rest}, {kind}, {features.model_only()}, {holds_image('m.content')}"
-    resume = "AND (m.timestamp, m.id) > (SELECT timestamp, id FROM messages WHERE id = ?)" if after else ""
+    resume = (
+        "AND (m.timestamp, m.id) > (SELECT timestamp, id FROM messages WHERE id = ?)"
+        if after
+        else ""
+    )
     # One row for the whole chunk: SQLite builds it without the GIL, which a row at a time would fight for.
     query = f"""
         SELECT json_group_array(id), json_group_array(slot), group_concat(state, ''),
@@ -129,7 +143,10 @@ def _judge_all(conn: Connection, walk: Walk) -> Judged:
         else:
             moment = _rows(ids, walk.states[span], match[0], walk.slots[span], judged.facts[span])
             judge_moment(conn, moment)
-            judged.leaders[span], judged.equals[span] = [row.leader for row in moment], [row.equal for row in moment]
+            judged.leaders[span], judged.equals[span] = (
+                [row.leader for row in moment],
+                [row.equal for row in moment],
+            )
     return judged
 
 
@@ -143,7 +160,9 @@ def _shape(judged: Judged, span: slice, one_copy: bool) -> _Shape | None:
         return None
     numbers: dict[int | None, int | None] = {None: None}
     slots = tuple(numbers.setdefault(slot, len(numbers)) for slot in walk.slots[span])
-    return _Shape(walk.states[span], marks, tuple((run.kind, run.model_only) for run in runs), slots, one_copy)
+    return _Shape(
+        walk.states[span], marks, tuple((run.kind, run.model_only) for run in runs), slots, one_copy
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -151,12 +170,18 @@ def _judge_shape(shape: _Shape) -> tuple[Picker, Picker]:
     """Most moments share a few shapes, so each is judged once. The first picker takes ids, the second ids and a 0."""
     count, runs = len(shape.marks), [Facts(0, 0, *run, image=False) for run in shape.runs]
     facts = Walk([], [], "", shape.marks, runs).facts_by_row()
-    moment = _rows(range(1, count + 1), shape.states, shape.marks, shape.slots or [None] * count, facts)
+    moment = _rows(
+        range(1, count + 1), shape.states, shape.marks, shape.slots or [None] * count, facts
+    )
     judge(moment, one_copy=shape.one_copy)
-    return itemgetter(*(row.leader - 1 for row in moment)), itemgetter(*(row.equal - 1 for row in moment))
+    return itemgetter(*(row.leader - 1 for row in moment)), itemgetter(
+        *(row.equal - 1 for row in moment)
+    )
 
 
-def _rows(ids: Sequence[int], states: str, marks: str, slots: Sequence[int | None], facts: list[Facts]) -> list[Row]:
+def _rows(
+    ids: Sequence[int], states: str, marks: str, slots: Sequence[int | None], facts: list[Facts]
+) -> list[Row]:
     moment: list[Row] = []
     for row_id, state, mark, slot, its_facts in zip(ids, states, marks, slots, facts, strict=True):
         variant = moment[-1].variant if mark == REPEATS else Variant(row_id, row_id, *its_facts)
@@ -172,9 +197,13 @@ def judge_moment(conn: Connection, moment: list[Row]) -> None:
     # Only variants of one size can hold the same message, so only those need their real keys.
     alike_in_size = Counter((variant.text_size, variant.kind) for variant in variants)
     for variant in variants:
-        if alike_in_size[variant.text_size, variant.kind] > 1 and (raw := stored.fetch(conn, variant.row_id)):
+        if alike_in_size[variant.text_size, variant.kind] > 1 and (
+            raw := stored.fetch(conn, variant.row_id)
+        ):
             variant.key = stored.digest(raw, _KEY_WITHOUT_TIME)
-            variant.columns = {c: stored.digest(raw, [c]) for c in conn.features.compared if raw[c] is not None}
+            variant.columns = {
+                c: stored.digest(raw, [c]) for c in conn.features.compared if raw[c] is not None
+            }
     judge(moment, one_copy=conn.features.has_display_index)
     if any(variant.image and variant.kind == Kind.USER for variant in variants):
         _join_picture_forms(conn, [row for row in moment if row.variant.kind == Kind.USER])
@@ -183,9 +212,14 @@ def judge_moment(conn: Connection, moment: list[Row]) -> None:
 def _join_picture_forms(conn: Connection, requests: list[Row]) -> None:
     """Hermes first stores a pasted picture as a placeholder, and a commit stores it in full. Both forms stay."""
     query = "SELECT CAST(content AS BLOB) FROM messages WHERE id = ?"
-    forms = {leader: flushed_form(conn.one(query, (leader,)) or b"") for leader in {row.leader for row in requests}}
+    forms = {
+        leader: flushed_form(conn.one(query, (leader,)) or b"")
+        for leader in {row.leader for row in requests}
+    }
     with_picture = {row.leader for row in requests if row.variant.image}
     for leader in with_picture:
-        placeholders = {other for other in forms.keys() - with_picture if forms[other] == forms[leader]}
+        placeholders = {
+            other for other in forms.keys() - with_picture if forms[other] == forms[leader]
+        }
         for row in (row for row in requests if row.leader == leader or row.leader in placeholders):
             row.leader = min({leader, *placeholders})

@@ -7,16 +7,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hermes_tui.errors import RefusedError
-from hermes_tui.store import row_edits
-from hermes_tui.store.change import Change, Skip
-from hermes_tui.store.features import columns_of, quoted
+from hermes_tui.store.changes.change import Change, Skip
+from hermes_tui.store.hermes.features import columns_of, quoted
 from hermes_tui.store.indexes import trigrams
+from hermes_tui.store.ours.undo_file import PROMPT, RECORD_BYTES, RECORD_ROWS, UndoWriter
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, Raw, Tally, listed
-from hermes_tui.store.tables import transcript
+from hermes_tui.store.tables import row_edits, transcript
 from hermes_tui.store.tables.signature import Signature, signature
-from hermes_tui.store.undo_file import PROMPT, RECORD_BYTES, RECORD_ROWS, UndoWriter
 
 PART, SESSION = "part", "session"
 PROTECTED = "only Hermes can delete it"
@@ -26,15 +25,24 @@ _PROMPT_REFERENCES = ("system_prompt_hash", "tool_names")
 
 
 def left_to_hermes(conn: Connection, ids: Sequence[str]) -> set[str]:
-    return _protected(conn, ids) | (_named_elsewhere(conn, ids) if _GUARD in conn.features.schema else set())
+    return _protected(conn, ids) | (
+        _named_elsewhere(conn, ids) if _GUARD in conn.features.schema else set()
+    )
 
 
 def _protected(conn: Connection, ids: Sequence[str]) -> set[str]:
     """The sessions whose delete a trigger or a foreign key would abort."""
-    holds = [(table, column) for table, column, action in conn.session_references if action != "CASCADE"]
+    holds = [
+        (table, column) for table, column, action in conn.session_references if action != "CASCADE"
+    ]
     held: set[str] = set()
     if _GUARD in conn.features.schema:
-        ledgers = [(t, column) for t in _LEDGERS for column in columns_of(conn, t) if column.endswith("session_id")]
+        ledgers = [
+            (t, column)
+            for t in _LEDGERS
+            for column in columns_of(conn, t)
+            if column.endswith("session_id")
+        ]
         if not ledgers:
             return set(ids)
         holds += ledgers
@@ -46,12 +54,16 @@ def _protected(conn: Connection, ids: Sequence[str]) -> set[str]:
 
 def _named_elsewhere(conn: Connection, ids: Sequence[str]) -> set[str]:
     """Main's own delete also removes a session's routing row, its keys in state_meta and its spillover files."""
-    texts = conn.column("SELECT key FROM state_meta") if "state_meta" in conn.features.schema else []
+    texts = (
+        conn.column("SELECT key FROM state_meta") if "state_meta" in conn.features.schema else []
+    )
     if "gateway_routing" in conn.features.schema:
         texts += [value for row in conn.all("SELECT * FROM gateway_routing") for value in row]
     words = {word for text in texts for word in re.findall(r"[\w-]+", str(text))}
     spills = "SELECT 1 FROM messages WHERE session_id = ? AND role = 'tool' AND instr(content, 'spillover') LIMIT 1"
-    return {session_id for session_id in ids if session_id in words or conn.one(spills, (session_id,))}
+    return {
+        session_id for session_id in ids if session_id in words or conn.one(spills, (session_id,))
+    }
 
 
 def delete_sessions(conn: Connection, undo: UndoWriter, ids: Sequence[str]) -> Iterator[Change]:
@@ -99,7 +111,11 @@ def copy_session(conn: Connection, file: UndoWriter, session_id: str) -> Iterato
         if (row := rows.fetch(conn, row_id)) is None:
             raise RefusedError(f"Session {session_id!r} changed while it was copied.", "Try again.")
         part.append(row)
-        if len(part) >= RECORD_ROWS or sum(map(rows.size_of, part)) >= RECORD_BYTES or row_id == ids[-1]:
+        if (
+            len(part) >= RECORD_ROWS
+            or sum(map(rows.size_of, part)) >= RECORD_BYTES
+            or row_id == ids[-1]
+        ):
             left = left.without([row["id"] for row in part])
             _save_part(conn, file, session_id, part, left, (0, 0))
             yield len(part)
@@ -123,7 +139,12 @@ def _next_part(conn: Connection, session_id: str) -> tuple[list[Raw], bool]:
 
 
 def _save_part(
-    conn: Connection, undo: UndoWriter, session_id: str, part: list[Raw], left: Signature, counters: tuple[int, int]
+    conn: Connection,
+    undo: UndoWriter,
+    session_id: str,
+    part: list[Raw],
+    left: Signature,
+    counters: tuple[int, int],
 ) -> None:
     header = {
         "top": conn.one("SELECT max(id) FROM messages WHERE session_id = ?", (session_id,)),
@@ -134,31 +155,53 @@ def _save_part(
     undo.add(PART, session_id, _tally(part), header, part)
 
 
-def _save_session(conn: Connection, undo: UndoWriter, session_id: str, session: Raw, messages: list[Raw]) -> None:
+def _save_session(
+    conn: Connection, undo: UndoWriter, session_id: str, session: Raw, messages: list[Raw]
+) -> None:
     if not undo.enabled:
         return
     for digest in prompt_hashes(conn, session) - undo.prompts:
         # Even one that others still use: Hermes may collect it before the undo.
-        undo.add(PROMPT, digest, Tally(), {}, conn.raw("SELECT * FROM system_prompts WHERE hash = ?", (digest,)))
+        undo.add(
+            PROMPT,
+            digest,
+            Tally(),
+            {},
+            conn.raw("SELECT * FROM system_prompts WHERE hash = ?", (digest,)),
+        )
     dependents = [
         (table, row)
         for table, column, action in conn.session_references
         if action == "CASCADE"
-        for row in conn.raw(f"SELECT * FROM {quoted(table)} WHERE {quoted(column)} = ?", (session_id,))
+        for row in conn.raw(
+            f"SELECT * FROM {quoted(table)} WHERE {quoted(column)} = ?", (session_id,)
+        )
     ]
     header = {
-        "children": conn.column("SELECT id FROM sessions WHERE parent_session_id = ?", (session_id,)),
+        "children": conn.column(
+            "SELECT id FROM sessions WHERE parent_session_id = ?", (session_id,)
+        ),
         "tables": [table for table, _ in dependents],
         "trigrams": trigrams.forms(conn, [row["id"] for row in messages]),
     }
-    undo.add(SESSION, session_id, _tally(messages), header, [session, *(row for _, row in dependents), *messages])
+    undo.add(
+        SESSION,
+        session_id,
+        _tally(messages),
+        header,
+        [session, *(row for _, row in dependents), *messages],
+    )
 
 
 def _delete_session(conn: Connection, session_id: str, session: Raw) -> None:
-    conn.execute("UPDATE sessions SET parent_session_id = NULL WHERE parent_session_id = ?", (session_id,))
+    conn.execute(
+        "UPDATE sessions SET parent_session_id = NULL WHERE parent_session_id = ?", (session_id,)
+    )
     conn.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
     references = [column for column in _PROMPT_REFERENCES if column in session]
-    unused = " AND ".join(f"NOT EXISTS (SELECT 1 FROM sessions WHERE {column} = ?1)" for column in references)
+    unused = " AND ".join(
+        f"NOT EXISTS (SELECT 1 FROM sessions WHERE {column} = ?1)" for column in references
+    )
     for digest in prompt_hashes(conn, session):
         conn.execute(f"DELETE FROM system_prompts WHERE hash = ?1 AND {unused}", (digest,))
 

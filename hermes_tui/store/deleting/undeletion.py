@@ -4,16 +4,15 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-from hermes_tui.store import row_edits
-from hermes_tui.store.change import Change, InTheWayError, Restored, Skip
+from hermes_tui.store.changes.change import Change, InTheWayError, Restored, Skip
 from hermes_tui.store.deleting.deletion import prompt_hashes
-from hermes_tui.store.features import columns_of
+from hermes_tui.store.hermes.features import columns_of
+from hermes_tui.store.ours.undo_file import Record, UndoWriter
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, Raw, listed
-from hermes_tui.store.tables import transcript
+from hermes_tui.store.tables import row_edits, transcript
 from hermes_tui.store.tables.signature import Signature, signature
-from hermes_tui.store.undo_file import Record, UndoWriter
 
 Parentage = tuple[str, str]  # child and parent
 
@@ -24,14 +23,17 @@ def relink(conn: Connection, wanted: Iterable[Parentage]) -> set[Parentage]:
     for child, parent in wanted:
         if _exists(conn, child) and _exists(conn, parent):
             conn.execute(
-                "UPDATE sessions SET parent_session_id = ? WHERE parent_session_id IS NULL AND id = ?", (parent, child)
+                "UPDATE sessions SET parent_session_id = ? WHERE parent_session_id IS NULL AND id = ?",
+                (parent, child),
             )
         else:
             loose.add((child, parent))
     return loose
 
 
-def join_again(conn: Connection, _undo: UndoWriter, wanted: Iterable[Parentage]) -> Iterator[Change]:
+def join_again(
+    conn: Connection, _undo: UndoWriter, wanted: Iterable[Parentage]
+) -> Iterator[Change]:
     relink(conn, wanted)
     yield Change()
 
@@ -54,7 +56,9 @@ def restore_session(conn: Connection, record: Record) -> Restored:
             displaced = _insert_session(conn, record, session, zip(tables, rest, strict=False))
             row_edits.put_back(conn, messages, _trigram_forms(record))
     loose = list(relink(conn, family))  # another undo file may hold the other half
-    return Restored(0 if here else record.count, change=Change(counts={"loose": loose}, skipped=displaced))
+    return Restored(
+        0 if here else record.count, change=Change(counts={"loose": loose}, skipped=displaced)
+    )
 
 
 def restore_part(conn: Connection, record: Record) -> Restored:
@@ -79,18 +83,29 @@ def unpack_part(conn: Connection, record: Record) -> Restored:
     return Restored() if _are_back(conn, record.key, record.rows) else _add_part(conn, record)
 
 
-def _insert_session(conn: Connection, record: Record, session: Raw, rest: Iterable[tuple[str, Raw]]) -> list[Skip]:
+def _insert_session(
+    conn: Connection, record: Record, session: Raw, rest: Iterable[tuple[str, Raw]]
+) -> list[Skip]:
     for digest in prompt_hashes(conn, session):
         if not conn.one("SELECT 1 FROM system_prompts WHERE hash = ?", (digest,)):
             for row in record.prompt(digest):
                 _insert(conn, "system_prompts", row)
-    _insert(conn, "sessions", session | {"parent_session_id": None, "title": _free_title(conn, session)})
+    _insert(
+        conn, "sessions", session | {"parent_session_id": None, "title": _free_title(conn, session)}
+    )
     displaced = []
     for table, row in rest:
         try:
             _insert(conn, table, row)
-        except sqlite3.IntegrityError:  # such as a chat topic that Hermes has bound to another session
-            displaced.append(Skip(record.key, f"restored without its row in {table}, whose place another has taken"))
+        except (
+            sqlite3.IntegrityError
+        ):  # such as a chat topic that Hermes has bound to another session
+            displaced.append(
+                Skip(
+                    record.key,
+                    f"restored without its row in {table}, whose place another has taken",
+                )
+            )
     return displaced
 
 
@@ -116,12 +131,18 @@ def _free_title(conn: Connection, session: Raw) -> object:
     if not title or "idx_sessions_title_unique" not in conn.features.schema:
         return title
     names = (title + (b"" if n == 1 else f" (restored {n})".encode()) for n in count(1))
-    return next(name for name in names if not conn.one("SELECT 1 FROM sessions WHERE title = CAST(? AS TEXT)", (name,)))
+    return next(
+        name
+        for name in names
+        if not conn.one("SELECT 1 FROM sessions WHERE title = CAST(? AS TEXT)", (name,))
+    )
 
 
 def _insert(conn: Connection, table: str, row: Raw) -> None:
     if known := columns_of(conn, table):
-        rows.insert(conn, table, {column: value for column, value in row.items() if column in known})
+        rows.insert(
+            conn, table, {column: value for column, value in row.items() if column in known}
+        )
 
 
 def _add_part(conn: Connection, record: Record) -> Restored:

@@ -3,8 +3,8 @@
 from functools import partial
 
 from hermes_tui.errors import DamagedError
-from hermes_tui.store.features import PAYLOAD, TRIGRAM_INDEX, quoted
 from hermes_tui.store.health import search_checks
+from hermes_tui.store.hermes.features import PAYLOAD, TRIGRAM_INDEX, quoted
 from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.sqlite import failures
 from hermes_tui.store.sqlite.connection import Connection
@@ -25,9 +25,7 @@ async def complaints(db: Database, pragma: str, seconds: float | None) -> list[s
         try:
             return await db.run_within(seconds, partial(_ask_sqlite, pragma=pragma))
         except TooSlowError:
-            tables = (
-                "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage AND sql NOT LIKE '%WITHOUT ROWID%'"
-            )
+            tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage AND sql NOT LIKE '%WITHOUT ROWID%'"
             for table in await db.run(Connection.column, tables):
                 async for _ in db.in_chunks(partial(_touch, table=table), -(2**63)):
                     pass
@@ -37,7 +35,9 @@ async def complaints(db: Database, pragma: str, seconds: float | None) -> list[s
 
 
 def _ask_sqlite(conn: Connection, pragma: str) -> list[str]:
-    lines = [line for text in conn.column(f"PRAGMA {pragma}(20)") for line in str(text).splitlines()]
+    lines = [
+        line for text in conn.column(f"PRAGMA {pragma}(20)") for line in str(text).splitlines()
+    ]
     found = [line for line in lines if line != "ok" and not line.startswith("***")]
     others = [line for line in found if not line.endswith(f".{TRIGRAM_INDEX}")]
     if others != found and trigrams.was_written_otherwise(conn):
@@ -46,7 +46,9 @@ def _ask_sqlite(conn: Connection, pragma: str) -> list[str]:
 
 
 def _touch(conn: Connection, after: int, size: int, table: str) -> tuple[None, int | None]:
-    page = f"SELECT rowid AS n FROM {quoted(table)} NOT INDEXED WHERE rowid > ? ORDER BY rowid LIMIT ?"
+    page = (
+        f"SELECT rowid AS n FROM {quoted(table)} NOT INDEXED WHERE rowid > ? ORDER BY rowid LIMIT ?"
+    )
     return None, conn.one(f"SELECT max(n) FROM ({page})", (after, size))
 
 
@@ -59,7 +61,10 @@ async def has_torn_message(db: Database) -> bool:
 
 
 def _find_torn(conn: Connection, after: int, size: int) -> tuple[bool, int | None]:
-    ends = [f"substr(CAST({column} AS BLOB), -64) = zeroblob(64)" for column in conn.features.present(PAYLOAD)]
+    ends = [
+        f"substr(CAST({column} AS BLOB), -64) = zeroblob(64)"
+        for column in conn.features.present(PAYLOAD)
+    ]
     page = f"SELECT id, {' OR '.join(ends)} AS torn FROM messages NOT INDEXED WHERE id > ? ORDER BY id LIMIT ?"
     ((is_torn, last),) = conn.all(f"SELECT max(torn), max(id) FROM ({page})", (after, size))
     return bool(is_torn), last

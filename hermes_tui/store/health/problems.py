@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 REPAIR = "Stop Hermes, then run `hermes-tui sessions repair`."
-RESCUE = "Stop Hermes, then run `hermes-tui rescue NEW_FOLDER`, which leaves these files as they are."
+RESCUE = (
+    "Stop Hermes, then run `hermes-tui rescue NEW_FOLDER`, which leaves these files as they are."
+)
 REPLICATED = (
     "Litestream replicates this store. A VACUUM rewrites every page, so all of it would be uploaded again, "
     "and the replica may need a new snapshot."
@@ -26,7 +28,14 @@ class Problem:
 
     @property
     def summary(self) -> str:
-        return f"{self.what} {'Messages are at risk.' if self.at_risk else 'No message is at risk.'}"
+        return (
+            f"{self.what} {'Messages are at risk.' if self.at_risk else 'No message is at risk.'}"
+        )
 
     def as_json(self) -> dict[str, object]:
-        return {"problem": self.name, "summary": self.summary, "remedy": self.remedy, "at_risk": self.at_risk}
+        return {
+            "problem": self.name,
+            "summary": self.summary,
+            "remedy": self.remedy,
+            "at_risk": self.at_risk,
+        }

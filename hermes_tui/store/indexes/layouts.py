@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from hermes_tui.store.features import TRIGRAM_INDEX, WORD_INDEX, Layout
+from hermes_tui.store.hermes.features import TRIGRAM_INDEX, WORD_INDEX, Layout
 from hermes_tui.store.sqlite.connection import Connection
 
 TOOL_TEXT_INDEXED = 8192
@@ -22,13 +22,13 @@ def statements(conn: Connection, layout: Layout) -> dict[str, str]:
         words = _External(WORD_INDEX, _plain, _every_row, has_view=False)
         trigrams = _External(TRIGRAM_INDEX, _plain, lambda row: f"{row}.role != 'tool'")
     else:
-        marked = (
-            "CASE WHEN json_valid(owner.model_config) THEN json_extract(owner.model_config, '$._delegate_from') END"
-        )
+        marked = "CASE WHEN json_valid(owner.model_config) THEN json_extract(owner.model_config, '$._delegate_from') END"
         # The upgrade from 0.13 marks old delegates behind the index's back, so there the mark must not count.
         spoken = partial(_spoken, delegate=marked if conn.features.has_states else "NULL")
         words = _External(WORD_INDEX, _with_tool_text_cut, _every_row)
-        trigrams = _External(TRIGRAM_INDEX, partial(_plain, columns=("content", "tool_name")), spoken)
+        trigrams = _External(
+            TRIGRAM_INDEX, partial(_plain, columns=("content", "tool_name")), spoken
+        )
     return dict([*words.statements(), *trigrams.statements()])
 
 
@@ -60,7 +60,9 @@ def _plain(row: str, columns: tuple[str, ...] = _TEXT_COLUMNS) -> dict[str, str]
 
 def _with_tool_text_cut(row: str) -> dict[str, str]:
     head = f"substr(ifnull({row}.content, ''), 1, {TOOL_TEXT_INDEXED})"
-    return _plain(row) | {"content": f"CASE {row}.role WHEN 'tool' THEN {head} ELSE {row}.content END"}
+    return _plain(row) | {
+        "content": f"CASE {row}.role WHEN 'tool' THEN {head} ELSE {row}.content END"
+    }
 
 
 def _every_row(_row: str) -> str:
@@ -87,18 +89,27 @@ class _External:
         name, columns = self.name, ", ".join(self.values("m"))
         source = f"{name}_src" if self.has_view else "messages"
         if self.has_view:
-            projected = ", ".join(f"{value} AS {column}" for column, value in self.values("m").items())
+            projected = ", ".join(
+                f"{value} AS {column}" for column, value in self.values("m").items()
+            )
             query = f"SELECT m.id AS id, m.role AS role, {projected} FROM messages m WHERE {self.covers('m')}"
             yield source, f"CREATE VIEW {source} AS {query}"
         options = f"content='{source}', content_rowid='id'{_TOKENIZERS[name]}"
         yield name, f"CREATE VIRTUAL TABLE {name} USING fts5({columns}, {options})"
         add = f"INSERT INTO {name}(rowid, {columns}) SELECT {self._entry('new')};"
-        remove = f"INSERT INTO {name}({name}, rowid, {columns}) SELECT 'delete', {self._entry('old')};"
+        remove = (
+            f"INSERT INTO {name}({name}, rowid, {columns}) SELECT 'delete', {self._entry('old')};"
+        )
         watched = [*self.values("m"), "role"]
         changed = " OR ".join(f"new.{column} IS NOT old.{column}" for column in watched)
         yield _trigger(name, "INSERT", _settled("new"), add)
         yield _trigger(name, "DELETE", _settled("old"), remove)
-        yield _trigger(name, f"UPDATE OF {', '.join(watched)}", f"({changed}) AND {_settled('old')}", f"{remove} {add}")
+        yield _trigger(
+            name,
+            f"UPDATE OF {', '.join(watched)}",
+            f"({changed}) AND {_settled('old')}",
+            f"{remove} {add}",
+        )
 
     def _entry(self, row: str) -> str:
         return f"{row}.id, {', '.join(self.values(row).values())} WHERE {self.covers(row)}"
@@ -106,5 +117,8 @@ class _External:
 
 def _settled(row: str) -> str:
     """While Hermes rebuilds in chunks, it will come to the ids between its two markers by itself."""
-    done, goal = (f"ifnull((SELECT value + 0 FROM state_meta WHERE key = '{k}'), -1)" for k in (_PROGRESS, HIGH_WATER))
+    done, goal = (
+        f"ifnull((SELECT value + 0 FROM state_meta WHERE key = '{k}'), -1)"
+        for k in (_PROGRESS, HIGH_WATER)
+    )
     return f"{row}.id NOT BETWEEN {done} + 1 AND {goal}"

@@ -7,12 +7,12 @@ begins only when it pays, an index with many levels is rebuilt, and one that can
 from collections.abc import Iterator
 
 from hermes_tui.progress import Progress
-from hermes_tui.store.change import Change
+from hermes_tui.store.changes.change import Change
 from hermes_tui.store.indexes import fts, trigrams
 from hermes_tui.store.indexes.structure import read_structure
+from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.undo_file import UndoWriter
 
 REBUILD_LEVELS = 100
 MOST_LEVELS = 1000

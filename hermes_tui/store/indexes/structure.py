@@ -19,7 +19,10 @@ class Structure(NamedTuple):
 
 def read_structure(conn: Connection, index: str) -> Structure | None:
     """None if the record is missing or makes no sense."""
-    record = conn.one(f"SELECT CAST(block AS BLOB) FROM {index}_data WHERE id = ?", (_STRUCTURE_ROW,)) or b""
+    record = (
+        conn.one(f"SELECT CAST(block AS BLOB) FROM {index}_data WHERE id = ?", (_STRUCTURE_ROW,))
+        or b""
+    )
     body = record[4:]  # after a counter of config changes
     numbers = varints(body.removeprefix(_SECOND_FORMAT))
     try:
@@ -28,7 +31,9 @@ def read_structure(conn: Connection, index: str) -> Structure | None:
         leaves = [found for _ in range(levels) for found in _read_level(numbers, extra)]
     except StopIteration:
         return None
-    sensible = len(leaves) == segments and all(ids.start < 2**62 and ids.stop < 2**62 for ids in leaves)
+    sensible = len(leaves) == segments and all(
+        ids.start < 2**62 and ids.stop < 2**62 for ids in leaves
+    )
     return Structure(levels, leaves) if sensible else None
 
 
@@ -38,7 +43,9 @@ def _read_level(numbers: Iterator[int], extra: int) -> list[range]:
     for _ in range(segments):
         segment, first, last, *_ = [next(numbers) for _ in range(3 + extra)]
         base = segment << _SEGMENT_SHIFT
-        leaves.append(range(base + first, base + last + 1) if first else range(0))  # a merge has emptied it
+        leaves.append(
+            range(base + first, base + last + 1) if first else range(0)
+        )  # a merge has emptied it
     return leaves
 
 

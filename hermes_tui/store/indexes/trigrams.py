@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import cache
 
-from hermes_tui.store.features import TRIGRAM_INDEX, columns_of, holds_image
+from hermes_tui.store.hermes.features import TRIGRAM_INDEX, columns_of, holds_image
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, listed
 from hermes_tui.store.sqlite.varint import varints
@@ -31,7 +31,11 @@ def reads_past_nul() -> bool:
 def form_of_release(version: int) -> bool:
     """The form that a SQLite release, numbered as in a file's header, gives to new entries."""
     major, minor, patch = sqlite3.sqlite_version_info
-    return reads_past_nul() if version == major * 10**6 + minor * 1000 + patch else version >= _FIRST_PAST_NUL
+    return (
+        reads_past_nul()
+        if version == major * 10**6 + minor * 1000 + patch
+        else version >= _FIRST_PAST_NUL
+    )
 
 
 def holds_base64(conn: Connection) -> bool:

@@ -4,11 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hermes_tui.errors import PruneRowStaleError, PruneRowUnresolvedError
-from hermes_tui.store.features import UIDS
+from hermes_tui.store.hermes.features import UIDS
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw
-from hermes_tui.store.tables.messages import BOOKKEEPING, call_ids, decode_cell, encode_cell, live_ids
+from hermes_tui.store.tables.messages import (
+    BOOKKEEPING,
+    call_ids,
+    decode_cell,
+    encode_cell,
+    live_ids,
+)
 from hermes_tui.text import parse_json
 
 Held = Mapping[str, Any]
@@ -17,7 +23,9 @@ _FIXED = BOOKKEEPING | {"role", "tool_call_id", "timestamp", *UIDS}
 _RELOAD = "Read the messages again, and prune those."
 
 
-def resolve(conn: Connection, session_id: str, changes: Sequence[tuple[Held, Held]]) -> dict[int, Raw]:
+def resolve(
+    conn: Connection, session_id: str, changes: Sequence[tuple[Held, Held]]
+) -> dict[int, Raw]:
     """The columns to write, by row id. A stale row anywhere outranks an unresolved one."""
     edits: dict[int, Raw] = {}
     unresolved: PruneRowUnresolvedError | None = None
@@ -25,11 +33,17 @@ def resolve(conn: Connection, session_id: str, changes: Sequence[tuple[Held, Hel
         try:
             row = _prove(conn, session_id, original)
             if original.get("role") not in ("assistant", "tool"):
-                raise PruneRowUnresolvedError(f"Row {row['id']} is a {original.get('role')} message.")
+                raise PruneRowUnresolvedError(
+                    f"Row {row['id']} is a {original.get('role')} message."
+                )
             if replacement.get("role", original["role"]) != original["role"]:
-                raise PruneRowUnresolvedError(f"The replacement for row {row['id']} changes its role.")
+                raise PruneRowUnresolvedError(
+                    f"The replacement for row {row['id']} changes its role."
+                )
             if replacement.get("_absorbed_row_ids") or row["id"] in edits:
-                raise PruneRowUnresolvedError(f"Row {row['id']} does not map to exactly one replacement.")
+                raise PruneRowUnresolvedError(
+                    f"Row {row['id']} does not map to exactly one replacement."
+                )
         except PruneRowStaleError:
             raise
         except PruneRowUnresolvedError as error:
@@ -58,7 +72,9 @@ def _prove(conn: Connection, session_id: str, message: Held) -> Raw:
     if row_id is None:
         matches = _candidates(conn, session_id, message)
         if len(matches) != 1:
-            raise PruneRowUnresolvedError(f"{len(matches)} live rows match the {message.get('role')} message.")
+            raise PruneRowUnresolvedError(
+                f"{len(matches)} live rows match the {message.get('role')} message."
+            )
         (row_id,) = matches
     row = rows.fetch(conn, row_id)
     if row is None or rows.text_of(row["session_id"]) != session_id or row["active"] == 0:
@@ -72,10 +88,15 @@ def _candidates(conn: Connection, session_id: str, message: Held) -> list[int]:
     role = message.get("role")
     live = f"FROM messages m WHERE m.session_id = ? AND {conn.features.live()} AND m.role = ?"
     if role == "tool" and message.get("tool_call_id"):
-        found = conn.all(f"SELECT m.id {live} AND m.tool_call_id = ?", (session_id, role, message["tool_call_id"]))
+        found = conn.all(
+            f"SELECT m.id {live} AND m.tool_call_id = ?",
+            (session_id, role, message["tool_call_id"]),
+        )
         return [row_id for (row_id,) in found]
     if role == "assistant" and any(wanted := call_ids(message.get("tool_calls"))):
-        found = conn.all(f"SELECT m.id, m.tool_calls {live} AND m.tool_calls IS NOT NULL", (session_id, role))
+        found = conn.all(
+            f"SELECT m.id, m.tool_calls {live} AND m.tool_calls IS NOT NULL", (session_id, role)
+        )
         return [row_id for row_id, calls in found if call_ids(calls) == wanted]
     return [
         row_id
@@ -116,9 +137,15 @@ def prove_prefix(conn: Connection, session_id: str, held: Sequence[Held]) -> int
         if (
             len(found) != len(ids)
             or named != set(ids)
-            or not (all(_is_part(row, message) for row in found) if absorbed else _holds(found[0], message))
+            or not (
+                all(_is_part(row, message) for row in found)
+                if absorbed
+                else _holds(found[0], message)
+            )
         ):
-            raise PruneRowStaleError(f"Message {position} is not where it was in the live transcript.", _RELOAD)
+            raise PruneRowStaleError(
+                f"Message {position} is not where it was in the live transcript.", _RELOAD
+            )
         watermark = ids[-1]
     return watermark
 
@@ -127,7 +154,9 @@ def _is_part(row: Raw, merged: Held) -> bool:
     """A merged message has no one row to equal, but it must still hold what each of its rows says."""
     said = " ".join(_texts(merged.get("content")))
     own_calls = set(call_ids(row["tool_calls"])) <= set(call_ids(merged.get("tool_calls")))
-    return own_calls and all(text.strip() in said for text in _texts(decode_cell("content", row["content"])))
+    return own_calls and all(
+        text.strip() in said for text in _texts(decode_cell("content", row["content"]))
+    )
 
 
 def _texts(content: object) -> list[str]:

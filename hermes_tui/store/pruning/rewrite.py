@@ -5,22 +5,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from hermes_tui.errors import PruneRowStaleError, PruneRowUnresolvedError
-from hermes_tui.store import row_edits
-from hermes_tui.store.features import PLAIN_KEY, alike
+from hermes_tui.store.hermes.features import PLAIN_KEY, alike
 from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.pruning.commit import PruneCommit
 from hermes_tui.store.pruning.resolve import Held, prove_prefix, resolve
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw
-from hermes_tui.store.tables import sessions, transcript
+from hermes_tui.store.tables import row_edits, sessions, transcript
 from hermes_tui.store.tables.messages import as_model_only, display_identity, is_model_only
 
 log = logging.getLogger("hermes_tui")
 
 
 def rewrite_pruned_rows(
-    conn: Connection, session_id: str, changes: Sequence[tuple[Held, Held]], patch: dict[str, Any] | None
+    conn: Connection,
+    session_id: str,
+    changes: Sequence[tuple[Held, Held]],
+    patch: dict[str, Any] | None,
 ) -> int:
     with conn.transaction():
         transcript.require_states(conn)
@@ -33,7 +35,11 @@ def rewrite_pruned_rows(
 
 
 def commit_prune(
-    conn: Connection, session_id: str, held: Sequence[Held], pruned: Sequence[Held], patch: dict[str, Any] | None
+    conn: Connection,
+    session_id: str,
+    held: Sequence[Held],
+    pruned: Sequence[Held],
+    patch: dict[str, Any] | None,
 ) -> PruneCommit:
     try:
         with conn.transaction():
@@ -42,16 +48,22 @@ def commit_prune(
                 if len(held) != len(pruned):
                     raise PruneRowUnresolvedError("The prune changed the number of messages.")
                 changes = [pair for pair in zip(held, pruned, strict=True) if pair[0] != pair[1]]
-                return PruneCommit("in_place", rewrite_pruned_rows(conn, session_id, changes, patch))
+                return PruneCommit(
+                    "in_place", rewrite_pruned_rows(conn, session_id, changes, patch)
+                )
             except PruneRowStaleError:
                 raise
             except PruneRowUnresolvedError as error:
-                log.info("Session %r: falling back to archive_and_compact. %s", session_id, error.message)
+                log.info(
+                    "Session %r: falling back to archive_and_compact. %s", session_id, error.message
+                )
             watermark = prove_prefix(conn, session_id, held)
             live = transcript.archive_and_compact(conn, session_id, pruned, watermark, patch)
             return PruneCommit("archive_and_compact", live)
     except PruneRowStaleError as error:
-        log.warning("Session %r: the prune is stale, so nothing was written. %s", session_id, error.message)
+        log.warning(
+            "Session %r: the prune is stale, so nothing was written. %s", session_id, error.message
+        )
         raise
 
 
@@ -62,9 +74,13 @@ def rewrite_row(conn: Connection, row: Raw, columns: Raw) -> int:
     if "display_metadata" in features.message_columns:
         # Unflagged, the twin would turn up as the last message of the history.
         twin["display_metadata"] = as_model_only(row["display_metadata"])
-        if not columns.keys().isdisjoint(PLAIN_KEY) and (is_model_only(row) or _has_shown_copy(conn, row["id"])):
+        if not columns.keys().isdisjoint(PLAIN_KEY) and (
+            is_model_only(row) or _has_shown_copy(conn, row["id"])
+        ):
             # That copy keeps the message's place, so the stub would turn up at the end instead.
-            columns = columns | {"display_metadata": as_model_only((row | columns)["display_metadata"])}
+            columns = columns | {
+                "display_metadata": as_model_only((row | columns)["display_metadata"])
+            }
     twin_id = rows.insert(conn, "messages", twin)
     indexed = row.get("display_identity") is not None
     identity = display_identity(features, row | columns) if indexed else None

@@ -4,17 +4,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from hermes_tui.errors import PruneRowStaleError
-from hermes_tui.store import row_edits
-from hermes_tui.store.change import Change, Restored
-from hermes_tui.store.features import PLAIN_KEY, alike
+from hermes_tui.store.changes.change import Change, Restored
+from hermes_tui.store.hermes.features import PLAIN_KEY, alike
 from hermes_tui.store.indexes import trigrams
+from hermes_tui.store.ours.undo_file import Record, UndoWriter
 from hermes_tui.store.pruning.rewrite import rewrite_row
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, Tally
-from hermes_tui.store.tables import sessions
+from hermes_tui.store.tables import row_edits, sessions
 from hermes_tui.store.tables.messages import decode_cell, display_identity, encode_cell
-from hermes_tui.store.undo_file import Record, UndoWriter
 from hermes_tui.text import json_object
 
 STUB, REARM = "stub", "rearm"
@@ -34,22 +33,41 @@ def content_mark(content: object) -> str:
 
 
 def write_stubs(
-    conn: Connection, undo: UndoWriter, session_id: str, stubs: Sequence[Stub], patch: dict[str, Any], tokens_saved: int
+    conn: Connection,
+    undo: UndoWriter,
+    session_id: str,
+    stubs: Sequence[Stub],
+    patch: dict[str, Any],
+    tokens_saved: int,
 ) -> Iterator[Change]:
     """Keys that `patch` removes from model_config go first, so that a stopped prune leaves no old token count."""
-    _patch_config(conn, session_id, {key: None for key, value in patch.items() if value is None}, undo)
+    _patch_config(
+        conn, session_id, {key: None for key, value in patch.items() if value is None}, undo
+    )
     for stub in stubs:
         _write_stub(conn, session_id, *stub, undo)
         if stub is stubs[-1]:
             _patch_config(conn, session_id, patch, undo)
-        yield Change(1, {"row_ids": [stub.row_id], "tokens_after": -tokens_saved if stub is stubs[-1] else 0})
+        yield Change(
+            1, {"row_ids": [stub.row_id], "tokens_after": -tokens_saved if stub is stubs[-1] else 0}
+        )
 
 
-def _write_stub(conn: Connection, session_id: str, row_id: int, mark: str, values: Raw, undo: UndoWriter) -> None:
+def _write_stub(
+    conn: Connection, session_id: str, row_id: int, mark: str, values: Raw, undo: UndoWriter
+) -> None:
     row = rows.fetch(conn, row_id)
-    if row is None or row["active"] == 0 or content_mark(decode_cell("content", row["content"])) != mark:
-        raise PruneRowStaleError(f"Row {row_id} has changed since the preview.", "Run the prune again.")
-    columns = {column: encode_cell(column, value) for column, value in values.items() if column in row}
+    if (
+        row is None
+        or row["active"] == 0
+        or content_mark(decode_cell("content", row["content"])) != mark
+    ):
+        raise PruneRowStaleError(
+            f"Row {row_id} has changed since the preview.", "Run the prune again."
+        )
+    columns = {
+        column: encode_cell(column, value) for column, value in values.items() if column in row
+    }
     twin_id = rewrite_row(conn, row, columns)
     stub = rows.fetch(conn, row_id) or {}
     header = {
@@ -63,7 +81,9 @@ def _write_stub(conn: Connection, session_id: str, row_id: int, mark: str, value
     undo.add(STUB, session_id, Tally(1), header, metadata)
 
 
-def _patch_config(conn: Connection, session_id: str, patch: dict[str, Any], undo: UndoWriter) -> None:
+def _patch_config(
+    conn: Connection, session_id: str, patch: dict[str, Any], undo: UndoWriter
+) -> None:
     before = conn.raw("SELECT model_config FROM sessions WHERE id = ?", (session_id,))
     known = json_object(before[0]["model_config"])
     if not (patch := {key: value for key, value in patch.items() if known.get(key) != value}):
@@ -88,12 +108,16 @@ def restore_stub(conn: Connection, record: Record) -> Restored:
     if before != after:  # we flagged the stub; a reaction added since then stays
         now = row["display_metadata"]
         rest = {key: value for key, value in json_object(now).items() if key != "model_only"}
-        columns["display_metadata"] = before if now == after else encode_cell("display_metadata", rest or None)
+        columns["display_metadata"] = (
+            before if now == after else encode_cell("display_metadata", rest or None)
+        )
     identity = twin.get("display_identity") or display_identity(conn.features, twin)
     order = row.get("display_order")
     if order != twin.get("display_order"):
         order = _slot_when_whole(conn, row, twin["id"])
-    row_edits.overwrite(conn, row["id"], columns, identity if row.get("display_identity") else None, order)
+    row_edits.overwrite(
+        conn, row["id"], columns, identity if row.get("display_identity") else None, order
+    )
     trigrams.copy_form(conn, twin["id"], row["id"])
     row_edits.delete(conn, [twin["id"]])
     return Restored(rows=1)
@@ -118,7 +142,11 @@ def restore_rearm(conn: Connection, record: Record) -> Restored:
     now = rows.text_of(conn.one("SELECT model_config FROM sessions WHERE id = ?", (record.key,)))
     if now == header["after"]:
         rows.update(conn, "sessions", record.key, before)
-    elif now is not None and all(json_object(now).get(key) == value for key, value in header["patch"].items()):
+    elif now is not None and all(
+        json_object(now).get(key) == value for key, value in header["patch"].items()
+    ):
         earlier = json_object(rows.text_of(before["model_config"]))
-        sessions.patch_model_config(conn, record.key, {key: earlier.get(key) for key in header["patch"]})
+        sessions.patch_model_config(
+            conn, record.key, {key: earlier.get(key) for key in header["patch"]}
+        )
     return Restored()

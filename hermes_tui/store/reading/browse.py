@@ -9,9 +9,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
-from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.copies.copy_map import CopyMap
-from hermes_tui.store.features import PAYLOAD, State, bytes_of
+from hermes_tui.store.hermes.features import PAYLOAD, State, bytes_of
+from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.sqlite.rows import IN_LIST, fetch, listed
@@ -45,7 +45,9 @@ class Cell:
         stored, unread = self.data.decode("utf-8", "replace"), self.size - len(self.data)
         text = without_images(stored, unread) if raw else readable(stored, unread)
         return (
-            f"{text}\n[Only the first {format_bytes(BODY_LIMIT)} are shown; an export has it all.]" if unread else text
+            f"{text}\n[Only the first {format_bytes(BODY_LIMIT)} are shown; an export has it all.]"
+            if unread
+            else text
         )
 
 
@@ -55,7 +57,9 @@ class Lines:
 
     ids: Sequence[int] = ()
     copies: Sequence[int] = ()  # only when folded
-    places: Sequence[int] = ()  # only when folded: the id of each line's first copy, which the lines are ordered by
+    places: Sequence[
+        int
+    ] = ()  # only when folded: the id of each line's first copy, which the lines are ordered by
     redundant: Sequence[bool] = ()  # only when unfolded
 
 
@@ -74,14 +78,22 @@ def lines(copy_map: CopyMap, state: State | None, *, folded: bool) -> Lines:
     shown = copy_map.shown(wanted)
     copies = Counter(copy_map.leaders[at] for at in wanted)
     places = array("q", sorted(shown))
-    return Lines(array("q", (copy_map.ids[shown[i]] for i in places)), array("I", (copies[i] for i in places)), places)
+    return Lines(
+        array("q", (copy_map.ids[shown[i]] for i in places)),
+        array("I", (copies[i] for i in places)),
+        places,
+    )
 
 
 async def heads(db: Database, ids: Sequence[int]) -> dict[int, Head]:
-    return {head.id: head async for page in db.in_chunks(partial(_heads, ids=ids), 0) for head in page}
+    return {
+        head.id: head async for page in db.in_chunks(partial(_heads, ids=ids), 0) for head in page
+    }
 
 
-def _heads(conn: Connection, start: int, size: int, ids: Sequence[int]) -> tuple[list[Head], int | None]:
+def _heads(
+    conn: Connection, start: int, size: int, ids: Sequence[int]
+) -> tuple[list[Head], int | None]:
     found = conn.all(
         f"""SELECT m.id, {conn.features.state()}, CAST(m.role AS TEXT), CAST(m.tool_name AS TEXT),
                    {conn.features.size()}, m.timestamp,
@@ -94,7 +106,17 @@ def _heads(conn: Connection, start: int, size: int, ids: Sequence[int]) -> tuple
         called = ", ".join(dict.fromkeys(_CALLED.findall(calls or "")))
         preview = opening_words(opening or b"") or (one_line(f"→ {called}") if called else "")
         tool = one_line((tool or called)[:200])
-        page.append(Head(row_id, State(state), one_line(role or "?"), tool, row_size, usable_time(timestamp), preview))
+        page.append(
+            Head(
+                row_id,
+                State(state),
+                one_line(role or "?"),
+                tool,
+                row_size,
+                usable_time(timestamp),
+                preview,
+            )
+        )
     return page, start + size if start + size < len(ids) else None
 
 
@@ -103,22 +125,35 @@ def body(conn: Connection, row_id: int) -> list[Cell]:
     cells = []
     for column in conn.features.present(PAYLOAD):
         query = f"SELECT {bytes_of(column)}, substr(CAST({column} AS BLOB), 1, ?) FROM messages WHERE id = ?"
-        cells += [Cell(column, size, data) for size, data in conn.all(query, (BODY_LIMIT, row_id)) if size]
+        cells += [
+            Cell(column, size, data) for size, data in conn.all(query, (BODY_LIMIT, row_id)) if size
+        ]
     with closing(ColdStorage(conn.path)) as cold:
-        if cold.is_in_use and sum(cell.size for cell in cells) < BODY_LIMIT and (row := fetch(conn, row_id)):
+        if (
+            cold.is_in_use
+            and sum(cell.size for cell in cells) < BODY_LIMIT
+            and (row := fetch(conn, row_id))
+        ):
             whole = cold.thaw(row)
             values = {
-                column: whole[column] for column in conn.features.present(PAYLOAD) if whole[column] is not row[column]
+                column: whole[column]
+                for column in conn.features.present(PAYLOAD)
+                if whole[column] is not row[column]
             }
             by_column = {cell.column: cell for cell in cells}
             by_column |= {
-                column: Cell(column, len(value), bytes(value[:BODY_LIMIT])) for column, value in values.items()
+                column: Cell(column, len(value), bytes(value[:BODY_LIMIT]))
+                for column, value in values.items()
             }
             cells = list(by_column.values())
-            cells += [Cell("cold storage", len(cold.problem), cold.problem.encode())] * bool(cold.problem)
+            cells += [Cell("cold storage", len(cold.problem), cold.problem.encode())] * bool(
+                cold.problem
+            )
     return cells
 
 
 def session_of(conn: Connection, row_id: int) -> str | None:
-    session_id: str | None = conn.one("SELECT CAST(session_id AS TEXT) FROM messages WHERE id = ?", (row_id,))
+    session_id: str | None = conn.one(
+        "SELECT CAST(session_id AS TEXT) FROM messages WHERE id = ?", (row_id,)
+    )
     return session_id

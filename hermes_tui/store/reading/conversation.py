@@ -4,10 +4,10 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
-from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.copies.rule import Kind
-from hermes_tui.store.features import State, bytes_of
+from hermes_tui.store.hermes.features import State, bytes_of
+from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
@@ -17,7 +17,9 @@ from hermes_tui.store.tables.messages import Message, call_ids, decode
 _PAGE_BYTES = 2_000_000
 
 
-async def pages(db: Database, ids: Sequence[int], cold: ColdStorage | None = None) -> AsyncIterator[list[Message]]:
+async def pages(
+    db: Database, ids: Sequence[int], cold: ColdStorage | None = None
+) -> AsyncIterator[list[Message]]:
     """Messages, a few MB at a time. A row that has been deleted meanwhile is left out.
 
     With `cold`, they are as they were before any slim.
@@ -28,7 +30,9 @@ async def pages(db: Database, ids: Sequence[int], cold: ColdStorage | None = Non
         yield page
 
 
-def _page(conn: Connection, ids: Sequence[int], position: int, cold: ColdStorage | None) -> tuple[list[Message], int]:
+def _page(
+    conn: Connection, ids: Sequence[int], position: int, cold: ColdStorage | None
+) -> tuple[list[Message], int]:
     page, size, deadline = [], 0, time.monotonic() + 0.05
     while position < len(ids) and size < _PAGE_BYTES and time.monotonic() < deadline:
         if raw := rows.fetch(conn, ids[position]):
@@ -65,7 +69,9 @@ def _version(conn: Connection, row_id: int) -> _Version | None:
         (row_id,),
     )
     for role, call_id, calls, size, bracketed, model_only in found:
-        return _Version(row_id, (role, call_id, call_ids(calls)), size, bool(bracketed), bool(model_only))
+        return _Version(
+            row_id, (role, call_id, call_ids(calls)), size, bool(bracketed), bool(model_only)
+        )
     return None
 
 
@@ -91,7 +97,10 @@ def original_of(conn: Connection, row_id: int, copy_map: CopyMap | None) -> int 
 
 async def conversation_ids(db: Database, session_id: str) -> list[int]:
     """For each message that was not undone, the row that has it in full."""
-    return [message.row_id for message in await db.run(messages_in_full, await map_copies(db, session_id))]
+    return [
+        message.row_id
+        for message in await db.run(messages_in_full, await map_copies(db, session_id))
+    ]
 
 
 class InFull(NamedTuple):
@@ -106,22 +115,33 @@ def messages_in_full(conn: Connection, copy_map: CopyMap) -> list[InFull]:
     places: dict[int, int] = {}  # the row to show, and the lowest id of its message
     for moment in copy_map.moments():
         shown = copy_map.shown(at for at in moment if copy_map.states[at] != State.WITHDRAWN)
-        fuller = _fuller_versions(conn, [copy_map.ids[at] for at in shown.values()]) if len(shown) > 1 else {}
+        fuller = (
+            _fuller_versions(conn, [copy_map.ids[at] for at in shown.values()])
+            if len(shown) > 1
+            else {}
+        )
         for leader, at in shown.items():
             row_id = fuller.get(copy_map.ids[at], copy_map.ids[at])
             if inherits and copy_map.kinds[at] == Kind.TOOL and len(shown) == 1:
                 row_id = original_of(conn, row_id, copy_map) or row_id
             pruned.update([row_id] * (row_id != copy_map.ids[at]))
             places[row_id] = min(leader, places.get(row_id, leader))
-    return [InFull(row_id, places[row_id], row_id in pruned) for row_id in sorted(places, key=places.__getitem__)]
+    return [
+        InFull(row_id, places[row_id], row_id in pruned)
+        for row_id in sorted(places, key=places.__getitem__)
+    ]
 
 
 def _fuller_versions(conn: Connection, ids: list[int]) -> dict[int, int]:
     versions = [version for row_id in ids if (version := _version(conn, row_id))]
-    fullest = {version.message: version for version in sorted(versions, key=lambda v: (v.size, -v.id))}
+    fullest = {
+        version.message: version for version in sorted(versions, key=lambda v: (v.size, -v.id))
+    }
     return {
         version.id: full.id
         for version in versions
         if version.stands_for(full := fullest[version.message])
-        or (version.size == full.size and version.model_only and not full.model_only)  # a twin beside an older copy
+        or (
+            version.size == full.size and version.model_only and not full.model_only
+        )  # a twin beside an older copy
     }

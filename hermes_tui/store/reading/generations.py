@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hermes_tui.store.copies.copy_map import CopyMap
 from hermes_tui.store.copies.rule import Kind
-from hermes_tui.store.features import State
+from hermes_tui.store.hermes.features import State
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.units import format_bytes, format_time, usable_time
 
@@ -25,7 +25,13 @@ class Generation:
     def cells(self) -> tuple[str, ...]:
         """A row under GENERATION_HEADINGS."""
         path = "in place" if self.in_place else "whole transcript"
-        return format_time(self.written_at), path, f"{self.changed:,}", f"{self.rows:,}", format_bytes(self.bytes)
+        return (
+            format_time(self.written_at),
+            path,
+            f"{self.changed:,}",
+            f"{self.rows:,}",
+            format_bytes(self.bytes),
+        )
 
 
 def generations_of(conn: Connection, copy_map: CopyMap) -> list[Generation]:
@@ -40,12 +46,15 @@ def generations_of(conn: Connection, copy_map: CopyMap) -> list[Generation]:
             continue
         if current is None or at < previous:  # time runs back where the next commit starts
             current = Generation(
-                row_id, usable_time(conn.one("SELECT timestamp FROM messages WHERE id = ?", (newest,)))
+                row_id,
+                usable_time(conn.one("SELECT timestamp FROM messages WHERE id = ?", (newest,))),
             )
             found.append(current)
         previous = at
         current.changed += not copy
         current.rows += 1
         current.bytes += copy_map.sizes[at]
-        current.in_place &= not copy and copy_map.states[at] == State.ARCHIVED and copy_map.sizes[at] > 400
+        current.in_place &= (
+            not copy and copy_map.states[at] == State.ARCHIVED and copy_map.sizes[at] > 400
+        )
     return [commit for commit in found if commit.in_place or commit.changed < commit.rows]

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from hermes_tui.errors import ColdStorageError, DamagedError, InputError
 from hermes_tui.progress import Progress
-from hermes_tui.store.cold_storage import ColdStorage
 from hermes_tui.store.copies.copy_map import map_copies
-from hermes_tui.store.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, State
 from hermes_tui.store.health import search_checks
+from hermes_tui.store.hermes.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, State
+from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.tables.in_use import is_from_gateway
@@ -30,7 +30,10 @@ _TERM = re.compile(r'"([^"]+)"(?!\S)|(\S+)')
 _ESCAPE = re.compile(r'\\(?:(["\\])|[nrt])')
 _INDEXED = ("content", "tool_calls", "tool_name")
 # One character for one, so that offsets hold. The word index ignores accents too.
-_UNACCENT = {code: unicodedata.normalize("NFD", chr(code))[0] for code in (*range(0xC0, 0x250), *range(0x1E00, 0x1F00))}
+_UNACCENT = {
+    code: unicodedata.normalize("NFD", chr(code))[0]
+    for code in (*range(0xC0, 0x250), *range(0x1E00, 0x1F00))
+}
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,9 @@ def terms_of(text: str) -> list[str]:
     if len(text) > MAX_QUERY:
         raise InputError(f"The query has {len(text):,} characters.", f"The limit is {MAX_QUERY:,}.")
     text = text.replace("\x00", " ").encode("utf-8", "replace").decode()
-    return list(dict.fromkeys(term for pair in _TERM.findall(text) if (term := "".join(pair).strip())))
+    return list(
+        dict.fromkeys(term for pair in _TERM.findall(text) if (term := "".join(pair).strip()))
+    )
 
 
 def fold(text: str) -> str:
@@ -96,8 +101,14 @@ def fold(text: str) -> str:
 def spans(text: str, terms: Iterable[str]) -> Iterable[tuple[int, int]]:
     """Where the terms, or failing that their words, stand in `text`."""
     folded, wanted = fold(text), [fold(term) for term in terms]
-    wanted = [term for term in wanted if term in folded] or [w for term in wanted for w in re.findall(r"[^\W_]+", term)]
-    return (match.span() for match in re.finditer("|".join(map(re.escape, wanted)), folded)) if wanted else ()
+    wanted = [term for term in wanted if term in folded] or [
+        w for term in wanted for w in re.findall(r"[^\W_]+", term)
+    ]
+    return (
+        (match.span() for match in re.finditer("|".join(map(re.escape, wanted)), folded))
+        if wanted
+        else ()
+    )
 
 
 class Search:
@@ -110,9 +121,13 @@ class Search:
         self._originals: dict[int, int] = {}  # the first row of each re-stamped one
         self._from_gateway: dict[str, bool] = {}
         self._rows_seen: set[int] = set()
-        self._first_seen: dict[int, tuple[int, object]] = {}  # row id and timestamp, by what was said
+        self._first_seen: dict[
+            int, tuple[int, object]
+        ] = {}  # row id and timestamp, by what was said
         self._messages: set[tuple[int, object]] = set()  # what was said, and its moment
-        self._moments: dict[str, dict[int, int]] = {}  # by session and row; empty where timestamps tell them apart
+        self._moments: dict[
+            str, dict[int, int]
+        ] = {}  # by session and row; empty where timestamps tell them apart
 
     async def hits(self, db: Database) -> AsyncGenerator[list[Hit], None]:
         """Newest first, one per message. Each way of looking is tried only if the stricter one before found nothing."""
@@ -148,7 +163,11 @@ class Search:
         self.note = ""
 
     def _ways(self, indexes: list[str]) -> Iterator[_Way]:
-        parts = (TRIGRAM_INDEX,) if TRIGRAM_INDEX in indexes and all(len(term) >= 3 for term in self.terms) else ()
+        parts = (
+            (TRIGRAM_INDEX,)
+            if TRIGRAM_INDEX in indexes and all(len(term) >= 3 for term in self.terms)
+            else ()
+        )
         wordless = not all(re.search(r"[^\W_]", term) for term in self.terms)
         cjk = re.search(CJK, self.query.text)
         if self.query.scan or WORD_INDEX not in indexes or wordless or (cjk and not parts):
@@ -158,7 +177,10 @@ class Search:
         elif cjk:  # written without spaces, so the word index sees whole sentences
             yield from (_Way("", (*parts, WORD_INDEX)), _SCAN)
         else:
-            yield from (_Way("", (WORD_INDEX,)), _Way("No whole word matches; these have it inside a word.", parts))
+            yield from (
+                _Way("", (WORD_INDEX,)),
+                _Way("No whole word matches; these have it inside a word.", parts),
+            )
             if len(self.terms) > 1:
                 yield _Way(_SOME_WORDS, (WORD_INDEX,), "OR")
 
@@ -171,11 +193,17 @@ class Search:
             rows, before = await db.run(self._rows, index, joiner, before, enough)
             self.progress.done, enough = top - (before or 0), 2000
             if not index:
-                rows = await asyncio.to_thread(self._matching, rows, all if joiner == "AND" else any)
+                rows = await asyncio.to_thread(
+                    self._matching, rows, all if joiner == "AND" else any
+                )
             # The newest copy is the one that Hermes shows, so its state is the message's.
             rows = [row for row in rows if row.row_id not in self._rows_seen]
             self._rows_seen.update(row.row_id for row in rows)
-            new = [row for row in rows if await self._is_new(db, row) and self.query.state in (None, row.state)]
+            new = [
+                row
+                for row in rows
+                if await self._is_new(db, row) and self.query.state in (None, row.state)
+            ]
             self._found |= bool(rows)
             dated = [(row, await self._time_of(db, row)) for row in new]
             if wanted := [(row, moment) for row, moment in dated if self.query.admits(moment)]:
@@ -189,12 +217,17 @@ class Search:
         state = f"{features.state()} = 2" if query.state is State.WITHDRAWN else features.visible()
         wanted = f"m.session_id = ifnull(:session, m.session_id) AND m.role = ifnull(:role, m.role) AND {state}"
         columns = _INDEXED if index else (*features.present(PAYLOAD), "tool_name")
-        texts = ", ".join(f"CASE WHEN {wanted} THEN CAST(m.{column} AS BLOB) END" for column in columns)
+        texts = ", ".join(
+            f"CASE WHEN {wanted} THEN CAST(m.{column} AS BLOB) END" for column in columns
+        )
         if index:
             source = f"{index} CROSS JOIN messages m ON m.id = {index}.rowid WHERE {index} MATCH :match AND"
             key = f"{index}.rowid"
         else:
-            source, key = "messages m WHERE" + (" m.session_id = :session AND" if query.session_id else ""), "m.id"
+            source, key = (
+                "messages m WHERE" + (" m.session_id = :session AND" if query.session_id else ""),
+                "m.id",
+            )
         match = f" {joiner} ".join('"' + term.replace('"', '""') + '"' for term in self.terms)
         cursor = conn.execute(
             f"""SELECT m.id, CAST(m.session_id AS TEXT), {features.state()}, CAST(m.role AS TEXT), m.timestamp,
@@ -220,7 +253,9 @@ class Search:
                     return rows, row_id
         return rows, None
 
-    def _matching(self, rows: list[_Candidate], combine: Callable[[Iterable[bool]], bool]) -> list[_Candidate]:
+    def _matching(
+        self, rows: list[_Candidate], combine: Callable[[Iterable[bool]], bool]
+    ) -> list[_Candidate]:
         wanted = [fold(term) for term in self.terms]
         folded = ((row, fold(_text(row))) for row in rows)
         return [row for row, text in folded if combine(term in text for term in wanted)]
@@ -245,7 +280,9 @@ class Search:
         if session_id not in self._moments:
             copy_map = await map_copies(db, session_id)
             moments = copy_map.moments() if copy_map.originals else ()
-            self._moments[session_id] = {copy_map.ids[at]: moment.start for moment in moments for at in moment}
+            self._moments[session_id] = {
+                copy_map.ids[at]: moment.start for moment in moments for at in moment
+            }
             self._originals |= copy_map.originals
 
     async def _time_of(self, db: Database, row: _Candidate) -> float | None:
@@ -254,7 +291,9 @@ class Search:
             await self._map(db, row.session_id)
         if (first := self._originals.get(row.row_id)) is None:
             return usable_time(row.timestamp)
-        return usable_time(await db.run(Connection.one, "SELECT timestamp FROM messages WHERE id = ?", (first,)))
+        return usable_time(
+            await db.run(Connection.one, "SELECT timestamp FROM messages WHERE id = ?", (first,))
+        )
 
     def _hit(self, row: _Candidate, moment: float | None) -> Hit:
         role, snippet = one_line(row.role or "?"), self._snippet(_text(row))
@@ -270,7 +309,11 @@ class Search:
 
 
 def _is_trusted(conn: Connection) -> bool:
-    checks = (search_checks.is_migrating, search_checks.has_lost_its_structure, search_checks.why_stale)
+    checks = (
+        search_checks.is_migrating,
+        search_checks.has_lost_its_structure,
+        search_checks.why_stale,
+    )
     return not any(check(conn) for check in checks)
 
 

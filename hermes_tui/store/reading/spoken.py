@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from hermes_tui.store.cold_storage import ColdStorage
-from hermes_tui.store.features import bytes_of
+from hermes_tui.store.hermes.features import bytes_of
+from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.store.reading.outline import Entry, Part
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
@@ -27,7 +27,13 @@ from hermes_tui.units import usable_time
 
 _CALLS_LOOKED_BACK = 40  # messages, from a result to its call
 _MAIN_ARGUMENTS = ("command", "path", "file_path", "query", "pattern", "url", "name", "goal")
-_TEXT_COLUMNS = ("content", "reasoning_content", "reasoning", "reasoning_details", "codex_message_items")
+_TEXT_COLUMNS = (
+    "content",
+    "reasoning_content",
+    "reasoning",
+    "reasoning_details",
+    "codex_message_items",
+)
 
 
 class Call(NamedTuple):
@@ -39,7 +45,9 @@ class Call(NamedTuple):
     def subject(self) -> str:
         """The argument that says most about what was done."""
         given = json_object(self.arguments)
-        main = next((given[key] for key in _MAIN_ARGUMENTS if key in given), next(iter(given.values()), ""))
+        main = next(
+            (given[key] for key in _MAIN_ARGUMENTS if key in given), next(iter(given.values()), "")
+        )
         return clip(one_line(str(main)[:400]), 200)
 
 
@@ -57,7 +65,11 @@ class Spoken:
 
 
 def read_spoken(
-    conn: Connection, cold: ColdStorage, entries: Sequence[Entry], wanted: range, limit: int | None = None
+    conn: Connection,
+    cold: ColdStorage,
+    entries: Sequence[Entry],
+    wanted: range,
+    limit: int | None = None,
 ) -> list[Spoken]:
     """As many of `wanted` as can be read in a moment, and at least one. `limit` cuts each text to that many bytes."""
     found, deadline, size = [], time.monotonic() + 0.1, 0
@@ -68,14 +80,18 @@ def read_spoken(
     return found
 
 
-def _read(conn: Connection, cold: ColdStorage, entries: Sequence[Entry], position: int, limit: int | None) -> Spoken:
+def _read(
+    conn: Connection, cold: ColdStorage, entries: Sequence[Entry], position: int, limit: int | None
+) -> Spoken:
     entry, features = entries[position], conn.features
     cut = (
         "m.{0}"
         if limit is None
         else f"iif(m.{{0}} < char(1), m.{{0}}, CAST(substr(CAST(m.{{0}} AS BLOB), 1, {limit}) AS TEXT))"
     )
-    columns = ", ".join(f"{cut.format(column)} AS {column}" for column in features.present(_TEXT_COLUMNS))
+    columns = ", ".join(
+        f"{cut.format(column)} AS {column}" for column in features.present(_TEXT_COLUMNS)
+    )
     found = conn.raw(
         f"""SELECT m.id, m.session_id, m.role, m.tool_calls, m.tool_call_id, m.tool_name, {columns},
                    {bytes_of("m.content")} AS size,
@@ -95,7 +111,9 @@ def _read(conn: Connection, cold: ColdStorage, entries: Sequence[Entry], positio
     text = text or _words_in(parse_json(row.get("codex_message_items")))
     reasoning = rows.text_of(row.get("reasoning_content") or row.get("reasoning"))
     calls = (
-        _calls(row["tool_calls"]) if entry.part is not Part.RESULT else (_call_answered(conn, entries, position, row),)
+        _calls(row["tool_calls"])
+        if entry.part is not Part.RESULT
+        else (_call_answered(conn, entries, position, row),)
     )
     return Spoken(
         entry,
@@ -111,13 +129,17 @@ def _read(conn: Connection, cold: ColdStorage, entries: Sequence[Entry], positio
 
 
 def images_of(conn: Connection, cold: ColdStorage, row_id: int) -> list[Image]:
-    return images_in(decode_cell("content", cold.thaw(rows.fetch(conn, row_id) or {}).get("content")))
+    return images_in(
+        decode_cell("content", cold.thaw(rows.fetch(conn, row_id) or {}).get("content"))
+    )
 
 
 def _words_in(value: Any, depth: int = 4) -> str:
     """The text in a provider's own structure."""
     if isinstance(value, dict):
-        value = next((value[key] for key in ("text", "thinking", "summary", "content") if value.get(key)), "")
+        value = next(
+            (value[key] for key in ("text", "thinking", "summary", "content") if value.get(key)), ""
+        )
     if isinstance(value, list) and depth:
         return "\n".join(filter(None, (_words_in(item, depth - 1) for item in value)))
     return value if isinstance(value, str) else ""
@@ -126,17 +148,25 @@ def _words_in(value: Any, depth: int = 4) -> str:
 def _calls(stored: object) -> tuple[Call, ...]:
     listed = parse_json(stored)
     calls = []
-    for call in (call for call in listed if isinstance(call, dict)) if isinstance(listed, list) else ():
+    for call in (
+        (call for call in listed if isinstance(call, dict)) if isinstance(listed, list) else ()
+    ):
         function = call["function"] if isinstance(call.get("function"), dict) else call
         arguments = function.get("arguments", "")
         name = one_line(str(function.get("name", "tool"))[:80])
         calls.append(
-            Call(str(call.get("id")), name, arguments if isinstance(arguments, str) else json.dumps(arguments))
+            Call(
+                str(call.get("id")),
+                name,
+                arguments if isinstance(arguments, str) else json.dumps(arguments),
+            )
         )
     return tuple(calls)
 
 
-def _call_answered(conn: Connection, entries: Sequence[Entry], position: int, result: rows.Raw) -> Call:
+def _call_answered(
+    conn: Connection, entries: Sequence[Entry], position: int, result: rows.Raw
+) -> Call:
     call_id = rows.text_of(result["tool_call_id"]) or ""
     before = reversed(entries[max(position - _CALLS_LOOKED_BACK, 0) : position])
     caller = next((entry.row_id for entry in before if entry.part is Part.REPLY), None)

@@ -106,7 +106,9 @@ def table_leaves(read: ReadPage, root: int, seen: set[int]) -> Iterator[tuple[Pa
 
 def _is_table_page_within(page: Page, rowids: range) -> bool:
     outermost = (*page.cells[:1], *page.cells[-1:])
-    return page.kind in (TABLE_INNER, TABLE_LEAF) and all(cell.rowid in rowids for cell in outermost)
+    return page.kind in (TABLE_INNER, TABLE_LEAF) and all(
+        cell.rowid in rowids for cell in outermost
+    )
 
 
 def index_entries(read: ReadPage, root: int) -> Iterator[list[Any] | None]:

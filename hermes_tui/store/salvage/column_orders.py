@@ -32,7 +32,12 @@ TABLES = tuple(_ORDERS)
 
 def possible_orders(table: str) -> Iterator[list[str]]:
     """One for each way through the releases, those with the fewest upgrades first."""
-    since = {name: int(release or 0) for name, _, release in (word.partition(":") for word in _ORDERS[table].split())}
+    since = {
+        name: int(release or 0)
+        for name, _, release in (word.partition(":") for word in _ORDERS[table].split())
+    }
     for steps in range(1, len(_RELEASES) + 1):
         for path in combinations(_RELEASES, steps):
-            yield list(dict.fromkeys(name for release in path for name in since if since[name] <= release))
+            yield list(
+                dict.fromkeys(name for release in path for name in since if since[name] <= release)
+            )

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from hermes_tui.store import schema
 from hermes_tui.store.salvage.column_orders import possible_orders
+from hermes_tui.store.tables import schema
 
 _NAMING = {"id", "session_id", "started_at"}  # an index with one of these says whose a row is
 
@@ -55,16 +55,24 @@ class Table:
         if len(values) > len(self.columns) or len(values) < min(len(self.columns), 8):
             return False
         if self.name == "system_prompts":
-            return isinstance(values[1], str) and values[0] == sha256(values[1].encode()).hexdigest()
+            return (
+                isinstance(values[1], str) and values[0] == sha256(values[1].encode()).hexdigest()
+            )
         pairs = zip(self.columns, values, strict=False)
-        return all(value is None if c.name == self.rowid_column else c.accepts(value) for c, value in pairs)
+        return all(
+            value is None if c.name == self.rowid_column else c.accepts(value) for c, value in pairs
+        )
 
 
 SCHEMA_TABLE = Table(
     "sqlite_master",
     1,
     "",
-    [*(Column(name, "TEXT", True) for name in Definition._fields[:3]), Column("root", "INT"), Column("sql", "TEXT")],
+    [
+        *(Column(name, "TEXT", True) for name in Definition._fields[:3]),
+        Column("root", "INT"),
+        Column("sql", "TEXT"),
+    ],
 )
 
 
@@ -81,20 +89,32 @@ def tables_of(definitions: Sequence[Definition]) -> dict[str, Table]:
 
 
 def _table(trial: sqlite3.Connection, name: str, sql: str, roots: dict[str, int]) -> Table:
-    found = trial.execute('SELECT name, upper(type), "notnull", pk FROM pragma_table_info(?)', (name,)).fetchall()
+    found = trial.execute(
+        'SELECT name, upper(type), "notnull", pk FROM pragma_table_info(?)', (name,)
+    ).fetchall()
     keys = [row for row in found if row[3]]
     if "WITHOUT ROWID" in sql.upper():
         found.sort(key=lambda row: row[3] or len(keys) + 1)
         return Table(name, roots.get(name, 0), sql, [Column(*row[:3]) for row in found], "")
     indexes = [
-        Index(roots[index], [column for (column,) in trial.execute("SELECT name FROM pragma_index_info(?)", (index,))])
-        for (index,) in trial.execute("SELECT name FROM pragma_index_list(?) WHERE NOT partial", (name,)).fetchall()
+        Index(
+            roots[index],
+            [
+                column
+                for (column,) in trial.execute("SELECT name FROM pragma_index_info(?)", (index,))
+            ],
+        )
+        for (index,) in trial.execute(
+            "SELECT name FROM pragma_index_list(?) WHERE NOT partial", (name,)
+        ).fetchall()
         if index in roots
     ]
     indexes = [index for index in indexes if not _NAMING.isdisjoint(index.columns)] or indexes
     indexes.sort(key=lambda index: -len(index.columns))  # the one that tells most comes first
     rowid_column = keys[0][0] if len(keys) == 1 and keys[0][1] == "INTEGER" else "rowid"
-    return Table(name, roots.get(name, 0), sql, [Column(*row[:3]) for row in found], rowid_column, indexes)
+    return Table(
+        name, roots.get(name, 0), sql, [Column(*row[:3]) for row in found], rowid_column, indexes
+    )
 
 
 def stand_ins(name: str) -> Iterator[Table]:

@@ -13,16 +13,18 @@ from typing import Any, NamedTuple
 from hermes_tui.errors import StoreError
 from hermes_tui.store.copies import mending, removal
 from hermes_tui.store.deleting import deletion
-from hermes_tui.store.features import FLAGS, columns_of
+from hermes_tui.store.hermes.features import FLAGS, columns_of
+from hermes_tui.store.ours.undo_file import PROMPT, SUFFIX, UndoInfo, UndoReader
 from hermes_tui.store.salvage.page_file import PageFile
 from hermes_tui.store.salvage.remains import Listed, Losses, Remains, Spans
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, text_of
-from hermes_tui.store.undo_file import PROMPT, SUFFIX, UndoInfo, UndoReader
 
 _SAME_SESSION = "session_id = (SELECT session_id FROM messages WHERE id = ?1)"
-RowsOf = Callable[[str, Spans | None], Iterable[Raw]]  # of a table, with at least the rowids that are asked for
+RowsOf = Callable[
+    [str, Spans | None], Iterable[Raw]
+]  # of a table, with at least the rowids that are asked for
 
 
 class Source(NamedTuple):
@@ -40,7 +42,9 @@ def open_copy(source: Source, like: PageFile, scratch: Path) -> Iterator[Remains
             path = scratch
             files.callback(scratch.unlink, missing_ok=True)
             with (
-                suppress(KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error),  # what came out may do
+                suppress(
+                    KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
+                ),  # what came out may do
                 zipfile.ZipFile(source.path) as archive,
                 archive.open(like.path.name) as packed,
                 scratch.open("wb") as unpacked,
@@ -54,7 +58,9 @@ class OurChanges:
     """What our jobs have done, and an older copy must not take back."""
 
     deleted_sessions: set[str] = field(default_factory=set)
-    copies: dict[int, int] = field(default_factory=dict)  # each row that a reclaim removed, and its equal
+    copies: dict[int, int] = field(
+        default_factory=dict
+    )  # each row that a reclaim removed, and its equal
     timestamps: dict[int, float] = field(default_factory=dict)
 
     @classmethod
@@ -63,12 +69,18 @@ class OurChanges:
         for info in (info for info in undo_files if info.records and not info.undone):
             with suppress(StoreError):
                 reader = UndoReader(info.path)
-                changes.deleted_sessions |= {entry.key for entry in reader.index if entry.kind == deletion.SESSION}
+                changes.deleted_sessions |= {
+                    entry.key for entry in reader.index if entry.kind == deletion.SESSION
+                }
                 for entry in reader.index:
                     if entry.kind == removal.KIND:
-                        changes.copies |= {row["id"]: row["_equal"] for row in reader.record(entry).rows}
+                        changes.copies |= {
+                            row["id"]: row["_equal"] for row in reader.record(entry).rows
+                        }
                     elif entry.kind == mending.KIND:
-                        changes.timestamps |= {row["id"]: row["_mended"] for row in reader.record(entry).rows}
+                        changes.timestamps |= {
+                            row["id"]: row["_mended"] for row in reader.record(entry).rows
+                        }
         return changes
 
 
@@ -76,7 +88,9 @@ class GapFiller:
     def __init__(self, conn: Connection, remains: Remains, ours: Callable[[], OurChanges]) -> None:
         self._conn, self._remains, self._ours = conn, remains, ours
         self.filled: dict[int, str] = {}  # the source of each message that was added
-        self.doubtful_sessions: set[str] = set()  # in an older copy, and either lost or deleted since
+        self.doubtful_sessions: set[str] = (
+            set()
+        )  # in an older copy, and either lost or deleted since
         self.lost_messages = self._listed("messages")
         self._lost_sessions = self._listed("sessions")
 
@@ -90,7 +104,12 @@ class GapFiller:
     def has_gaps(self) -> bool:
         messages = self.lost_messages
         sessions = self._lost_sessions.rows or not self._lost_sessions.is_whole
-        return bool(len(self.filled) < len(messages.rows) or not messages.is_whole or sessions or self._lost_prompts())
+        return bool(
+            len(self.filled) < len(messages.rows)
+            or not messages.is_whole
+            or sessions
+            or self._lost_prompts()
+        )
 
     def fill_from(self, source: Source, scratch: Path) -> None:
         if source.path.suffix == SUFFIX:
@@ -107,33 +126,53 @@ class GapFiller:
         probes = self._conn.column("SELECT id FROM messages ORDER BY id LIMIT 200")
         query = "SELECT 1 FROM messages WHERE id = ? AND session_id <> ?"
         theirs = rows_of("messages", Spans([range(row_id, row_id + 1) for row_id in probes]))
-        return not any(self._conn.one(query, (row["id"], text_of(row["session_id"]))) for row in theirs)
+        return not any(
+            self._conn.one(query, (row["id"], text_of(row["session_id"]))) for row in theirs
+        )
 
     def _fill(self, name: str, rows_of: RowsOf) -> None:
-        known = set(self._conn.column("SELECT id FROM sessions UNION SELECT session_id FROM messages"))
-        known |= {self.lost_messages.get(row_id).get("session_id") for row_id in self.lost_messages.rows}
+        known = set(
+            self._conn.column("SELECT id FROM sessions UNION SELECT session_id FROM messages")
+        )
+        known |= {
+            self.lost_messages.get(row_id).get("session_id") for row_id in self.lost_messages.rows
+        }
         for row in rows_of("sessions", None) if self._remains.losses["sessions"].spans else ():
             if self._is_lost_session(row, known):
                 known.add(text_of(row["id"]))
                 if not self._add("sessions", row):
-                    self._add("sessions", row | {"title": None})  # in case another session has its title now
+                    self._add(
+                        "sessions", row | {"title": None}
+                    )  # in case another session has its title now
         losses, added = self._remains.losses["messages"], []
         for row in rows_of("messages", losses.spans):
-            if losses.may_include(row["id"]) and self._is_lost_message(row, known) and self._add("messages", row):
+            if (
+                losses.may_include(row["id"])
+                and self._is_lost_message(row, known)
+                and self._add("messages", row)
+            ):
                 self.filled[row["id"]] = name
                 added.append(row["id"])
         self._bring_up_to_date(added, rows_of)
         if wanted := self._lost_prompts():
-            for row in (row for row in rows_of("system_prompts", None) if text_of(row["hash"]) in wanted):
+            for row in (
+                row for row in rows_of("system_prompts", None) if text_of(row["hash"]) in wanted
+            ):
                 self._add("system_prompts", row)
 
     def _is_lost_session(self, row: Raw, known: set[str | None]) -> bool:
         """Only if a message or an index still names it. Otherwise the user may have deleted it."""
         session_id, listed = text_of(row["id"]) or "", self._lost_sessions
         entries = (listed.get(rowid) for rowid in listed.rows)
-        if session_id in known or any(all(_same(row.get(c), v) for c, v in entry.items()) for entry in entries):
+        if session_id in known or any(
+            all(_same(row.get(c), v) for c, v in entry.items()) for entry in entries
+        ):
             return True
-        if not (listed.is_whole or self.lost_messages.is_whole or session_id in self._ours().deleted_sessions):
+        if not (
+            listed.is_whole
+            or self.lost_messages.is_whole
+            or session_id in self._ours().deleted_sessions
+        ):
             self.doubtful_sessions.add(session_id)
         return False
 
@@ -153,13 +192,24 @@ class GapFiller:
         nearest = f"SELECT id, active, compacted FROM messages WHERE {_SAME_SESSION} AND id > ?1 ORDER BY id LIMIT 1"
         for row_id in sorted(added, reverse=True):
             listed, changes = self.lost_messages.get(row_id), dict[str, Any]()
-            if (timestamp := listed.get("timestamp", self._ours().timestamps.get(row_id))) is not None:
+            if (
+                timestamp := listed.get("timestamp", self._ours().timestamps.get(row_id))
+            ) is not None:
                 changes["timestamp"] = timestamp
-            if conn.one("SELECT active FROM messages WHERE id = ?", (row_id,)) != 0 and listed.get("active", 0) == 0:
+            if (
+                conn.one("SELECT active FROM messages WHERE id = ?", (row_id,)) != 0
+                and listed.get("active", 0) == 0
+            ):
                 following = conn.all(nearest, (row_id,))
-                if following and following[0][1] == 0:  # whatever retired the next row retired this one too
+                if (
+                    following and following[0][1] == 0
+                ):  # whatever retired the next row retired this one too
                     changes |= dict(zip(FLAGS, following[0][1:], strict=True))
-                elif "active" in listed or self._is_stored_again(row_id) or self._follows_retired_rows(row_id, rows_of):
+                elif (
+                    "active" in listed
+                    or self._is_stored_again(row_id)
+                    or self._follows_retired_rows(row_id, rows_of)
+                ):
                     changes |= {"active": 0, "compacted": 1}
             rows.update(conn, "messages", row_id, changes)
 
@@ -175,7 +225,9 @@ class GapFiller:
         archived = "active = 0 AND compacted = 1"
         earlier = f"SELECT id, {archived} FROM messages WHERE {_SAME_SESSION} AND id < ?1 ORDER BY id DESC"
         cursor = self._conn.execute(earlier, (row_id,))
-        survivor, is_archived = next(((i, archived) for i, archived in cursor if i not in self.filled), (0, False))
+        survivor, is_archived = next(
+            ((i, archived) for i, archived in cursor if i not in self.filled), (0, False)
+        )
         cursor.close()
         then = rows_of("messages", Spans([range(survivor, survivor + 1)])) if is_archived else ()
         return any(row["id"] == survivor and row.get("active") != 0 for row in then)
@@ -189,7 +241,11 @@ class GapFiller:
     def _add(self, table: str, row: Raw) -> bool:
         known = columns_of(self._conn, table)
         try:
-            rows.insert(self._conn, table, {column: value for column, value in row.items() if column in known})
+            rows.insert(
+                self._conn,
+                table,
+                {column: value for column, value in row.items() if column in known},
+            )
         except sqlite3.IntegrityError:  # it is there already, from a newer source
             return False
         return True
@@ -216,7 +272,11 @@ def _rows_of_undo_file(reader: UndoReader) -> RowsOf:
         for entry in reader.index:
             if entry.kind == deletion.SESSION and name in ("sessions", "messages"):
                 record = reader.record(entry)
-                yield from record.rows[:1] if name == "sessions" else record.rows[1 + len(record.header["tables"]) :]
+                yield from (
+                    record.rows[:1]
+                    if name == "sessions"
+                    else record.rows[1 + len(record.header["tables"]) :]
+                )
             elif (entry.kind, name) in ((deletion.PART, "messages"), (PROMPT, "system_prompts")):
                 yield from reader.record(entry).rows
 

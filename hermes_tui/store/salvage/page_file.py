@@ -78,7 +78,9 @@ class PageFile:
         def pages_that_parse(size: int) -> int:
             count = self._length // size
             tried = range(2, count + 1, count // 500 + 1)
-            return sum(parse_page(_read(self._main, (n - 1) * size, size), n) is not None for n in tried)
+            return sum(
+                parse_page(_read(self._main, (n - 1) * size, size), n) is not None for n in tried
+            )
 
         return max(_PAGE_SIZES, key=pages_that_parse)
 
@@ -90,7 +92,10 @@ class PageFile:
         if order is None or page_size not in _PAGE_SIZES:
             return
         sums, offset, uncommitted = _wal_checksum(order, head[:24], (0, 0)), 32, {}
-        while len(frame := _read(wal, offset, 24 + page_size)) == 24 + page_size and not self.stop.is_set():
+        while (
+            len(frame := _read(wal, offset, 24 + page_size)) == 24 + page_size
+            and not self.stop.is_set()
+        ):
             number, size_at_commit = struct.unpack_from(">II", frame)
             sums = _wal_checksum(order, frame[:8] + frame[24:], sums)
             if frame[8:16] != head[16:24] or sums != struct.unpack_from(">II", frame, 16):
@@ -128,7 +133,9 @@ class PageFile:
             trunk = listed[0]
         if self.header and not trunk and len(numbers) == self.header.free_count:
             return FreePages(numbers, True)
-        for number in self.numbers():  # the list is broken, but its remaining parts can be told by their shape
+        for number in (
+            self.numbers()
+        ):  # the list is broken, but its remaining parts can be told by their shape
             numbers.update(self._trunk(number)[1:])
         return FreePages(numbers, False)
 
@@ -162,7 +169,16 @@ def _parse_header(page: bytes) -> Header | None:
     page_count, first_trunk, free_count = struct.unpack_from(">III", page, 28)
     version = int.from_bytes(page[96:100])
     counts = page_count, first_trunk, free_count
-    return Header(size, write_version == 2, reserved, *counts, user_version, bool(incremental), application_id, version)
+    return Header(
+        size,
+        write_version == 2,
+        reserved,
+        *counts,
+        user_version,
+        bool(incremental),
+        application_id,
+        version,
+    )
 
 
 def _wal_checksum(order: str, data: bytes, sums: tuple[int, ...]) -> tuple[int, ...]:
@@ -176,7 +192,9 @@ def _wal_checksum(order: str, data: bytes, sums: tuple[int, ...]) -> tuple[int, 
 async def read_pages(path: Path, work: Callable[[PageFile], T]) -> T:
     """Run `work` in a thread. Call it with no connection open: it waits for all to close before it closes the file."""
     stop, files = threading.Event(), ExitStack()
-    running = asyncio.get_running_loop().run_in_executor(None, lambda: work(PageFile(path, files, stop)))
+    running = asyncio.get_running_loop().run_in_executor(
+        None, lambda: work(PageFile(path, files, stop))
+    )
 
     async def let_go() -> None:
         await asyncio.wait([running])

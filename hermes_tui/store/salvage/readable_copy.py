@@ -32,14 +32,16 @@ class ReadableCopy:
             copy.close()
             raise damage from None
         short = [session for session in rescued.sessions if session.missing]
-        missing = (
-            f"{counted(sum(session.missing or 0 for session in short), 'row')} of {counted(len(short), 'session')}"
-        )
+        missing = f"{counted(sum(session.missing or 0 for session in short), 'row')} of {counted(len(short), 'session')}"
         if short:
             names = ", ".join(session.id for session in short[:3]) + ", …" * (len(short) > 3)
-            copy.notice = f"The store is damaged. This is what can be read; missing are {missing} ({names})."
+            copy.notice = (
+                f"The store is damaged. This is what can be read; missing are {missing} ({names})."
+            )
         elif any(session.missing is None for session in rescued.sessions):
-            copy.notice = "The store is damaged. This is what can be read; some rows may be missing."
+            copy.notice = (
+                "The store is damaged. This is what can be read; some rows may be missing."
+            )
         else:
             copy.notice = "The store is damaged, but every message can still be read."
         return copy

@@ -13,21 +13,24 @@ from typing import Any
 from hermes_tui import new_files
 from hermes_tui.errors import StoreError
 from hermes_tui.progress import Progress
-from hermes_tui.store import schema
 from hermes_tui.store.deleting import deletion
-from hermes_tui.store.features import is_search_object, quoted
 from hermes_tui.store.health import orphans, reindexing
+from hermes_tui.store.hermes.features import is_search_object, quoted
 from hermes_tui.store.indexes import trigrams
+from hermes_tui.store.ours.undo_file import SUFFIX, UndoInfo, UndoWriter
 from hermes_tui.store.salvage.definitions import Table
 from hermes_tui.store.salvage.gap_filling import GapFiller, OurChanges, Source, open_copy
 from hermes_tui.store.salvage.page_file import PageFile
 from hermes_tui.store.salvage.remains import Remains
 from hermes_tui.store.sqlite import failures, rows
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.undo_file import SUFFIX, UndoInfo, UndoWriter
+from hermes_tui.store.tables import schema
 
 _BATCH_ROWS, _BATCH_CHARACTERS = 500, 4_000_000
-_LEASES = ("compression_locks", "session_turn_leases")  # whoever held them does not hold the new store
+_LEASES = (
+    "compression_locks",
+    "session_turn_leases",
+)  # whoever held them does not hold the new store
 
 
 @dataclass
@@ -59,16 +62,23 @@ def rebuild(
     searchable: bool = True,
 ) -> Rescued:
     """`sources` come newest first. `target` is not safe against a crash until this returns."""
-    scratch, ours = target.with_name(f"{target.name}.unzipped"), cache(partial(OurChanges.read, undo_files))
+    scratch, ours = (
+        target.with_name(f"{target.name}.unzipped"),
+        cache(partial(OurChanges.read, undo_files)),
+    )
     progress.begin("Reading the schema")
     base, base_name, older = Remains(pages), pages.path.name, list(sources)
     with ExitStack() as files:
         while not _has_rows(base):
             copies = [source for source in older if source.path.suffix != SUFFIX]
             if not copies:
-                raise StoreError(f"Nothing can be read from {pages.path}, and the home has no older copy of it.")
+                raise StoreError(
+                    f"Nothing can be read from {pages.path}, and the home has no older copy of it."
+                )
             older.remove(copies[0])
-            base = files.enter_context(open_copy(copies[0], pages, target.with_name(f"{target.name}.base")))
+            base = files.enter_context(
+                open_copy(copies[0], pages, target.with_name(f"{target.name}.base"))
+            )
             base_name = copies[0].name
         target.unlink(missing_ok=True)
         new_files.create_file(target)
@@ -84,7 +94,9 @@ def rebuild(
                     _delete_again(conn, ours().deleted_sessions)
                 rescued = _account(conn, base, base_name, filler)
                 if base.pages is not pages:
-                    rescued.notes.append(f"Nothing was left in the store, so all that came after {base_name} is lost.")
+                    rescued.notes.append(
+                        f"Nothing was left in the store, so all that came after {base_name} is lost."
+                    )
                     for session in rescued.sessions:
                         session.missing = session.missing or None
                 _finish(conn, base, progress, searchable=searchable)
@@ -122,11 +134,16 @@ def _copy_tables(conn: Connection, remains: Remains, progress: Progress) -> None
     for name in (name for name in needed if name not in conn.features.schema):
         conn.execute(schema.create_table(name))
     conn.forget_features()
-    if "system_prompt_hash" in conn.features.session_columns and "system_prompts" not in conn.features.schema:
+    if (
+        "system_prompt_hash" in conn.features.session_columns
+        and "system_prompts" not in conn.features.schema
+    ):
         conn.execute(schema.create_table("system_prompts"))
     progress.begin("Building the indexes")
     _create(conn, remains, "index")
-    conn.execute("CREATE INDEX IF NOT EXISTS idx_messages_session ON messages (session_id, timestamp)")
+    conn.execute(
+        "CREATE INDEX IF NOT EXISTS idx_messages_session ON messages (session_id, timestamp)"
+    )
     conn.forget_features()
 
 
@@ -140,13 +157,17 @@ def _copy_rows(conn: Connection, remains: Remains, table: Table, progress: Progr
         if batch:
             columns = ", ".join(map(quoted, names[: len(batch[0])]))
             slots = ", ".join("?" * len(batch[0]))
-            conn.executemany(f"INSERT OR IGNORE INTO {quoted(table.name)} ({columns}) VALUES ({slots})", batch)
+            conn.executemany(
+                f"INSERT OR IGNORE INTO {quoted(table.name)} ({columns}) VALUES ({slots})", batch
+            )
             batch.clear()
 
     for rowid, values in remains.rows(table):
         if rowid_at is not None and rowid_at < len(values):
             values[rowid_at] = rowid
-        if batch and (len(values) != len(batch[0]) or len(batch) >= _BATCH_ROWS or size >= _BATCH_CHARACTERS):
+        if batch and (
+            len(values) != len(batch[0]) or len(batch) >= _BATCH_ROWS or size >= _BATCH_CHARACTERS
+        ):
             flush()
             progress.done, size = progress.done + size, 0
         if bytearray in map(type, values):  # text that Python cannot bind as text
@@ -163,14 +184,20 @@ def _keep_ids_unused(conn: Connection, highest: dict[Any, Any]) -> None:
     """Undo files name rows by id, so the ids of lost and deleted rows must not be given out again."""
     for name, number in highest.items():
         if isinstance(name, str) and isinstance(number, int):
-            conn.execute("UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = ?", (number, name))
+            conn.execute(
+                "UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = ?", (number, name)
+            )
 
 
 def _create(conn: Connection, remains: Remains, kind: str) -> None:
     """What SQLite rejects is left out. Hermes creates it again when it opens the store."""
     for definition in remains.definitions.values():
         sql = definition.sql or ""
-        if definition.kind == kind and sql.startswith("CREATE ") and not is_search_object(definition.name):
+        if (
+            definition.kind == kind
+            and sql.startswith("CREATE ")
+            and not is_search_object(definition.name)
+        ):
             try:
                 conn.execute(sql)
             except (sqlite3.Error, ValueError):
@@ -183,14 +210,18 @@ def _delete_again(conn: Connection, session_ids: set[str]) -> None:
     for session_id in session_ids:
         for table, column, action in conn.session_references:
             if action == "CASCADE":
-                conn.execute(f"DELETE FROM {quoted(table)} WHERE {quoted(column)} = ?", (session_id,))
+                conn.execute(
+                    f"DELETE FROM {quoted(table)} WHERE {quoted(column)} = ?", (session_id,)
+                )
         for _ in deletion.delete_sessions(conn, no_undo, [session_id]):
             pass
 
 
 def _account(conn: Connection, remains: Remains, base_name: str, filler: GapFiller) -> Rescued:
     lost, notes = filler.lost_messages, []
-    missing = Counter(lost.get(row_id).get("session_id") for row_id in lost.rows if row_id not in filler.filled)
+    missing = Counter(
+        lost.get(row_id).get("session_id") for row_id in lost.rows if row_id not in filler.filled
+    )
     sources: dict[str, Counter[str]] = defaultdict(Counter)
     for row_id, session_id in conn.all(
         f"SELECT id, session_id FROM messages WHERE id {rows.IN_LIST}", [rows.listed(filler.filled)]
@@ -208,8 +239,12 @@ def _account(conn: Connection, remains: Remains, base_name: str, filler: GapFill
         notes.append(
             f"The definition of {' and '.join(remains.inferred)} is lost. Its columns were told by their order."
         )
-    damaged = [name for name, losses in remains.losses.items() if losses.spans and name in remains.tables]
-    if others := [name for name in damaged if name not in ("messages", "sessions", "sqlite_sequence")]:
+    damaged = [
+        name for name, losses in remains.losses.items() if losses.spans and name in remains.tables
+    ]
+    if others := [
+        name for name in damaged if name not in ("messages", "sessions", "sqlite_sequence")
+    ]:
         notes.append(f"Rows may also be missing from {', '.join(others)}.")
     sessions = []
     for session_id, title, saved in conn.all(
@@ -218,14 +253,23 @@ def _account(conn: Connection, remains: Remains, base_name: str, filler: GapFill
     ):
         own = Counter({base_name: saved - sources[session_id].total()})
         count = missing.pop(session_id, 0) or (0 if lost.is_whole else None)
-        sessions.append(SessionSaved(session_id, title, saved, dict(own + sources[session_id]), count))
-    sessions += [SessionSaved(str(session_id), None, 0, {}, count) for session_id, count in missing.items()]
+        sessions.append(
+            SessionSaved(session_id, title, saved, dict(own + sources[session_id]), count)
+        )
+    sessions += [
+        SessionSaved(str(session_id), None, 0, {}, count) for session_id, count in missing.items()
+    ]
     return Rescued(sessions, notes)
 
 
 def _finish(conn: Connection, remains: Remains, progress: Progress, *, searchable: bool) -> None:
-    header, definitions = remains.pages.header, {name: d.sql or "" for name, d in remains.definitions.items()}
-    if "system_prompt_hash" in conn.features.session_columns:  # without its prompt, Hermes builds a new one
+    header, definitions = (
+        remains.pages.header,
+        {name: d.sql or "" for name, d in remains.definitions.items()},
+    )
+    if (
+        "system_prompt_hash" in conn.features.session_columns
+    ):  # without its prompt, Hermes builds a new one
         lost_prompt = "system_prompt_hash NOT IN (SELECT hash FROM system_prompts)"
         conn.execute(f"UPDATE sessions SET system_prompt_hash = NULL WHERE {lost_prompt}")
     if searchable and (not remains.has_whole_schema or any(map(is_search_object, definitions))):
@@ -235,4 +279,6 @@ def _finish(conn: Connection, remains: Remains, progress: Progress, *, searchabl
         _create(conn, remains, kind)
     progress.begin("Saving")
     conn.execute("COMMIT")
-    conn.all(f"PRAGMA journal_mode = {'WAL' if searchable and header and header.is_wal else 'DELETE'}")
+    conn.all(
+        f"PRAGMA journal_mode = {'WAL' if searchable and header and header.is_wal else 'DELETE'}"
+    )

@@ -22,7 +22,9 @@ from hermes_tui.store.sqlite import failures, vacuum
 
 _FORMAT = 1  # goes up whenever a size, or the rule for copies, changes
 SMALLEST_STORE = 20_000_000  # bytes; a smaller one is measured at once
-SETTLED_AFTER = 2.0  # seconds; a file's date is too coarse to tell two writes apart that come closer
+SETTLED_AFTER = (
+    2.0  # seconds; a file's date is too coarse to tell two writes apart that come closer
+)
 _LARGEST = 100
 _THE_REST = "\x00the rest"
 
@@ -37,9 +39,16 @@ class Stamp(NamedTuple):
     def of(cls, store: Path) -> "Stamp":
         with suppress(OSError):
             info, wal = store.stat(), failures.side_file(store, "-wal")
-            changed = max(info.st_ctime, info.st_mtime, wal.stat().st_mtime if vacuum.file_bytes(store, "-wal") else 0)
+            changed = max(
+                info.st_ctime,
+                info.st_mtime,
+                wal.stat().st_mtime if vacuum.file_bytes(store, "-wal") else 0,
+            )
             key = f"{_FORMAT} {__version__} {store.resolve()} {info.st_ctime_ns} {vacuum.change_mark(store)}"
-            return cls(key, time.time() - changed >= SETTLED_AFTER and not vacuum.file_bytes(store, "-journal"))
+            return cls(
+                key,
+                time.time() - changed >= SETTLED_AFTER and not vacuum.file_bytes(store, "-journal"),
+            )
         return cls("", False)
 
 
@@ -48,7 +57,11 @@ def _path(store: Path) -> Path:
 
 
 def save(store: Path, sizes: Sizes, measured_at: Stamp) -> None:
-    if not measured_at.is_settled or Stamp.of(store) != measured_at or vacuum.stored_bytes(store) < SMALLEST_STORE:
+    if (
+        not measured_at.is_settled
+        or Stamp.of(store) != measured_at
+        or vacuum.stored_bytes(store) < SMALLEST_STORE
+    ):
         return
     ids = sizes.usages.keys() | sizes.prompts.keys()
     largest = heapq.nlargest(_LARGEST, ids, key=sizes.size)
@@ -58,7 +71,9 @@ def save(store: Path, sizes: Sizes, measured_at: Stamp) -> None:
     tail = "\n".join(json.dumps([i, sizes.prompts.get(i, 0), *sizes.usage(i)]) for i in rest)
     parts = (json.dumps([measured_at.key, head]), tail)
     with suppress(OSError):  # nothing depends on it
-        new_files.write_atomically(_path(store), [zlib.compress(part.encode(), 1) for part in parts])
+        new_files.write_atomically(
+            _path(store), [zlib.compress(part.encode(), 1) for part in parts]
+        )
 
 
 def load(store: Path, *, only_largest: bool = False) -> Sizes | None:

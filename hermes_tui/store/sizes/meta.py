@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from hermes_tui.store.features import bytes_of
+from hermes_tui.store.hermes.features import bytes_of
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 

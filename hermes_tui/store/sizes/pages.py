@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from hermes_tui.store.features import bytes_of, columns_of, quoted
+from hermes_tui.store.hermes.features import bytes_of, columns_of, quoted
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import LONGEST_READ, Database, TooSlowError
 
@@ -40,7 +40,8 @@ def has_dbstat(conn: Connection) -> bool:
 
 async def measure(db: Database) -> Pages:
     page_size, count, free = [
-        await db.run(Connection.one, f"PRAGMA {name}") for name in ("page_size", "page_count", "freelist_count")
+        await db.run(Connection.one, f"PRAGMA {name}")
+        for name in ("page_size", "page_count", "freelist_count")
     ]
     exact = await db.run(has_dbstat)
     extents = {}
@@ -50,11 +51,15 @@ async def measure(db: Database) -> Pages:
         if exact:
             query = "SELECT pgsize, pgsize - unused FROM dbstat WHERE name = ? AND aggregate = TRUE"
             with suppress(TooSlowError):  # dbstat cannot be paused, and Hermes may be waiting
-                ((now, used),) = await db.run_within(LONGEST_READ, partial(_all, sql=query, name=name))
+                ((now, used),) = await db.run_within(
+                    LONGEST_READ, partial(_all, sql=query, name=name)
+                )
         if now is None or used is None:
             used = await _sum_cells(db, name, table, sql or "")
         packed = -(-int(used * 1.03) // page_size) * page_size or page_size
-        if name.endswith("_content"):  # an inline index's copy of the text packs as loosely as the messages do
+        if name.endswith(
+            "_content"
+        ):  # an inline index's copy of the text packs as loosely as the messages do
             packed = int(packed * 1.1)
         extents[name] = Extent(table, now or packed, min(packed, now or packed))
     return Pages(page_size, count * page_size, free * page_size, exact, extents)
@@ -68,13 +73,21 @@ async def _sum_cells(db: Database, name: str, table: str, sql: str) -> int:
     if name == table:
         columns, only = await db.run(columns_of, table), "1"
     else:
-        keys = await db.run(Connection.all, "SELECT name FROM pragma_index_info(?) WHERE name IS NOT NULL", (name,))
+        keys = await db.run(
+            Connection.all, "SELECT name FROM pragma_index_info(?) WHERE name IS NOT NULL", (name,)
+        )
         columns = tuple(key for (key,) in keys)
-        only = match[1] if (match := re.search(r"\)\s*WHERE\s(.*)", sql, re.DOTALL | re.IGNORECASE)) else "1"
+        only = (
+            match[1]
+            if (match := re.search(r"\)\s*WHERE\s(.*)", sql, re.DOTALL | re.IGNORECASE))
+            else "1"
+        )
     cell = " + ".join([str(_CELL_OVERHEAD), *(stored_size(quoted(column)) for column in columns)])
     table_sql = await db.run(lambda conn: conn.features.schema[table])
     if "WITHOUT ROWID" in table_sql.upper():  # only small ones exist
-        return int(await db.run(Connection.one, f"SELECT total({cell}) FROM {quoted(table)} WHERE {only}"))
+        return int(
+            await db.run(Connection.one, f"SELECT total({cell}) FROM {quoted(table)} WHERE {only}")
+        )
     # An index of messages has cells of much the same size, so a sample of them does.
     every = 1 if name == table or table != "messages" else 7
 

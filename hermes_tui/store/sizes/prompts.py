@@ -4,7 +4,7 @@ from collections import defaultdict
 from sys import intern
 from typing import Any
 
-from hermes_tui.store.features import bytes_of
+from hermes_tui.store.hermes.features import bytes_of
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 
@@ -31,14 +31,27 @@ async def prompt_bytes(db: Database) -> dict[str, int]:
     return sizes
 
 
-def _page(conn: Connection, table: str, columns: str, after: int, size: int) -> tuple[list[Any], int | None]:
-    rows = conn.all(f"SELECT rowid, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?", (after, size))
+def _page(
+    conn: Connection, table: str, columns: str, after: int, size: int
+) -> tuple[list[Any], int | None]:
+    rows = conn.all(
+        f"SELECT rowid, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?",
+        (after, size),
+    )
     return rows, rows[-1][0] if len(rows) == size else None
 
 
 def _sessions(conn: Connection, after: int, size: int) -> tuple[list[Any], int | None]:
-    digest = "system_prompt_hash" if "system_prompt_hash" in conn.features.session_columns else "NULL"
-    return _page(conn, "sessions", f"ifnull(CAST(id AS TEXT), ''), {bytes_of('system_prompt')}, {digest}", after, size)
+    digest = (
+        "system_prompt_hash" if "system_prompt_hash" in conn.features.session_columns else "NULL"
+    )
+    return _page(
+        conn,
+        "sessions",
+        f"ifnull(CAST(id AS TEXT), ''), {bytes_of('system_prompt')}, {digest}",
+        after,
+        size,
+    )
 
 
 def _shared(conn: Connection, after: int, size: int) -> tuple[list[Any], int | None]:

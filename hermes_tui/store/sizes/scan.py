@@ -26,15 +26,21 @@ _CACHE_KB = 4000  # the copies of a message lie far apart, and are read one afte
 class Scan(Sizes):
     """Its results can be read while it runs, and fill in as it goes."""
 
-    sums_every_row = False  # if not, a session that may hold copies gets its sizes from its copy map
+    sums_every_row = (
+        False  # if not, a session that may hold copies gets its sizes from its copy map
+    )
 
-    def __init__(self, path: Path, progress: Progress | None = None, *, exact: bool = False) -> None:
+    def __init__(
+        self, path: Path, progress: Progress | None = None, *, exact: bool = False
+    ) -> None:
         """With `exact`, re-stamped copies count as messages of their own."""
         super().__init__()
         self.path, self.exact = path, exact
         self.progress = progress or Progress()
         self.restamps: dict[str, Restamps] = {}  # of the sessions that have any
-        self._census: dict[str, int] = {}  # the hash of each session's signature, which takes a fifth of the memory
+        self._census: dict[
+            str, int
+        ] = {}  # the hash of each session's signature, which takes a fifth of the memory
         self._mapped: list[str] = []
 
     def sizes_only(self) -> "Scan":
@@ -58,7 +64,9 @@ class Scan(Sizes):
                     with_history[session_id] = found.rows
             self._mapped = list(with_history)
             waiting.extend(sorted(with_history, key=with_history.__getitem__))
-            self.progress.total = all_rows + (sum(with_history.values()) if self.sums_every_row else 0)
+            self.progress.total = all_rows + (
+                sum(with_history.values()) if self.sums_every_row else 0
+            )
             is_listed.set()
             self.prompts = await prompt_bytes(db)
 
@@ -93,7 +101,9 @@ class Scan(Sizes):
             self._census = census
 
     async def _sum_sizes(self, db: Database) -> None:
-        async for groups in db.in_chunks(partial(id_range, read=partial(_sizes, but=listed(self._mapped))), LOWEST_ID):
+        async for groups in db.in_chunks(
+            partial(id_range, read=partial(_sizes, but=listed(self._mapped))), LOWEST_ID
+        ):
             for session_id, state, rows, size in groups:
                 self._add(intern(session_id), Usage.of(state, rows, size))
                 self.progress.done += rows
@@ -103,7 +113,9 @@ class Scan(Sizes):
         self.usages[session_id] = earlier.plus(usage) if earlier else usage
 
     def _add_copies(self, copy_map: CopyMap) -> None:
-        self._add(copy_map.session_id, _copies_of(copy_map) if self.sums_every_row else usage_of(copy_map))
+        self._add(
+            copy_map.session_id, _copies_of(copy_map) if self.sums_every_row else usage_of(copy_map)
+        )
         if any(copy_map.restamps):
             self.restamps[copy_map.session_id] = copy_map.restamps
 
@@ -137,7 +149,9 @@ def id_range(
 
 def json_rows(conn: Connection, columns: str, query: str, parameters: Any) -> list[Any]:
     """Many small rows as one value, so that SQLite works through them without the GIL."""
-    rows: list[Any] = json.loads(conn.one(f"SELECT json_group_array(json_array({columns})) FROM ({query})", parameters))
+    rows: list[Any] = json.loads(
+        conn.one(f"SELECT json_group_array(json_array({columns})) FROM ({query})", parameters)
+    )
     return rows
 
 

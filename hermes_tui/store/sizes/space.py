@@ -14,7 +14,7 @@ from functools import partial
 from typing import NamedTuple
 
 from hermes_tui.progress import Progress
-from hermes_tui.store.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, Layout, quoted
+from hermes_tui.store.hermes.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, Layout, quoted
 from hermes_tui.store.indexes import layouts, trigrams
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import pages
@@ -32,7 +32,10 @@ _COPY_SHARE = 0.9  # a second copy adds no vocabulary
 _EMPTY_STORE = 200_000
 _SAMPLE_ROWS = 1500
 _SAMPLE_TEXT = {WORD_INDEX: 500_000, TRIGRAM_INDEX: 120_000}
-_BASE64_COST = {WORD_INDEX: 1.15, TRIGRAM_INDEX: 3.2}  # index bytes per byte of base64, whose tokens are nearly all new
+_BASE64_COST = {
+    WORD_INDEX: 1.15,
+    TRIGRAM_INDEX: 3.2,
+}  # index bytes per byte of base64, whose tokens are nearly all new
 _VOCABULARY_GROWTH = 0.55  # Heaps' law
 _SURELY_BLOATED = 0.8  # a prediction within this share of an index's real size is taken for noise
 
@@ -80,16 +83,31 @@ async def calibrate(db: Database) -> Calibration:
 def _sample_ids(conn: Connection) -> list[int]:
     first, last = (conn.one(f"SELECT {end}(id) FROM messages") or 0 for end in ("min", "max"))
     span = range(first, last + 1)
-    tried = random.Random(0).sample(span, min(len(span), _SAMPLE_ROWS * 10))  # most ids may have been deleted
-    found = {row_id for (row_id,) in conn.all(f"SELECT id FROM messages WHERE id {IN_LIST}", (listed(tried),))}
-    newest = conn.all("SELECT id FROM messages ORDER BY id DESC LIMIT ?", (max(100 - len(found), 0),))
-    return [row_id for row_id in tried if row_id in found][:_SAMPLE_ROWS] + [i for (i,) in newest if i not in found]
+    tried = random.Random(0).sample(
+        span, min(len(span), _SAMPLE_ROWS * 10)
+    )  # most ids may have been deleted
+    found = {
+        row_id
+        for (row_id,) in conn.all(f"SELECT id FROM messages WHERE id {IN_LIST}", (listed(tried),))
+    }
+    newest = conn.all(
+        "SELECT id FROM messages ORDER BY id DESC LIMIT ?", (max(100 - len(found), 0),)
+    )
+    return [row_id for row_id in tried if row_id in found][:_SAMPLE_ROWS] + [
+        i for (i,) in newest if i not in found
+    ]
 
 
-def _sample(conn: Connection, start: int, size: int, ids: list[int]) -> tuple[list[_Sampled], int | None]:
+def _sample(
+    conn: Connection, start: int, size: int, ids: list[int]
+) -> tuple[list[_Sampled], int | None]:
     columns = conn.features.message_columns
-    small = " + ".join(pages.stored_size(f"m.{quoted(column)}") for column in columns if column not in PAYLOAD)
-    content, calls = (f"ifnull(substr(CAST(m.{c} AS TEXT), 1, 8192), '')" for c in ("content", "tool_calls"))
+    small = " + ".join(
+        pages.stored_size(f"m.{quoted(column)}") for column in columns if column not in PAYLOAD
+    )
+    content, calls = (
+        f"ifnull(substr(CAST(m.{c} AS TEXT), 1, 8192), '')" for c in ("content", "tool_calls")
+    )
     found = conn.all(
         f"""SELECT {conn.features.size()}, {small} + {len(columns) + 4}, m.role = 'tool', {content}, {calls}
             FROM json_each(?) wanted CROSS JOIN messages m ON m.id = wanted.value""",
@@ -100,34 +118,52 @@ def _sample(conn: Connection, start: int, size: int, ids: list[int]) -> tuple[li
 
 def _fit(conn: Connection, measured: Pages, sample: list[_Sampled]) -> Calibration:
     layout = conn.features.layout
-    curves = {(index, kind): _curve(sample, index, kind) for index in _SAMPLE_TEXT for kind in {layout, Layout.COMPACT}}
-    return Calibration(measured, layout, _row_overhead(sample, measured.page_size), curves, trigrams.holds_base64(conn))
+    curves = {
+        (index, kind): _curve(sample, index, kind)
+        for index in _SAMPLE_TEXT
+        for kind in {layout, Layout.COMPACT}
+    }
+    return Calibration(
+        measured,
+        layout,
+        _row_overhead(sample, measured.page_size),
+        curves,
+        trigrams.holds_base64(conn),
+    )
 
 
 def _row_overhead(sample: list[_Sampled], page_size: int) -> float:
     """Bytes per row beyond its payload: its small columns, and the room that it leaves unused in a page."""
     overflow = page_size - 4
     # Whole overflow pages waste nothing, so a huge row is tried at a size that fills its last page the same way.
-    sizes = [min(n, n % overflow + 2 * overflow) for n in (row.payload + row.small for row in sample)]
+    sizes = [
+        min(n, n % overflow + 2 * overflow) for n in (row.payload + row.small for row in sample)
+    ]
     with closing(sqlite3.connect(":memory:")) as trial:
         trial.executescript(f"PRAGMA page_size = {page_size}; CREATE TABLE t (cell)")
         trial.execute("INSERT INTO t SELECT zeroblob(value) FROM json_each(?)", (listed(sizes),))
         stored = (trial.execute("PRAGMA page_count").fetchone()[0] - 2) * page_size
-    return float(max(stored - sum(sizes), 0) + sum(row.small for row in sample)) / max(len(sample), 1)
+    return float(max(stored - sum(sizes), 0) + sum(row.small for row in sample)) / max(
+        len(sample), 1
+    )
 
 
 def _curve(sample: list[_Sampled], index: str, layout: Layout) -> _Curve:
     """Index the sample twice: the second time adds postings only."""
     chosen, size = [], 0
     trigram = index == TRIGRAM_INDEX
-    for _, _, is_tool, content, calls in dict.fromkeys(row._replace(payload=0, small=0) for row in sample):
+    for _, _, is_tool, content, calls in dict.fromkeys(
+        row._replace(payload=0, small=0) for row in sample
+    ):
         if size < _SAMPLE_TEXT[index] and not (trigram and is_tool and layout is not Layout.INLINE):
             chosen.append(content if trigram and layout is Layout.COMPACT else f"{content} {calls}")
             size += len(content.encode()) + len(calls.encode())
     tokenizer = "trigram" if trigram else "unicode61"
     sizes: list[int] = []
     with closing(sqlite3.connect(":memory:")) as trial:
-        trial.execute(f"CREATE VIRTUAL TABLE t USING fts5(text, content='', columnsize=0, tokenize='{tokenizer}')")
+        trial.execute(
+            f"CREATE VIRTUAL TABLE t USING fts5(text, content='', columnsize=0, tokenize='{tokenizer}')"
+        )
         for _ in range(2):
             first = len(sizes) * len(chosen) + 1
             trial.executemany("INSERT INTO t (rowid, text) VALUES (?, ?)", enumerate(chosen, first))
@@ -157,12 +193,18 @@ class Space:
     def __init__(self, calibration: Calibration, survey: Survey, sessions: list[Session]) -> None:
         self.calibration, self.survey, self.sessions = calibration, survey, sessions
         self.file_bytes = stored_bytes(survey.path)
-        self._unspoken = {s.id for s in sessions if s.source in layouts.UNINDEXED_SOURCES or s.delegate_of is not None}
+        self._unspoken = {
+            s.id
+            for s in sessions
+            if s.source in layouts.UNINDEXED_SOURCES or s.delegate_of is not None
+        }
         self._total = survey.total().total
         self._whole: dict[tuple[str, Layout], _Load] = {}
 
     @classmethod
-    async def measure(cls, store: Store, progress: Progress, *, copies: bool = True, exact: bool = False) -> "Space":
+    async def measure(
+        cls, store: Store, progress: Progress, *, copies: bool = True, exact: bool = False
+    ) -> "Space":
         return await cls.of(store, Survey(store.path, progress, exact=exact), copies=copies)
 
     @classmethod
@@ -187,16 +229,29 @@ class Space:
         return cls(calibrations[0], survey, sessions)
 
     async def estimate(
-        self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False, without: int = 0
+        self,
+        *,
+        reclaimed: Iterable[str] = (),
+        deleted: Iterable[str] = (),
+        migrated: bool = False,
+        without: int = 0,
     ) -> Estimate:
         """Of a job that ends with a VACUUM. `without` are further bytes of the file that it takes away."""
-        size = await asyncio.to_thread(self.size_after, reclaimed=reclaimed, deleted=deleted, migrated=migrated)
+        size = await asyncio.to_thread(
+            self.size_after, reclaimed=reclaimed, deleted=deleted, migrated=migrated
+        )
         size = max(size - without, min(size, _EMPTY_STORE))
         return Estimate(size, max(self.file_bytes - size, 0))
 
-    def share(self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False) -> int:
+    def share(
+        self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False
+    ) -> int:
         """What a change frees beyond what a plain optimize would."""
-        return max(self.size_after() - self.size_after(reclaimed=reclaimed, deleted=deleted, migrated=migrated), 0)
+        return max(
+            self.size_after()
+            - self.size_after(reclaimed=reclaimed, deleted=deleted, migrated=migrated),
+            0,
+        )
 
     def with_index_entries(self, row_bytes: int) -> int:
         """What second copies of rows of the usual kind take in the file."""
@@ -209,13 +264,24 @@ class Space:
     def indexed_base64(self) -> int:
         """What images add to the indexes."""
         layout = self.calibration.layout
-        return int(sum(self._load(index, layout, set(), set()).base64 * cost for index, cost in _BASE64_COST.items()))
+        return int(
+            sum(
+                self._load(index, layout, set(), set()).base64 * cost
+                for index, cost in _BASE64_COST.items()
+            )
+        )
 
     def _family(self, index: str) -> Mapping[str, pages.Extent]:
         shadows = {f"{index}_{part}" for part in ("data", "idx", "content", "docsize", "config")}
-        return {name: extent for name, extent in self.calibration.pages.extents.items() if name in shadows}
+        return {
+            name: extent
+            for name, extent in self.calibration.pages.extents.items()
+            if name in shadows
+        }
 
-    def size_after(self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False) -> int:
+    def size_after(
+        self, *, reclaimed: Iterable[str] = (), deleted: Iterable[str] = (), migrated: bool = False
+    ) -> int:
         """The file after a merge and a VACUUM, less the `deleted` sessions and the copies of `reclaimed` ones."""
         survey, calibration = self.survey, self.calibration
         gone = set(deleted)
@@ -228,16 +294,21 @@ class Space:
         extents = dict(calibration.pages.extents)
         in_use = calibration.pages.total - calibration.pages.free
         table_now = max(in_use - sum(extent.now for extent in extents.values()), 0)
-        table, table_before = (tally.bytes + tally.rows * calibration.row_overhead for tally in (after, before))
+        table, table_before = (
+            tally.bytes + tally.rows * calibration.row_overhead for tally in (after, before)
+        )
         size = table * self._correction(table_before, table_now, 0.93)
 
         for index in (WORD_INDEX, TRIGRAM_INDEX):
             family = {name: extents.pop(name) for name in self._family(index)}
             size += self._index_after(index, family, reclaimed_ids, gone, row_share, migrated)
         prompts = sum(survey.prompts.values())
-        prompt_share = 1 - sum(survey.prompts.get(session_id, 0) for session_id in gone) / max(prompts, 1)
+        prompt_share = 1 - sum(survey.prompts.get(session_id, 0) for session_id in gone) / max(
+            prompts, 1
+        )
         if (
-            prompts > sum(extent.now for extent in extents.values() if extent.table == "sessions") / 2
+            prompts
+            > sum(extent.now for extent in extents.values() if extent.table == "sessions") / 2
             and "system_prompts" not in extents
         ):
             session_share = prompt_share  # they are inline, and most of that table
@@ -279,7 +350,8 @@ class Space:
 
     def _postings(self, index: str, layout: Layout, load: _Load) -> float:
         return (
-            self.calibration.curves[index, layout].at(load.text, load.unique_text) + load.base64 * _BASE64_COST[index]
+            self.calibration.curves[index, layout].at(load.text, load.unique_text)
+            + load.base64 * _BASE64_COST[index]
         )
 
     def _load(self, index: str, layout: Layout, reclaimed_ids: set[str], gone: set[str]) -> _Load:
@@ -303,12 +375,18 @@ class Space:
             if index == TRIGRAM_INDEX:
                 inline = layout is Layout.INLINE
                 images = text.images if inline else text.spoken_images
-                return text.spoken + text.tool * inline, images * self.calibration.base64_in_trigrams
+                return (
+                    text.spoken + text.tool * inline,
+                    images * self.calibration.base64_in_trigrams,
+                )
             if layout is Layout.COMPACT:
                 return text.spoken + text.tool_heads, text.spoken_images
             return text.spoken + text.tool, text.images
 
         skipped = self._unspoken if index == TRIGRAM_INDEX and layout is Layout.COMPACT else set()
         counted = set(session_ids) - skipped if skipped else session_ids
-        (words, base64), (copied_words, copied_base64) = indexed(self.survey.text), indexed(self.survey.copied_text)
+        (words, base64), (copied_words, copied_base64) = (
+            indexed(self.survey.text),
+            indexed(self.survey.copied_text),
+        )
         return _Load(words + copied_base64 / 2, words - copied_words, base64 - copied_base64)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from hermes_tui.progress import Progress
 from hermes_tui.store.copies.copy_map import CopyMap
 from hermes_tui.store.copies.rule import Kind
-from hermes_tui.store.features import PAYLOAD, bytes_of, holds_image
+from hermes_tui.store.hermes.features import PAYLOAD, bytes_of, holds_image
 from hermes_tui.store.indexes.layouts import TOOL_TEXT_INDEXED
 from hermes_tui.store.sizes.amounts import Amounts
 from hermes_tui.store.sizes.indexed_text import TextBySession
@@ -46,7 +46,9 @@ class LargeRow(NamedTuple):
 class Survey(Scan):
     sums_every_row = True
 
-    def __init__(self, path: Path, progress: Progress | None = None, *, exact: bool = False) -> None:
+    def __init__(
+        self, path: Path, progress: Progress | None = None, *, exact: bool = False
+    ) -> None:
         super().__init__(path, progress, exact=exact)
         self.text = TextBySession()
         self.copied_text = TextBySession()
@@ -63,13 +65,17 @@ class Survey(Scan):
         await super().run(copies=copies)
 
     async def _sum_sizes(self, db: Database) -> None:
-        async for groups in db.in_chunks(partial(id_range, read=self._details), LOWEST_ID, most=8192):
+        async for groups in db.in_chunks(
+            partial(id_range, read=self._details), LOWEST_ID, most=8192
+        ):
             self._add_details(groups)
 
     def _details(self, conn: Connection, first: int, last: int) -> list[Any]:
         features = conn.features
         names = [f"c{number}" for number in range(len(PAYLOAD))]
-        sizes = ", ".join(f"{bytes_of(features.column(column))} AS c{n}" for n, column in enumerate(PAYLOAD))
+        sizes = ", ".join(
+            f"{bytes_of(features.column(column))} AS c{n}" for n, column in enumerate(PAYLOAD)
+        )
         totals = ", ".join(f"sum({name}) AS {name}" for name in names)
         query = f"""
             SELECT session, state, tool, image, period, count(*) AS n, sum(min(c0, {TOOL_TEXT_INDEXED})) AS heads,
@@ -86,12 +92,26 @@ class Survey(Scan):
 
     def _add_details(self, groups: Iterable[Any]) -> None:
         columns = list(self.by_column.values())
-        for session, state, tool, image, number, count, heads, newest, top_size, top_id, *sizes in groups:
+        for (
+            session,
+            state,
+            tool,
+            image,
+            number,
+            count,
+            heads,
+            newest,
+            top_size,
+            top_id,
+            *sizes,
+        ) in groups:
             session, size = intern(session), sum(sizes)
             usage = Usage.of(state, count, size)
             self._add(session, usage)
             self.progress.done += count
-            self.text.add(session, sizes[_CONTENT] + sizes[_CALLS], heads, tool=tool is not None, image=image)
+            self.text.add(
+                session, sizes[_CONTENT] + sizes[_CALLS], heads, tool=tool is not None, image=image
+            )
             for column, part in zip(columns, sizes, strict=True):
                 if part:
                     column.add(session, part)
@@ -113,11 +133,15 @@ class Survey(Scan):
         for at in redundant:
             by_period[copy_map.ids[at] // self._width, copy_map.states[at]] += copy_map.sizes[at]
         for (number, state), size in by_period.items():
-            self.periods[number].usage = self.periods[number].usage.plus(Usage.of_copies(state, 0, size))
+            self.periods[number].usage = self.periods[number].usage.plus(
+                Usage.of_copies(state, 0, size)
+            )
         alike: dict[tuple[int, int], list[int]] = defaultdict(list)
         for at in redundant:
             alike[copy_map.kinds[at], copy_map.images[at]].append(copy_map.text_sizes[at])
         for (kind, image), sizes in alike.items():
             heads = sum(min(size, TOOL_TEXT_INDEXED) for size in sizes)
             is_tool = kind in (Kind.TOOL, Kind.TODO)
-            self.copied_text.add(copy_map.session_id, sum(sizes), heads, tool=is_tool, image=bool(image))
+            self.copied_text.add(
+                copy_map.session_id, sum(sizes), heads, tool=is_tool, image=bool(image)
+            )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from operator import add, itemgetter
 from typing import NamedTuple
 
-from hermes_tui.store.features import State
+from hermes_tui.store.hermes.features import State
 from hermes_tui.store.sqlite.rows import Tally
 
 
@@ -81,7 +81,9 @@ class Usage(NamedTuple):
         return {
             "live": Tally(self.live_rows, self.live_bytes),
             "history": archived.minus(Tally(self.archived_copy_rows, self.archived_copy_bytes)),
-            "withdrawn": withdrawn.minus(Tally(self.withdrawn_copy_rows, self.withdrawn_copy_bytes)),
+            "withdrawn": withdrawn.minus(
+                Tally(self.withdrawn_copy_rows, self.withdrawn_copy_bytes)
+            ),
             "redundant": self.redundant,
         }
 
@@ -114,7 +116,13 @@ class Sizes:
 
     def over(self, limit: int) -> list[str]:
         """The sessions with more visible rows than `limit`, where 0 means no limit."""
-        return [session_id for session_id, usage in self.usages.items() if 0 < limit < usage.visible_rows]
+        return [
+            session_id
+            for session_id, usage in self.usages.items()
+            if 0 < limit < usage.visible_rows
+        ]
 
     def total(self, session_ids: Iterable[str] | None = None) -> Usage:
-        return Usage.summed(self.usages.values() if session_ids is None else map(self.usage, session_ids))
+        return Usage.summed(
+            self.usages.values() if session_ids is None else map(self.usage, session_ids)
+        )

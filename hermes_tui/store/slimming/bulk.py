@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from hermes_tui.store.features import bytes_of, holds_image
+from hermes_tui.store.hermes.features import bytes_of, holds_image
 from hermes_tui.store.sizes.scan import LOWEST_ID, id_range
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
@@ -46,10 +46,16 @@ class ReasoningRows:
 class Bulk:
     images: list[ImageRow] = field(default_factory=list)
     # By session.
-    old_reasoning: dict[str, ReasoningRows] = field(default_factory=lambda: defaultdict(ReasoningRows))
-    live_reasoning: dict[str, ReasoningRows] = field(default_factory=lambda: defaultdict(ReasoningRows))
+    old_reasoning: dict[str, ReasoningRows] = field(
+        default_factory=lambda: defaultdict(ReasoningRows)
+    )
+    live_reasoning: dict[str, ReasoningRows] = field(
+        default_factory=lambda: defaultdict(ReasoningRows)
+    )
 
-    async def movable_reasoning(self, db: Database, session_id: str, *, live: bool) -> dict[int, int]:
+    async def movable_reasoning(
+        self, db: Database, session_id: str, *, live: bool
+    ) -> dict[int, int]:
         """Bytes by row id. With `live`, also of the live rows that the session's provider can do without."""
         sizes = self.old_reasoning.get(session_id, ReasoningRows()).bytes_by_id()
         if live and session_id in self.live_reasoning:
@@ -64,7 +70,9 @@ async def find_bulk(db: Database, *, live_reasoning: bool) -> Bulk:
     async for found in db.in_chunks(partial(id_range, read=_bulky_rows), LOWEST_ID):
         for row_id, session_id, is_live, reasoning, image, sample in found:
             if reasoning and (live_reasoning or not is_live):
-                (bulk.live_reasoning if is_live else bulk.old_reasoning)[session_id].add(row_id, reasoning)
+                (bulk.live_reasoning if is_live else bulk.old_reasoning)[session_id].add(
+                    row_id, reasoning
+                )
             if image:
                 bulk.images.append(ImageRow(row_id, session_id, is_live, image, (image, sample)))
     return bulk
@@ -74,7 +82,9 @@ def _bulky_rows(conn: Connection, first: int, last: int) -> list[Any]:
     features, content = conn.features, "CAST(m.content AS BLOB)"
     size = " + ".join(bytes_of(f"m.{column}") for column in features.present(REASONING)) or "0"
     # Where a reply has neither text nor a call, its reasoning is what Hermes shows.
-    says_something = "(trim(m.content, ' ' || char(9, 10, 13)) <> '' OR m.tool_calls NOT IN ('', '[]'))"
+    says_something = (
+        "(trim(m.content, ' ' || char(9, 10, 13)) <> '' OR m.tool_calls NOT IN ('', '[]'))"
+    )
     is_image = f"{holds_image('m.content')} AND NOT instr({content}, CAST(?3 AS BLOB))"
     sample = f"hex(substr({content}, length({content}) * 2 / 3, 48))"
     return conn.all(
@@ -93,7 +103,9 @@ def required_by_provider(conn: Connection, session_id: str, live_ids: Collection
     """The live rows whose reasoning a provider wants back on a resume."""
     features = conn.features
     route = [
-        column for column in ("model", "billing_provider", "billing_base_url") if column in features.session_columns
+        column
+        for column in ("model", "billing_provider", "billing_base_url")
+        if column in features.session_columns
     ]
     if _REQUIRES_REASONING.search(
         str(conn.all(f"SELECT {', '.join(route) or 0} FROM sessions WHERE id = ?", [session_id]))
@@ -106,5 +118,8 @@ def required_by_provider(conn: Connection, session_id: str, live_ids: Collection
         (session_id,),
     )
     # Signed reasoning must come back with the calls of a turn that is not over, and Codex's with its message.
-    last_answer = max((row_id for row_id, role, is_plain, _ in rows if role == "assistant" and is_plain), default=0)
+    last_answer = max(
+        (row_id for row_id, role, is_plain, _ in rows if role == "assistant" and is_plain),
+        default=0,
+    )
     return {row_id for row_id, _, _, is_paired in rows if is_paired or row_id > last_answer}

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from hermes_tui.store.cold_storage import digest_of
+from hermes_tui.store.ours.cold_storage import digest_of
 from hermes_tui.text import SLIMMED_IMAGE, STRUCTURED, image_in, parse_json
 from hermes_tui.units import format_bytes
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
-from hermes_tui.store.change import Change, Restored
-from hermes_tui.store.cold_storage import SESSION_ROW, ColdStorage, has_slimmed_image
-from hermes_tui.store.features import quoted
+from hermes_tui.store.changes.change import Change, Restored
+from hermes_tui.store.hermes.features import quoted
+from hermes_tui.store.ours.cold_storage import SESSION_ROW, ColdStorage, has_slimmed_image
+from hermes_tui.store.ours.undo_file import Record, UndoWriter
 from hermes_tui.store.slimming.moving import SHARED_PROMPT, set_content
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw
-from hermes_tui.store.undo_file import Record, UndoWriter
 from hermes_tui.text import SLIMMED_IMAGE
 
 
@@ -33,17 +33,23 @@ def find_away(conn: Connection, cold: ColdStorage, session_id: str) -> Away:
         if row_id == SESSION_ROW:
             is_away = _lacks_prompt(conn, session_id)
             prompt |= is_away
-        elif is_away := conn.one(f"SELECT {quoted(name)} IS NULL FROM messages WHERE id = ?", (row_id,)):
+        elif is_away := conn.one(
+            f"SELECT {quoted(name)} IS NULL FROM messages WHERE id = ?", (row_id,)
+        ):
             reasoning[row_id] = None
         size += cell_bytes * bool(is_away)
     images = "SELECT id FROM messages WHERE session_id = ? AND content < char(1) AND instr(CAST(content AS BLOB), ?)"
-    return Away(list(reasoning), conn.column(images, (session_id, SLIMMED_IMAGE.encode())), prompt, size)
+    return Away(
+        list(reasoning), conn.column(images, (session_id, SLIMMED_IMAGE.encode())), prompt, size
+    )
 
 
 def restore(conn: Connection, record: Record) -> Restored:
     header = record.header
     with closing(ColdStorage(conn.path)) as cold:
-        restored = sum(_put_reasoning(conn, cold, record.key, row_id) for row_id in header.get("reasoning", ()))
+        restored = sum(
+            _put_reasoning(conn, cold, record.key, row_id) for row_id in header.get("reasoning", ())
+        )
         restored += _put_images(conn, cold, header.get("images", ()))
         if header.get("prompt"):
             _put_prompt(conn, cold, record.key)
@@ -66,7 +72,11 @@ def _put_reasoning(conn: Connection, cold: ColdStorage, session_id: str, row_id:
     row = rows.fetch(conn, row_id)
     if row is None or rows.text_of(row["session_id"]) != session_id:
         return 0
-    absent = {name: value for name, value in cold.cells(session_id, row_id).items() if row.get(name, 0) is None}
+    absent = {
+        name: value
+        for name, value in cold.cells(session_id, row_id).items()
+        if row.get(name, 0) is None
+    }
     rows.update(conn, "messages", row_id, absent)
     return int(bool(absent))
 
@@ -91,9 +101,16 @@ def _put_images(conn: Connection, cold: ColdStorage, ids: Iterable[int]) -> int:
 
 
 def _lacks_prompt(conn: Connection, session_id: str) -> bool:
-    columns = [column for column in ("system_prompt", "system_prompt_hash") if column in conn.features.session_columns]
+    columns = [
+        column
+        for column in ("system_prompt", "system_prompt_hash")
+        if column in conn.features.session_columns
+    ]
     return bool(
-        conn.one(f"SELECT coalesce({', '.join(columns)}, NULL) IS NULL FROM sessions WHERE id = ?", [session_id])
+        conn.one(
+            f"SELECT coalesce({', '.join(columns)}, NULL) IS NULL FROM sessions WHERE id = ?",
+            [session_id],
+        )
     )
 
 

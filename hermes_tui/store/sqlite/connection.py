@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hermes_tui.store.features import Features
+from hermes_tui.store.hermes.features import Features
 
 T = TypeVar("T")
 
@@ -41,7 +41,10 @@ class Connection(sqlite3.Connection):
             try:
                 return super().execute(sql, parameters)
             except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                if (
+                    error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY
+                    or time.monotonic() > deadline
+                ):
                     raise
                 time.sleep(0.002)
         raise sqlite3.OperationalError("interrupted")
@@ -61,7 +64,9 @@ class Connection(sqlite3.Connection):
         """Rows exactly as stored: TEXT comes as bytearray, so that it differs from a BLOB and needs no decoding."""
         return self.map_raw(lambda row: row, sql, parameters)
 
-    def map_raw(self, convert: Callable[[dict[str, Any]], T], sql: str, parameters: Any = ()) -> list[T]:
+    def map_raw(
+        self, convert: Callable[[dict[str, Any]], T], sql: str, parameters: Any = ()
+    ) -> list[T]:
         """Like `raw`, but only what `convert` makes of each row is kept. It must not use the connection."""
         decode, self.text_factory = self.text_factory, bytearray
         try:

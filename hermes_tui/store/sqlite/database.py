@@ -5,7 +5,14 @@ import sqlite3
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, nullcontext, suppress
+from contextlib import (
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -87,7 +94,9 @@ class Database:
         self.exclusive = False  # once set, nobody can be waiting for us, and no step has a deadline
         self._writes = write
 
-    async def run(self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def run(
+        self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         return await self.run_within(None, lambda conn: step(conn, *args, **kwargs))
 
     async def run_within(self, seconds: float | None, step: Callable[[Connection], T]) -> T:
@@ -191,7 +200,9 @@ async def open_file(path: Path, *, write: bool) -> AsyncIterator[Database]:
             try:
                 db._protect_wal(until_closed)
             finally:
-                if closed := owner.stop():  # unlike a task, this future outlives a cancel of all tasks
+                if (
+                    closed := owner.stop()
+                ):  # unlike a task, this future outlives a cancel of all tasks
                     await to_the_end(lambda: asyncio.shield(closed))
 
 
@@ -205,7 +216,9 @@ async def open_store(path: Path, *, write: bool) -> AsyncIterator[Database]:
     failures.check_access(path, write=write)
     async with open_file(path, write=write) as db:
         if not await db.run(_prepare):
-            if await db.run(lambda conn: any(name.startswith("messages_fts") for name in conn.features.schema)):
+            if await db.run(
+                lambda conn: any(name.startswith("messages_fts") for name in conn.features.schema)
+            ):
                 raise failures.damaged(path, "its schema lacks Hermes's sessions or messages table")
             what = "is a SQLite database, but not a Hermes store: it lacks Hermes's sessions and messages tables"
             raise NotAStoreError(f"{path} {what}.", "Check the path.")

@@ -27,7 +27,9 @@ def side_file(path: Path, suffix: str) -> Path:
 
 def check_access(path: Path, *, write: bool) -> None:
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-        raise StoreError(f"This Python has SQLite {sqlite3.sqlite_version}.", "Use one with 3.35 or later.")
+        raise StoreError(
+            f"This Python has SQLite {sqlite3.sqlite_version}.", "Use one with 3.35 or later."
+        )
     try:
         info = path.stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -35,13 +37,18 @@ def check_access(path: Path, *, write: bool) -> None:
             f"{path} does not exist.", "Check the path, or name a store with --db or --home."
         ) from None
     except OSError as error:
-        raise StoreError(f"Cannot open {path}: {error.strerror}.", "Run as the user who owns it.") from None
+        raise StoreError(
+            f"Cannot open {path}: {error.strerror}.", "Run as the user who owns it."
+        ) from None
     if not stat.S_ISREG(info.st_mode):
         raise StoreError(f"{path} is not a file.", "Use --home for a folder and --db for a file.")
     if not info.st_size:  # SQLite would delete a WAL beside it, which may be all that is left
         raise EmptyStoreError(f"{path} is empty.", CHECK)
     if not os.access(path, os.R_OK | os.W_OK if write else os.R_OK):
-        raise StoreError(f"No permission to {'write' if write else 'read'} {path}.", "Run as the user who owns it.")
+        raise StoreError(
+            f"No permission to {'write' if write else 'read'} {path}.",
+            "Run as the user who owns it.",
+        )
     foreign = hasattr(os, "geteuid") and os.geteuid() not in (0, info.st_uid)
     if foreign and (side_file(path, "-wal").exists() or _header_says_wal(path, info.st_ino)):
         raise StoreError(
@@ -74,7 +81,9 @@ def explain(error: sqlite3.Error, path: Path) -> HermesTuiError:
         return StoreError(f"{path} was moved or replaced while it was open.", "Try again.")
     match code & 0xFF:
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
-            return StoreBusyError(f"{path} is locked by another program.", "Wait for it to finish, then try again.")
+            return StoreBusyError(
+                f"{path} is locked by another program.", "Wait for it to finish, then try again."
+            )
         case sqlite3.SQLITE_NOTADB:
             return DamagedError(f"{path} is not a SQLite database, or has lost its header.", CHECK)
         case sqlite3.SQLITE_CORRUPT:

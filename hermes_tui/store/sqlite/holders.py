@@ -29,7 +29,11 @@ class Holders:
         return "No other process has the store open."
 
     def refusal(self, why: str, other_way: str = "") -> RefusedError:
-        step = "Stop Hermes, then try again" if self.processes else "If Hermes is stopped, pass --assume-stopped"
+        step = (
+            "Stop Hermes, then try again"
+            if self.processes
+            else "If Hermes is stopped, pass --assume-stopped"
+        )
         step = "Pass --restart-gateway, or stop Hermes and try again" if self.has_gateway else step
         return RefusedError(f"{self} {why}", f"{step}{other_way}.")
 
@@ -37,7 +41,9 @@ class Holders:
 def find_holders(store: Path) -> Holders:
     import psutil
 
-    identities = set(_identities([str(side_file(store, suffix)) for suffix in ("", "-wal", "-shm", "-journal")]))
+    identities = set(
+        _identities([str(side_file(store, suffix)) for suffix in ("", "-wal", "-shm", "-journal")])
+    )
     pids, unreadable = [], []
     try:
         owner = (store if store.exists() else store.parent).stat().st_uid
@@ -69,7 +75,11 @@ def _is_gateway(pid: int, home: Path) -> bool:
     """Hermes may rename its process, so the gateway's own record counts too. Profiles can share the root's."""
     records = (folder / "gateway.pid" for folder in (home, home.parent.parent))
     with suppress(OSError):
-        if any(json_object(record.read_bytes()).get("pid") == pid for record in records if record.is_file()):
+        if any(
+            json_object(record.read_bytes()).get("pid") == pid
+            for record in records
+            if record.is_file()
+        ):
             return True
     return any(word.startswith("gateway") for word in _command_words(pid))
 
@@ -99,7 +109,9 @@ def _open_files(pid: int) -> list[tuple[int, int]]:
     if sys.platform == "linux":
         paths = [entry.path for entry in os.scandir(f"/proc/{pid}/fd")]
         with suppress(FileNotFoundError):
-            Path(f"/proc/{pid}/cwd").readlink()  # raises where the list is readable but its targets are not
+            Path(
+                f"/proc/{pid}/cwd"
+            ).readlink()  # raises where the list is readable but its targets are not
     else:
         import psutil
 
@@ -135,7 +147,9 @@ def _describe(pid: int) -> str:
 
 
 def has_wal_reset_fix(version: tuple[int, ...] = sqlite3.sqlite_version_info) -> bool:
-    return version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51) or (3, 44, 6) <= version < (3, 45)
+    return (
+        version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51) or (3, 44, 6) <= version < (3, 45)
+    )
 
 
 def check_shared_write(holders: Holders, journal_mode: str) -> None:

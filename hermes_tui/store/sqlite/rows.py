@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from hermes_tui.store.features import quoted
+from hermes_tui.store.hermes.features import quoted
 from hermes_tui.store.sqlite.connection import Connection
 
 Raw = dict[str, Any]  # TEXT as bytearray; see Connection.raw
@@ -34,7 +34,10 @@ def fetch(conn: Connection, row_id: int) -> Raw | None:
 
 
 def existing(conn: Connection, ids: Iterable[int]) -> set[int]:
-    return {row_id for (row_id,) in conn.all(f"SELECT id FROM messages WHERE id {IN_LIST}", (listed(ids),))}
+    return {
+        row_id
+        for (row_id,) in conn.all(f"SELECT id FROM messages WHERE id {IN_LIST}", (listed(ids),))
+    }
 
 
 def size_of(row: Raw) -> int:
@@ -54,7 +57,9 @@ def _write(conn: Connection, statement: str, values: list[object]) -> sqlite3.Cu
     """A large value is lent. Bound, a copy of it would stay in memory with the cached statement."""
     conn.lent[:] = values
     try:
-        return conn.execute(statement, [at if _is_large(value) else value for at, value in enumerate(values)])
+        return conn.execute(
+            statement, [at if _is_large(value) else value for at, value in enumerate(values)]
+        )
     finally:
         conn.lent.clear()
 
@@ -64,13 +69,19 @@ def insert(conn: Connection, table: str, *rows: Mapping[str, object]) -> int:
     columns = list(rows[0])
     slots = ", ".join(f"({', '.join(_slot(row[column]) for column in columns)})" for row in rows)
     statement = f"INSERT INTO {quoted(table)} ({', '.join(map(quoted, columns))}) VALUES {slots}"
-    return _write(conn, statement, [row[column] for row in rows for column in columns]).lastrowid or 0
+    return (
+        _write(conn, statement, [row[column] for row in rows for column in columns]).lastrowid or 0
+    )
 
 
 def update(conn: Connection, table: str, row_id: object, values: Mapping[str, object]) -> None:
     if values:
-        changes = ", ".join(f"{quoted(column)} = {_slot(value)}" for column, value in values.items())
-        _write(conn, f"UPDATE {quoted(table)} SET {changes} WHERE id = ?", [*values.values(), row_id])
+        changes = ", ".join(
+            f"{quoted(column)} = {_slot(value)}" for column, value in values.items()
+        )
+        _write(
+            conn, f"UPDATE {quoted(table)} SET {changes} WHERE id = ?", [*values.values(), row_id]
+        )
 
 
 def digest(row: Mapping[str, object], columns: Iterable[str]) -> str:

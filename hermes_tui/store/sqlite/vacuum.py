@@ -32,7 +32,9 @@ def change_mark(path: Path) -> tuple[int, ...]:
     with suppress(OSError):
         info = path.stat()
         mark += [info.st_ino, info.st_size, info.st_mtime_ns]
-        if (wal := failures.side_file(path, "-wal").stat()).st_size:  # our own reads leave an empty one
+        if (
+            wal := failures.side_file(path, "-wal").stat()
+        ).st_size:  # our own reads leave an empty one
             mark += [wal.st_size, wal.st_mtime_ns]
     return tuple(mark) or (0,)
 
@@ -46,8 +48,12 @@ async def take_exclusively(db: Database) -> None:
 
     def lock(conn: Connection) -> None:
         conn.all("PRAGMA locking_mode = EXCLUSIVE")
-        conn.all("PRAGMA journal_size_limit = 0")  # in this mode SQLite would keep each journal at its full size
-        conn.execute("PRAGMA cache_size = -4000")  # small, as a step may hold a huge row several times over
+        conn.all(
+            "PRAGMA journal_size_limit = 0"
+        )  # in this mode SQLite would keep each journal at its full size
+        conn.execute(
+            "PRAGMA cache_size = -4000"
+        )  # small, as a step may hold a huge row several times over
         conn.execute("BEGIN EXCLUSIVE")
         conn.execute("COMMIT")
 
@@ -78,7 +84,9 @@ def is_incremental(conn: Connection) -> bool:
     return bool(conn.one("PRAGMA auto_vacuum") == _INCREMENTAL)
 
 
-def vacuum(conn: Connection, *, incremental: bool | None = None, scratch: Path | None = None) -> None:
+def vacuum(
+    conn: Connection, *, incremental: bool | None = None, scratch: Path | None = None
+) -> None:
     """`incremental` switches that mode on or off. SQLite builds its copy in `scratch`, or else in its temp folder."""
     truncate_wal(conn)
     if incremental is not None:
@@ -95,14 +103,18 @@ def _temp_folder(conn: Connection, folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        sqlite3.Connection.execute(conn, "PRAGMA temp_store_directory = ''")  # even once told to stop
+        sqlite3.Connection.execute(
+            conn, "PRAGMA temp_store_directory = ''"
+        )  # even once told to stop
 
 
 def return_free_pages(conn: Connection) -> Iterator[int]:
     """In a transaction. Yields the number of pages that have left the file, wherever a commit may come."""
     while is_incremental(conn) and (count := min(free_pages(conn), _PAGES_AT_ONCE)):
         for _ in range(count):
-            conn.all("PRAGMA incremental_vacuum(1)")  # whatever the number, Python stops this pragma after one page
+            conn.all(
+                "PRAGMA incremental_vacuum(1)"
+            )  # whatever the number, Python stops this pragma after one page
         yield count
 
 
@@ -115,12 +127,19 @@ def trim_wal(conn: Connection) -> None:
             if file_bytes(conn.path, "-wal") < _SMALL_WAL:
                 return
             with conn.transaction():
-                conn.execute(f"PRAGMA user_version = {conn.one('PRAGMA user_version')}")  # a write that changes nothing
+                conn.execute(
+                    f"PRAGMA user_version = {conn.one('PRAGMA user_version')}"
+                )  # a write that changes nothing
 
 
 def truncate_wal(conn: Connection) -> None:
-    if conn.one("PRAGMA wal_checkpoint(TRUNCATE)"):  # reports a busy reader in its result, without raising
-        raise StoreError("The WAL could not be emptied, because a reader is using it.", "Stop Hermes and try again.")
+    if conn.one(
+        "PRAGMA wal_checkpoint(TRUNCATE)"
+    ):  # reports a busy reader in its result, without raising
+        raise StoreError(
+            "The WAL could not be emptied, because a reader is using it.",
+            "Stop Hermes and try again.",
+        )
 
 
 async def copy_store(source: Path, target: Path) -> None:

@@ -27,7 +27,9 @@ class WhileOpen(Enum):
     """
 
     NEVER = "never"
-    BETWEEN_TURNS = "between the gateway's turns"  # for work that leaves what the model is sent alone
+    BETWEEN_TURNS = (
+        "between the gateway's turns"  # for work that leaves what the model is sent alone
+    )
     ALWAYS = "always"
 
 
@@ -53,16 +55,29 @@ class InUse:
                 SELECT id FROM chain"""
             busy |= dict.fromkeys(conn.column(leased, now), "in use: a turn holds its lease")
         if "compression_locks" in features.schema:
-            locked = conn.column("SELECT session_id FROM compression_locks WHERE expires_at > ?", now)
+            locked = conn.column(
+                "SELECT session_id FROM compression_locks WHERE expires_at > ?", now
+            )
             busy |= dict.fromkeys(locked, "in use: it has a compression lock")
         if (session := features.admitted_session) and "status" in features.admission_columns:
             waiting = f"SELECT {session} FROM session_admissions WHERE status IN ('queued', 'started', 'unknown')"
-            busy |= dict.fromkeys(conn.column(waiting), "in use: Hermes has a turn of it queued or under way")
+            busy |= dict.fromkeys(
+                conn.column(waiting), "in use: Hermes has a turn of it queued or under way"
+            )
         return cls(busy, store_is_held, marks_turns)
 
     def reason(self, session: Session, while_open: WhileOpen = WhileOpen.NEVER) -> str | None:
-        if session.id in self.busy or session.ended or not self.store_is_held or while_open is WhileOpen.ALWAYS:
+        if (
+            session.id in self.busy
+            or session.ended
+            or not self.store_is_held
+            or while_open is WhileOpen.ALWAYS
+        ):
             return self.busy.get(session.id)
         if while_open is WhileOpen.NEVER or session.source not in _MESSAGING_SOURCES:
             return _STILL_OPEN
-        return None if self.marks_turns else f"{_STILL_OPEN}; releases before 0.20 do not show when a turn is over"
+        return (
+            None
+            if self.marks_turns
+            else f"{_STILL_OPEN}; releases before 0.20 do not show when a turn is over"
+        )

@@ -31,11 +31,17 @@ class Lineage:
         return [child for child in children if child.parent_id == session.id]
 
     def _continued(self, session: Session) -> list[Session]:
-        return [] if session.forked or session.source == "tool" else self._compressed_parent(session)
+        return (
+            [] if session.forked or session.source == "tool" else self._compressed_parent(session)
+        )
 
     def chain(self, session: Session) -> list[Session]:
         """The session, those that it continues and those that come of it. A delegate does not reach its owner."""
-        return [*reversed(self.earlier_parts(session)), session, *_reach(session, self._compressed_children)]
+        return [
+            *reversed(self.earlier_parts(session)),
+            session,
+            *_reach(session, self._compressed_children),
+        ]
 
     def earlier_parts(self, session: Session) -> list[Session]:
         """The sessions that this one continues, nearest first."""
@@ -46,7 +52,10 @@ class Lineage:
 
     def delegates(self, session: Session) -> list[Session]:
         """Its delegates, and theirs, each after the session that started it."""
-        return _reach(session, lambda s: [c for c in self._children.get(s.id, []) if c.delegate_of is not None])
+        return _reach(
+            session,
+            lambda s: [c for c in self._children.get(s.id, []) if c.delegate_of is not None],
+        )
 
     def with_delegates(self, chosen: Iterable[Session]) -> list[Session]:
         members = (member for session in chosen for member in (session, *self.delegates(session)))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hermes_tui.errors import InputError
-from hermes_tui.store.features import DISPLAY, FLAGS, PLAIN_KEY, Features
+from hermes_tui.store.hermes.features import DISPLAY, FLAGS, PLAIN_KEY, Features
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, text_of
 from hermes_tui.text import SLIMMED_IMAGE, STRUCTURED, json_object, parse_json
@@ -38,7 +38,11 @@ def decode_cell(column: str, value: object) -> Any:
 def decode(raw: Raw) -> Message:
     message: Message = {"role": None, "content": None}
     for column, value in raw.items():
-        if value is not None and column not in BOOKKEEPING and (value or column not in ZERO_WHEN_ABSENT):
+        if (
+            value is not None
+            and column not in BOOKKEEPING
+            and (value or column not in ZERO_WHEN_ABSENT)
+        ):
             message[column] = decode_cell(column, value)
     return message | {"_row_id": raw["id"]}
 
@@ -70,7 +74,9 @@ def encode(features: Features, message: Mapping[str, Any], source: Raw | None = 
 def call_ids(tool_calls: object) -> tuple[str, ...]:
     calls = tool_calls if isinstance(tool_calls, list) else parse_json(tool_calls)
     return tuple(
-        str(call.get("call_id") or call.get("id") or "").partition("|")[0].strip() if isinstance(call, dict) else ""
+        str(call.get("call_id") or call.get("id") or "").partition("|")[0].strip()
+        if isinstance(call, dict)
+        else ""
         for call in (calls if isinstance(calls, list) else ())
     )
 
@@ -78,20 +84,35 @@ def call_ids(tool_calls: object) -> tuple[str, ...]:
 def display_identity(features: Features, raw: Raw) -> bytes | None:
     """None where only Hermes can work out the key, which it then does on its next read."""
     role, content, timestamp, call_id, calls, tool = (
-        value.decode("utf-8", "replace") if isinstance(value := raw.get(column), bytearray) else value
+        value.decode("utf-8", "replace")
+        if isinstance(value := raw.get(column), bytearray)
+        else value
         for column in PLAIN_KEY
     )
-    if role == "user" and isinstance(content, str) and re.search(r"\[CONTEXT (COMPACTION|SUMMARY)", content):
+    if (
+        role == "user"
+        and isinstance(content, str)
+        and re.search(r"\[CONTEXT (COMPACTION|SUMMARY)", content)
+    ):
         return None
     if role == "assistant" and features.keys_calls_by_id and (ids := call_ids(calls)) and all(ids):
         content, calls = None, ids
-    key = (role, content, float(timestamp) if isinstance(timestamp, int) else timestamp, call_id, calls, tool)
+    key = (
+        role,
+        content,
+        float(timestamp) if isinstance(timestamp, int) else timestamp,
+        call_id,
+        calls,
+        tool,
+    )
     return hashlib.sha256(repr(key).encode("utf-8", "surrogatepass")).digest()
 
 
 def flushed_form(content: bytes) -> bytes:
     """Content as Hermes stores it outside a commit and loads it: stripped, with a placeholder for each picture."""
-    parts = parse_json(content[len(STRUCTURED) :]) if content.startswith(STRUCTURED.encode()) else None
+    parts = (
+        parse_json(content[len(STRUCTURED) :]) if content.startswith(STRUCTURED.encode()) else None
+    )
     if not isinstance(parts, list):
         return content.strip()
     texts = (part.get("text", "[screenshot]") if isinstance(part, dict) else part for part in parts)

@@ -20,7 +20,14 @@ _SCHEDULED_ID = re.compile(r"cron_(.+?)_\d{8}_\d{6}")
 _SCHEDULED_REQUEST = re.compile("cron:([^:]+)")
 _TEXT_COLUMNS = ("id", "title", "source", "end_reason", "parent_session_id", "model")
 _TOKEN_COLUMNS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-_OTHER_COLUMNS = ("started_at", "last_activity_at", "ended_at", "message_count", "archived", "pinned")
+_OTHER_COLUMNS = (
+    "started_at",
+    "last_activity_at",
+    "ended_at",
+    "message_count",
+    "archived",
+    "pinned",
+)
 
 
 class Session(NamedTuple):
@@ -39,22 +46,32 @@ class Session(NamedTuple):
     parent_id: str | None
     delegate_of: str | None
     forked: bool  # a branch, reset or delegate of its parent, not a continuation
-    job: str | None  # the scheduled job that ran it: "" where that is not recorded, None for other sources
+    job: (
+        str | None
+    )  # the scheduled job that ran it: "" where that is not recorded, None for other sources
     model: str
     tokens: int  # input, output and cached
     cost: float | None  # in dollars: the actual cost, or else the estimate
 
     @property
     def label(self) -> str:
-        return clip(one_line((self.title or "")[:400]) or self.preview or one_line(self.id), _LONGEST_LABEL)
+        return clip(
+            one_line((self.title or "")[:400]) or self.preview or one_line(self.id), _LONGEST_LABEL
+        )
 
     @property
     def byline(self) -> str:
-        flags = ["pinned"] * self.pinned + ["archived session"] * self.archived + ["open"] * (not self.ended)
+        flags = (
+            ["pinned"] * self.pinned
+            + ["archived session"] * self.archived
+            + ["open"] * (not self.ended)
+        )
         return one_line(" · ".join([self.id, self.source, format_time(self.last_active), *flags]))
 
 
-def _select(conn: Connection, where: str, parameters: Sequence[object], previews: bool) -> list[Any]:
+def _select(
+    conn: Connection, where: str, parameters: Sequence[object], previews: bool
+) -> list[Any]:
     features = conn.features
 
     def column(name: str) -> str:
@@ -86,7 +103,11 @@ def _select(conn: Connection, where: str, parameters: Sequence[object], previews
 def _session(row: Sequence[Any]) -> Session:
     _, request, id_, title, source, reason, parent, model, *rest = row
     started, touched, ended, count, archived, pinned, tokens, cost, config, newest, ask = rest
-    job = _SCHEDULED_REQUEST.match(request) if request else source == "cron" and _SCHEDULED_ID.match(id_ or "")
+    job = (
+        _SCHEDULED_REQUEST.match(request)
+        if request
+        else source == "cron" and _SCHEDULED_ID.match(id_ or "")
+    )
     started, touched = usable_time(started), usable_time(touched)
     if touched is not None:
         newest = max(touched, newest or 0)
@@ -107,7 +128,8 @@ def _session(row: Sequence[Any]) -> Session:
         pinned=bool(pinned),
         parent_id=parent,
         delegate_of=None if delegate_of is None else str(delegate_of),
-        forked=bool(markers) and parent in map(markers.get, ("_delegate_from", "_branched_from", "_reset_from")),
+        forked=bool(markers)
+        and parent in map(markers.get, ("_delegate_from", "_branched_from", "_reset_from")),
         job=intern(job[1]) if job else "" if source == "cron" else None,
         model=intern(model or ""),
         tokens=tokens if isinstance(tokens, int) else 0,
@@ -148,7 +170,9 @@ def last_exchange(conn: Connection, session_id: str) -> list[tuple[str, str]]:
     return [(role, opening_words(head)) for role, head in reversed(exchange.items())]
 
 
-def page(conn: Connection, before: int, size: int, *, previews: bool = True) -> tuple[list[Session], int | None]:
+def page(
+    conn: Connection, before: int, size: int, *, previews: bool = True
+) -> tuple[list[Session], int | None]:
     """Newest first, for `Database.in_chunks`."""
     rows = _select(conn, "s.rowid < ? ORDER BY s.rowid DESC LIMIT ?", (before, size), previews)
     return [_session(row) for row in rows], rows[-1][0] if len(rows) == size else None
@@ -188,7 +212,9 @@ def find(conn: Connection, name: str) -> Session:
         raise missing(name)
     if len(found) > 1 and found[0].id != name:
         examples = ", ".join(session.id for session in found)
-        raise InputError(f"Several sessions start with {name!r}, such as {examples}.", "Give more of the id.")
+        raise InputError(
+            f"Several sessions start with {name!r}, such as {examples}.", "Give more of the id."
+        )
     return found[0]
 
 
@@ -212,13 +238,19 @@ def chain_of(conn: Connection, session_id: str) -> list[str]:
 
     def continued(child: str) -> str | None:
         session, parents = by_id(conn, [child]).get(child), ancestors(conn, child)
-        return parents[0] if session and parents and not session.forked and session.source != "tool" else None
+        return (
+            parents[0]
+            if session and parents and not session.forked and session.source != "tool"
+            else None
+        )
 
     chain = [session_id]
     while (parent := continued(chain[0])) and parent not in chain:
         chain.insert(0, parent)
     children = "SELECT id FROM sessions WHERE parent_session_id = ? ORDER BY started_at DESC"
-    while (child := next((c for c in conn.column(children, chain[-1:]) if continued(c)), None)) and child not in chain:
+    while (
+        child := next((c for c in conn.column(children, chain[-1:]) if continued(c)), None)
+    ) and child not in chain:
         chain.append(child)
     return chain
 
@@ -236,9 +268,16 @@ def patch_model_config(conn: Connection, session_id: str, patch: dict[str, Any] 
     if not patch:
         return
     before = json_object(stored)
-    after = {key: value for key, value in (before | patch).items() if value is not None or key not in patch}
+    after = {
+        key: value
+        for key, value in (before | patch).items()
+        if value is not None or key not in patch
+    }
     if (before.get("_delegate_from") is None) != (after.get("_delegate_from") is None):
-        raise InputError("A patch cannot add or remove _delegate_from: the search index depends on it.")
+        raise InputError(
+            "A patch cannot add or remove _delegate_from: the search index depends on it."
+        )
     conn.execute(
-        "UPDATE sessions SET model_config = ? WHERE id = ?", (json.dumps(after) if after else None, session_id)
+        "UPDATE sessions SET model_config = ? WHERE id = ?",
+        (json.dumps(after) if after else None, session_id),
     )

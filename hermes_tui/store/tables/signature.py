@@ -23,5 +23,7 @@ def signature_columns(conn: Connection) -> str:
 
 
 def signature(conn: Connection, session_id: str, up_to: int = 2**63 - 1) -> Signature:
-    query = f"SELECT {signature_columns(conn)} FROM messages m WHERE m.session_id = ? AND +m.id <= ?"
+    query = (
+        f"SELECT {signature_columns(conn)} FROM messages m WHERE m.session_id = ? AND +m.id <= ?"
+    )
     return Signature(*conn.all(query, (session_id, up_to))[0])

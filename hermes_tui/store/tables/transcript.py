@@ -6,12 +6,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hermes_tui.errors import InputError, RefusedError
-from hermes_tui.store.features import FLAGS
+from hermes_tui.store.hermes.features import FLAGS
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, Raw, listed
 from hermes_tui.store.tables import sessions
-from hermes_tui.store.tables.messages import BOOKKEEPING, call_ids, display_identity, encode, encode_cell, live_ids
+from hermes_tui.store.tables.messages import (
+    BOOKKEEPING,
+    call_ids,
+    display_identity,
+    encode,
+    encode_cell,
+    live_ids,
+)
 
 
 def require_states(conn: Connection) -> None:
@@ -24,23 +31,35 @@ def require_states(conn: Connection) -> None:
 
 def _check_columns(given: Mapping[str, object], known: Sequence[str], table: str) -> None:
     if unknown := given.keys() - set(known):
-        raise InputError(f"This store's {table} table has no column {', '.join(sorted(unknown))} to set.")
+        raise InputError(
+            f"This store's {table} table has no column {', '.join(sorted(unknown))} to set."
+        )
 
 
-def create_session(conn: Connection, session_id: str, source: str, columns: Mapping[str, Any]) -> None:
+def create_session(
+    conn: Connection, session_id: str, source: str, columns: Mapping[str, Any]
+) -> None:
     with conn.transaction():
         _check_columns(columns, conn.features.session_columns, "sessions")
         if conn.one("SELECT 1 FROM sessions WHERE id = ?", (session_id,)):
             raise InputError(f"There already is a session {session_id!r}.")
         given = {"started_at": time.time(), **columns, "id": session_id, "source": source}
-        rows.insert(conn, "sessions", {column: encode_cell(column, value) for column, value in given.items()})
+        rows.insert(
+            conn,
+            "sessions",
+            {column: encode_cell(column, value) for column, value in given.items()},
+        )
 
 
 def append(conn: Connection, session_id: str, messages: Sequence[Mapping[str, Any]]) -> list[int]:
     with conn.transaction():
         sessions.model_config(conn, session_id)
         ids = []
-        settable = [column for column in conn.features.message_columns if column not in BOOKKEEPING or column in FLAGS]
+        settable = [
+            column
+            for column in conn.features.message_columns
+            if column not in BOOKKEEPING or column in FLAGS
+        ]
         for message in messages:
             _check_columns(message, settable, "messages")
             flags = {flag: message[flag] for flag in FLAGS if flag in message}
@@ -67,14 +86,18 @@ def _insert(conn: Connection, session_id: str, row: Raw) -> int:
         )
     row_id = rows.insert(conn, "messages", row)
     if features.has_display_index and row["display_order"] is None:
-        conn.execute("UPDATE messages SET display_order = id WHERE id = ? AND display_order IS NULL", (row_id,))
+        conn.execute(
+            "UPDATE messages SET display_order = id WHERE id = ? AND display_order IS NULL",
+            (row_id,),
+        )
     return row_id
 
 
 def counters_of(conn: Connection, ids: Sequence[int]) -> tuple[int, int]:
     """What these rows add to message_count and tool_call_count."""
     calls = conn.all(
-        f"SELECT m.tool_calls FROM messages m WHERE m.id {IN_LIST} AND {conn.features.live()}", [listed(ids)]
+        f"SELECT m.tool_calls FROM messages m WHERE m.id {IN_LIST} AND {conn.features.live()}",
+        [listed(ids)],
     )
     return len(calls), sum(len(call_ids(text)) for (text,) in calls)
 
@@ -95,12 +118,18 @@ def _recount(conn: Connection, session_id: str) -> int:
 def rewind(conn: Connection, session_id: str, first_id: int) -> None:
     with conn.transaction():
         require_states(conn)
-        _retire(conn, [row_id for row_id in live_ids(conn, session_id) if row_id >= first_id], archived=False)
+        _retire(
+            conn,
+            [row_id for row_id in live_ids(conn, session_id) if row_id >= first_id],
+            archived=False,
+        )
         _recount(conn, session_id)
 
 
 def _retire(conn: Connection, ids: Sequence[int], *, archived: bool) -> None:
-    conn.execute(f"UPDATE messages SET active = 0, compacted = ? WHERE id {IN_LIST}", (archived, listed(ids)))
+    conn.execute(
+        f"UPDATE messages SET active = 0, compacted = ? WHERE id {IN_LIST}", (archived, listed(ids))
+    )
 
 
 def archive_and_compact(
@@ -123,5 +152,9 @@ def archive_and_compact(
             _insert(conn, session_id, encode(conn.features, message, source))
         for row_id in unseen:
             original = rows.fetch(conn, row_id) or {}
-            _insert(conn, session_id, {c: value for c, value in original.items() if c not in BOOKKEEPING})
+            _insert(
+                conn,
+                session_id,
+                {c: value for c, value in original.items() if c not in BOOKKEEPING},
+            )
         return _recount(conn, session_id)

@@ -24,7 +24,11 @@ from hermes_tui.ui.workers import in_background
 
 class AutoPruneDialog(Dialog[None]):
     AUTO_FOCUS = "Checkbox"
-    BINDINGS = [*Form.BINDINGS, Binding("s,ctrl+s", "save", show=False), Binding("k", "keep", show=False)]
+    BINDINGS = [
+        *Form.BINDINGS,
+        Binding("s,ctrl+s", "save", show=False),
+        Binding("k", "keep", show=False),
+    ]
 
     def __init__(self) -> None:
         super().__init__("Hermes's auto-prune")
@@ -32,7 +36,9 @@ class AutoPruneDialog(Dialog[None]):
 
     def compose_body(self) -> ComposeResult:
         with Horizontal(classes="field"):
-            yield Tick("Let Hermes delete sessions after this many idle days:", compact=True, disabled=True)
+            yield Tick(
+                "Let Hermes delete sessions after this many idle days:", compact=True, disabled=True
+            )
             yield Input(compact=True, max_length=12, disabled=True)
         yield Static("Measuring…", id="effect", classes="text")
         yield Table(ITEM_COLUMNS)
@@ -49,7 +55,10 @@ class AutoPruneDialog(Dialog[None]):
 
     async def _load(self) -> None:
         config = await self.app.workspace.config()
-        self._loaded = config, await Space.measure(self.app.workspace.store, Progress(), copies=False)
+        self._loaded = (
+            config,
+            await Space.measure(self.app.workspace.store, Progress(), copies=False),
+        )
         switch, days = self.query_one(Checkbox), self.query_one(Input)
         switch.value, days.value = (
             bool(config.get(settings.AUTO_PRUNE).value),
@@ -59,7 +68,9 @@ class AutoPruneDialog(Dialog[None]):
         switch.focus()
 
     def _typed(self, config: Config) -> tuple[bool, int]:
-        return self.query_one(Checkbox).value, int(config.parse(settings.RETENTION_DAYS, self.query_one(Input).value))
+        return self.query_one(Checkbox).value, int(
+            config.parse(settings.RETENTION_DAYS, self.query_one(Input).value)
+        )
 
     def on_checkbox_changed(self) -> None:
         self.on_input_changed()
@@ -71,7 +82,9 @@ class AutoPruneDialog(Dialog[None]):
                 found = await asyncio.to_thread(Retention.under, *self._typed(config), space)
                 skips = "".join(f"\nSkipped {line}" for line in skips_by_reason(found.skipped))
                 self.query_one("#effect", Static).update(content(str(found), (skips, "muted")))
-                self.query_one(Table).show(len(found.due), lambda index: item_cells(found.due[index]))
+                self.query_one(Table).show(
+                    len(found.due), lambda index: item_cells(found.due[index])
+                )
 
         in_background(self, preview, "preview", self._fail)
 

@@ -19,7 +19,11 @@ from hermes_tui.units import format_bytes
 
 T = TypeVar("T")
 
-ITEM_COLUMNS = (Column("", 10, share=1), Column("Rows", 9, right=True), Column("Bytes", 7, right=True))
+ITEM_COLUMNS = (
+    Column("", 10, share=1),
+    Column("Rows", 9, right=True),
+    Column("Bytes", 7, right=True),
+)
 
 
 def item_cells(item: Item) -> list[Cell]:
@@ -60,7 +64,10 @@ class Dialog(ModalScreen[T]):
 class Form(VerticalScroll, can_focus=False):
     """The arrows move between its fields, even where it is too tall for the screen and could scroll."""
 
-    BINDINGS = [Binding("down", "app.focus_next", show=False), Binding("up", "app.focus_previous", show=False)]
+    BINDINGS = [
+        Binding("down", "app.focus_next", show=False),
+        Binding("up", "app.focus_previous", show=False),
+    ]
 
 
 class Tick(Checkbox):
@@ -99,7 +106,11 @@ class TableDialog(Dialog[None]):
     AUTO_FOCUS = "Table"
 
     def __init__(
-        self, heading: str, summary: str, columns: Sequence[Column], rows: Sequence[Sequence[Cell]] = ()
+        self,
+        heading: str,
+        summary: str,
+        columns: Sequence[Column],
+        rows: Sequence[Sequence[Cell]] = (),
     ) -> None:
         super().__init__(heading)
         self._summary, self._rows, self.table = summary, rows, Table(columns)

@@ -27,10 +27,17 @@ class ExportDialog(Dialog[None]):
 
     def compose_body(self) -> ComposeResult:
         first = self._sessions[0]
-        what = f"“{first.label}”" if len(self._sessions) == 1 else counted(len(self._sessions), "session")
+        what = (
+            f"“{first.label}”"
+            if len(self._sessions) == 1
+            else counted(len(self._sessions), "session")
+        )
         how = "A name that ends in .jsonl gives JSONL; any other, Markdown."
         yield Static(
-            content(f"Write {what} to a new file, without copies and with pruned results in full. ", (how, "muted")),
+            content(
+                f"Write {what} to a new file, without copies and with pruned results in full. ",
+                (how, "muted"),
+            ),
             classes="text",
         )
         yield Input(file_name(first, "md"), compact=True, max_length=1000)
@@ -54,7 +61,9 @@ class ExportDialog(Dialog[None]):
             path = Path(os.path.expanduser(self.query_one(Input).value.strip())).absolute()  # noqa: PTH111 (never raises)
             with new_file(path) as file:
                 kind = "jsonl" if path.suffix == ".jsonl" else "md"
-                done = await export(self.app.catalog.store, self._sessions, kind, file, self._progress, path)
+                done = await export(
+                    self.app.catalog.store, self._sessions, kind, file, self._progress, path
+                )
             self.app.say(f"Wrote {done} to {path}. {done.warning}")
             self.call_later(self.action_close)
 

@@ -30,17 +30,31 @@ class FilterDialog(Dialog[None]):
 
     def compose_body(self) -> ComposeResult:
         yield Static(
-            "Sessions must match every field that is filled in." + " A preview follows." * bool(self._job),
+            "Sessions must match every field that is filled in."
+            + " A preview follows." * bool(self._job),
             classes="text",
         )
         with Form(classes="form"):
             for name, known in FILTERS.items():
                 with Horizontal(classes="field"):
                     yield Label(name.replace("-", " ").capitalize())
-                    yield Input(self._filled.get(name, ""), known.help, name=name, compact=True, max_length=200)
-            for name in (name for name in (self._job.options() if self._job else ()) if name.startswith("include_")):
+                    yield Input(
+                        self._filled.get(name, ""),
+                        known.help,
+                        name=name,
+                        compact=True,
+                        max_length=200,
+                    )
+            for name in (
+                name
+                for name in (self._job.options() if self._job else ())
+                if name.startswith("include_")
+            ):
                 yield Tick(
-                    f"Include {name.removeprefix('include_')} sessions", name in self._ticked, name=name, compact=True
+                    f"Include {name.removeprefix('include_')} sessions",
+                    name in self._ticked,
+                    name=name,
+                    compact=True,
                 )
         with Horizontal(classes="buttons"):
             yield Static(id="question")
@@ -51,7 +65,11 @@ class FilterDialog(Dialog[None]):
         self.action_preview()
 
     def action_preview(self) -> None:
-        typed = {field.name or "": field.value.strip() for field in self.query(Input) if field.value.strip()}
+        typed = {
+            field.name or "": field.value.strip()
+            for field in self.query(Input)
+            if field.value.strip()
+        }
         try:
             if not typed and self._job:
                 raise InputError("Fill in at least one field.")
@@ -62,4 +80,6 @@ class FilterDialog(Dialog[None]):
         if self.is_active:
             self.action_close()
             options: dict[str, Any] = {box.name or "": box.value for box in self.query(Checkbox)}
-            self.app.start_job(self._job(**options | {"selection": selection})) if self._job else self._apply(selection)
+            self.app.start_job(
+                self._job(**options | {"selection": selection})
+            ) if self._job else self._apply(selection)

@@ -43,8 +43,14 @@ KEYS = {
         "w  y": "raw text; copy",
         "g": "what each prune changed and stored",
     },
-    "Growth": {"Enter": "start a remedy, or go to the sessions behind a line", "t": "next list of the largest"},
-    "Prune": {"p  b": "next preset; the recommended trigger", "s": "see the change and save; Ctrl+S while typing"},
+    "Growth": {
+        "Enter": "start a remedy, or go to the sessions behind a line",
+        "t": "next list of the largest",
+    },
+    "Prune": {
+        "p  b": "next preset; the recommended trigger",
+        "s": "see the change and save; Ctrl+S while typing",
+    },
     "Maintain": {"Space": "tick or untick a line", "Enter": "preview all that is ticked"},
     "Search": {
         "/": "type a query",
@@ -83,7 +89,10 @@ class HelpDialog(Dialog[None]):
         with VerticalScroll(classes="text"):
             yield Static(content(*pieces).rstrip())
         with Horizontal(classes="buttons"):
-            yield Static(content(("Whatever changes messages shows a preview first.", "muted")), id="question")
+            yield Static(
+                content(("Whatever changes messages shows a preview first.", "muted")),
+                id="question",
+            )
             yield button("esc  Close", "close")
 
     def action_scroll(self, by: int) -> None:

@@ -25,7 +25,12 @@ from hermes_tui.ui.widgets.table import Table
 from hermes_tui.ui.workers import in_background
 
 Stage = Literal["planning", "asking", "running", "stopping", "over"]
-_CLOSE_LABELS = {"planning": "esc  Cancel", "asking": "n  No", "running": "esc  Stop", "stopping": "esc  Stop"}
+_CLOSE_LABELS = {
+    "planning": "esc  Cancel",
+    "asking": "n  No",
+    "running": "esc  Stop",
+    "stopping": "esc  Stop",
+}
 _SKIPS_SHOWN = 6
 
 
@@ -69,7 +74,9 @@ class JobDialog(Dialog[bool]):
         self._start_planning()
 
     def _enter(self, stage: Stage, report: Iterable[Piece] = (), plan: Plan | None = None) -> None:
-        if self._is_closed:  # Esc came just before the worker's answer, and the dialog is being taken apart
+        if (
+            self._is_closed
+        ):  # Esc came just before the worker's answer, and the dialog is being taken apart
             return
         self.stage, self._began, self._plan = stage, time.monotonic(), plan
         busy = stage in ("planning", "running", "stopping")
@@ -107,18 +114,26 @@ class JobDialog(Dialog[bool]):
         stopping = self.stage == "stopping" or any(
             worker.is_cancelled for worker in self.workers if worker.node is self
         )
-        phase = "Stopping: finishing or rolling back the current step" if stopping and self._ran else str(progress)
+        phase = (
+            "Stopping: finishing or rolling back the current step"
+            if stopping and self._ran
+            else str(progress)
+        )
         self.query_one("#phase", Static).update(
             content(f"{phase}… ", (f"{time.monotonic() - self._began:.0f} s", "muted"))
         )
-        self.query_one(ProgressBar).update(total=None if stopping else progress.total or None, progress=progress.done)
+        self.query_one(ProgressBar).update(
+            total=None if stopping else progress.total or None, progress=progress.done
+        )
 
     def _start_planning(self) -> None:
         async def plan() -> None:
             found = await Inspection.begin(self.app.workspace, self._progress, self._permits)
             found.measured = self.app.catalog.current_measurement()
             made = await make_plan(self.job, found)
-            self._enter("asking" if made.question and not made.blockers else "over", _preview(made), made)
+            self._enter(
+                "asking" if made.question and not made.blockers else "over", _preview(made), made
+            )
 
         self._enter("planning")
         in_background(self, plan, "job", lambda error: self._enter("over", _failure(error)))
@@ -140,7 +155,10 @@ class JobDialog(Dialog[bool]):
 
         def failed(error: HermesTuiError) -> None:
             receipt = run.receipt()
-            self._enter("over", [*_failure(error), *([("\n\n", ""), *_outcome(receipt)] if receipt.rows else [])])
+            self._enter(
+                "over",
+                [*_failure(error), *([("\n\n", ""), *_outcome(receipt)] if receipt.rows else [])],
+            )
 
         self._ran = True
         self._progress.begin("Starting")
@@ -150,7 +168,9 @@ class JobDialog(Dialog[bool]):
     def action_close(self) -> None:
         if self.stage == "running":
             self.stage = "stopping"
-            self.call_later(self.workers.cancel_group, self, "job")  # once it has begun, so that it can answer
+            self.call_later(
+                self.workers.cancel_group, self, "job"
+            )  # once it has begun, so that it can answer
         elif self.stage != "stopping":
             self._is_closed |= self.is_active
             self.close_with(self._ran)
@@ -186,7 +206,12 @@ class JobDialog(Dialog[bool]):
 def _stop_would_help(plan: Plan) -> bool:
     is_hindered = bool(plan.blockers) or (plan.gain > 0 and not plan.shrinks)
     opens_store = any(step.opens_store for step in plan.steps)
-    return is_hindered and opens_store and plan.holders.has_gateway and not plan.permits.restart_gateway
+    return (
+        is_hindered
+        and opens_store
+        and plan.holders.has_gateway
+        and not plan.permits.restart_gateway
+    )
 
 
 def _failure(error: HermesTuiError) -> list[Piece]:

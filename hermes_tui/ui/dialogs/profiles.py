@@ -14,7 +14,13 @@ class ProfilesDialog(TableDialog):
     def __init__(self) -> None:
         last = len(_WIDTHS) - 1
         columns = [
-            Column(title, width, share=at == last, right=0 < at < last, needs=85 * (title in ("Open", "Prune")))
+            Column(
+                title,
+                width,
+                share=at == last,
+                right=0 < at < last,
+                needs=85 * (title in ("Open", "Prune")),
+            )
             for at, (title, width) in enumerate(zip(profiles.HEADINGS, _WIDTHS, strict=True))
         ]
         super().__init__("Profiles", "Enter opens a profile.", columns)

@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
-from hermes_tui.store.session_flags import LONGEST_TITLE
+from hermes_tui.store.tables.session_flags import LONGEST_TITLE
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import one_line
 from hermes_tui.ui.dialogs.base import Dialog, button
@@ -18,7 +18,9 @@ class RenameDialog(Dialog[str]):
         self._title = one_line(session.title or "")[:LONGEST_TITLE]
 
     def compose_body(self) -> ComposeResult:
-        yield Input(self._title, "A title that no other session has", compact=True, max_length=LONGEST_TITLE)
+        yield Input(
+            self._title, "A title that no other session has", compact=True, max_length=LONGEST_TITLE
+        )
         with Horizontal(classes="buttons"):
             yield Static(id="question")
             yield button("esc  Cancel", "close")

@@ -12,12 +12,19 @@ from hermes_tui.ui.theme import Piece, content
 def edit_for(config: Config, values: Mapping[str, bool | int]) -> Edit:
     """A value that Hermes already uses is left out, so that a default is not written down for nothing."""
     return config.edit(
-        {k: value for k, value in values.items() if (now := config.get(k)).value != value or now.warning}
+        {
+            k: value
+            for k, value in values.items()
+            if (now := config.get(k)).value != value or now.warning
+        }
     )
 
 
 def diff_pieces(edit: Edit) -> list[Piece]:
-    return [(f"\n{line.expandtabs()}", "good" if line.startswith("+") else "error") for line in edit.diff()]
+    return [
+        (f"\n{line.expandtabs()}", "good" if line.startswith("+") else "error")
+        for line in edit.diff()
+    ]
 
 
 def confirm_and_save(
@@ -46,7 +53,11 @@ def confirm_and_save(
         app.complain(error)
         return
     if edit.diff():
-        text = content((str(edit.path), "muted"), *diff_pieces(edit), (f"\n\n{warning}" if warning else "", "warning"))
+        text = content(
+            (str(edit.path), "muted"),
+            *diff_pieces(edit),
+            (f"\n\n{warning}" if warning else "", "warning"),
+        )
         app.push_screen(Confirm("Save", text, "Save this change?"), answered)
     else:
         app.say("Nothing has changed.")

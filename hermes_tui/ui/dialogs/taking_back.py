@@ -13,7 +13,7 @@ from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.undo.discard import Discard
 from hermes_tui.jobs.undo.undo import Undo
 from hermes_tui.jobs.undo.undo_files import undo_files
-from hermes_tui.store.undo_file import UndoInfo
+from hermes_tui.store.ours.undo_file import UndoInfo
 from hermes_tui.ui.dialogs.base import Dialog, button
 from hermes_tui.ui.widgets.table import Column, Table
 from hermes_tui.ui.workers import in_background
@@ -45,11 +45,15 @@ class UndoDialog(_Picker):
 
     def __init__(self) -> None:
         figures = [Column("Rows", 9, right=True), Column("Size", 7, right=True)]
-        super().__init__("Undo", [Column("Job", 10), Column("Date", 16), *figures, Column("", 6, share=1)])
+        super().__init__(
+            "Undo", [Column("Job", 10), Column("Date", 16), *figures, Column("", 6, share=1)]
+        )
         self._files: list[UndoInfo] = []
 
     def compose_body(self) -> ComposeResult:
-        yield Static("Take jobs back newest first. A preview comes before any change.", classes="text")
+        yield Static(
+            "Take jobs back newest first. A preview comes before any change.", classes="text"
+        )
         yield self.table
         with Horizontal(classes="buttons"):
             yield button("d  Discard its file", "discard")
@@ -61,7 +65,13 @@ class UndoDialog(_Picker):
         self.table.empty_text = "No job has changed this store yet."
         self.table.show_rows(
             [
-                [f.job or f.name, format_time(f.created), f"{f.rows:,}", format_bytes(f.bytes), [(f.status, "muted")]]
+                [
+                    f.job or f.name,
+                    format_time(f.created),
+                    f"{f.rows:,}",
+                    format_bytes(f.bytes),
+                    [(f.status, "muted")],
+                ]
                 for f in self._files
             ]
         )
@@ -80,12 +90,20 @@ class UndoDialog(_Picker):
 
 class ColdStorageDialog(_Picker):
     def __init__(self) -> None:
-        columns = [Column("Session", 20, share=1), Column("Date", 16), Column("", 7), Column("Rows", 7, right=True)]
+        columns = [
+            Column("Session", 20, share=1),
+            Column("Date", 16),
+            Column("", 7),
+            Column("Rows", 7, right=True),
+        ]
         super().__init__("Cold storage", columns)
         self._held: list[Holding] = []
 
     def compose_body(self) -> ComposeResult:
-        yield Static("Sessions that were slimmed, deleted or kept as a copy. Nothing here expires.", classes="text")
+        yield Static(
+            "Sessions that were slimmed, deleted or kept as a copy. Nothing here expires.",
+            classes="text",
+        )
         yield self.table
         with Horizontal(classes="buttons"):
             yield button("esc  Close", "close")
@@ -95,7 +113,13 @@ class ColdStorageDialog(_Picker):
         self._held = held = await holdings(self.app.workspace.home)
         self.table.empty_text = "It holds nothing that the store lacks."
         self.table.show(
-            len(held), lambda at: [held[at].title, format_time(held[at].date), held[at].state, f"{held[at].rows:,}"]
+            len(held),
+            lambda at: [
+                held[at].title,
+                format_time(held[at].date),
+                held[at].state,
+                f"{held[at].rows:,}",
+            ],
         )
 
     def on_table_selected(self) -> None:

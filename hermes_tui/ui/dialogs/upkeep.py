@@ -39,12 +39,22 @@ _RULES = {
 def upkeep_status(home: Home) -> Cell:
     try:
         read_policy(home)
-        how_often, runs = "Daily" if any(scheduled_jobs(home).values()) else "Not scheduled", log.entries(home)
+        how_often, runs = (
+            "Daily" if any(scheduled_jobs(home).values()) else "Not scheduled",
+            log.entries(home),
+        )
     except (HermesTuiError, OSError) as error:
         return [(str(error).replace(str(policy_path(home)), "The policy"), "error")]
     if runs and runs[0].failed:
         return [(f"{how_often}; the last run failed, {format_age(runs[0].time)}", "error")]
-    last = next((f"; last freed {format_bytes(run.freed)}, {format_age(run.time)}" for run in runs if run.freed), "")
+    last = next(
+        (
+            f"; last freed {format_bytes(run.freed)}, {format_age(run.time)}"
+            for run in runs
+            if run.freed
+        ),
+        "",
+    )
     return [(how_often + last, "muted")]
 
 
@@ -58,21 +68,35 @@ class UpkeepDialog(Dialog[None]):
 
     def compose_body(self) -> ComposeResult:
         home = self.app.workspace.home
-        table = Table([Column("Last runs", 16), Column("Freed", 7, right=True), Column("", 10, share=1)])
+        table = Table(
+            [Column("Last runs", 16), Column("Freed", 7, right=True), Column("", 10, share=1)]
+        )
         table.empty_text = "None yet."
         try:
             policy = read_policy(home)
             table.show_rows([_cells(run) for run in log.entries(home)])
-            self._saved = {_DAILY: any(scheduled_jobs(home).values())} | {key: policy.has(key) for key in _RULES}
+            self._saved = {_DAILY: any(scheduled_jobs(home).values())} | {
+                key: policy.has(key) for key in _RULES
+            }
         except (HermesTuiError, OSError) as error:
             yield Static(content((str(error), "error")), classes="text")
         else:
-            yield Static("Upkeep checks the store, does what is ticked, and returns the pages.", classes="text")
+            yield Static(
+                "Upkeep checks the store, does what is ticked, and returns the pages.",
+                classes="text",
+            )
             with Form(classes="form"):
-                yield Tick("Run it every day, through Hermes's cron", self._saved[_DAILY], name=_DAILY, compact=True)
+                yield Tick(
+                    "Run it every day, through Hermes's cron",
+                    self._saved[_DAILY],
+                    name=_DAILY,
+                    compact=True,
+                )
                 for key, rule in _RULES.items():
                     is_own_rule = key == "delete" and self._saved[key]
-                    label = "Delete the sessions that the policy names" if is_own_rule else rule.label
+                    label = (
+                        "Delete the sessions that the policy names" if is_own_rule else rule.label
+                    )
                     yield Tick(label, self._saved[key], name=key, compact=True)
         yield table
         with Horizontal(classes="buttons"):
@@ -84,7 +108,10 @@ class UpkeepDialog(Dialog[None]):
         ticked = {tick.name or "": tick.value for tick in self.query(Tick)}
         changed = {key: is_on for key, is_on in ticked.items() if is_on != self._saved[key]}
         daily = changed.pop(_DAILY, None)
-        values = {key: _RULES[key].when_on if is_on else _RULES[key].when_off for key, is_on in changed.items()}
+        values = {
+            key: _RULES[key].when_on if is_on else _RULES[key].when_off
+            for key, is_on in changed.items()
+        }
         if self.is_active and self._saved:
             self.action_close()
             self.app.start_job(SetUpUpkeep(values, daily))

@@ -79,7 +79,9 @@ class Tab(Screen[int | None]):
         in_background(self, work, group, self.report)
 
     def report(self, error: HermesTuiError) -> None:
-        if isinstance(error, DamagedError) and not (self.catalog.readable_copy or self.catalog.problem):
+        if isinstance(error, DamagedError) and not (
+            self.catalog.readable_copy or self.catalog.problem
+        ):
             self.app.read_despite(error)
         self._problem = error
         self._show_problem()
@@ -91,11 +93,17 @@ class Tab(Screen[int | None]):
         if health and not health.sound and (health.cure or not problem):
             first, copy = health.problems[0], catalog.readable_copy
             way_on = (
-                f"Press F to {health.cure.title.lower()} it; a preview comes first." if health.cure else first.remedy
+                f"Press F to {health.cure.title.lower()} it; a preview comes first."
+                if health.cure
+                else first.remedy
             )
             self.write("#problem", (copy.notice if copy else first.summary, "bold"), f" {way_on}")
         elif problem:
-            way_on = "R to roll it back now" if isinstance(problem, HotJournalError) else "R to try again"
+            way_on = (
+                "R to roll it back now"
+                if isinstance(problem, HotJournalError)
+                else "R to try again"
+            )
             advice = f"{problem.hint} Press {way_on}, or P for another profile.".strip()
             self.write("#problem", (f"{problem.message}\n", "bold"), advice)
         else:

@@ -42,7 +42,11 @@ class GrowthScreen(Tab):
         self.diagnosis: Diagnosis | None = None
         self.kind = _KINDS[0]
         self.table = Table(
-            [Column("", 20, share=1), Column("Bytes", 7, right=True), Column("", 10, share=1, graphic=True)]
+            [
+                Column("", 20, share=1),
+                Column("Bytes", 7, right=True),
+                Column("", 10, share=1, graphic=True),
+            ]
         )
 
     def compose_body(self) -> ComposeResult:
@@ -66,13 +70,19 @@ class GrowthScreen(Tab):
             self.catalog.health = found.health
             self.catalog_changed()
         findings = self.query_one(OptionList)
-        findings.set_options([content(f.sentence, (f"\n{_remedy(f)}", "muted")) for f in found.findings])
+        findings.set_options(
+            [content(f.sentence, (f"\n{_remedy(f)}", "muted")) for f in found.findings]
+        )
         findings.display, findings.highlighted = bool(found.findings), 0 if found.findings else None
         self.write("#notes", (" ".join(found.notes), "warning"))
         self.write("#parts", *_parts(found))
         self.query_one(Chart).show(found.growth)
-        beside = ", ".join(f"{BESIDE_NAMES[n]} {format_bytes(size)}" for n, size in found.beside.items() if size)
-        self.write("#rate", (f"{found.growth} {f'Beside the file: {beside}.' if beside else ''}", "muted"))
+        beside = ", ".join(
+            f"{BESIDE_NAMES[n]} {format_bytes(size)}" for n, size in found.beside.items() if size
+        )
+        self.write(
+            "#rate", (f"{found.growth} {f'Beside the file: {beside}.' if beside else ''}", "muted")
+        )
         self._show_largest()
         (findings if found.findings else self.table).focus(scroll_visible=False)
 
@@ -124,7 +134,9 @@ class GrowthScreen(Tab):
         if self.diagnosis is None:
             return
         finding = self.diagnosis.findings[event.option_index]
-        if finding.job and (selection := getattr(finding.job, "selection", None)):  # the user may want to narrow it
+        if finding.job and (
+            selection := getattr(finding.job, "selection", None)
+        ):  # the user may want to narrow it
             ticked = [name for name in finding.job.options() if getattr(finding.job, name) is True]
             self.app.push_screen(FilterDialog(type(finding.job), selection.filters, ticked=ticked))
         elif finding.job:
@@ -146,7 +158,9 @@ class GrowthScreen(Tab):
 def _remedy(finding: Finding) -> str:
     if finding.job:  # in place of the sentence that names its command
         return f"⏎ previews it. {finding.remedy.partition('. ')[2]}"
-    return finding.remedy + " ⏎ lists them." * bool(finding.sessions or finding.cause == "undo_files")
+    return finding.remedy + " ⏎ lists them." * bool(
+        finding.sessions or finding.cause == "undo_files"
+    )
 
 
 def _parts(found: Diagnosis) -> list[Piece]:

@@ -24,7 +24,9 @@ class MenuEntry(NamedTuple):
 def _entry(job: type[Job]) -> MenuEntry:
     if "selection" in job.options() and job.options()["selection"].required:
         return MenuEntry(f"{job.title}…", job.brief, lambda app: app.push_screen(FilterDialog(job)))
-    return MenuEntry(job.title, job.brief, lambda app: app.start_job(job()), job is CleanUp or bool(job.chore()))
+    return MenuEntry(
+        job.title, job.brief, lambda app: app.start_job(job()), job is CleanUp or bool(job.chore())
+    )
 
 
 def _switch_live_shrinking(app: BaseApp) -> None:
@@ -32,12 +34,27 @@ def _switch_live_shrinking(app: BaseApp) -> None:
     app.start_job(Optimize(incremental=not is_on, no_incremental=is_on))
 
 
-UPKEEP = MenuEntry("Upkeep…", "Keep the store small, every day", lambda app: app.push_screen(UpkeepDialog()))
-LIVE_SHRINKING = MenuEntry("Shrink while Hermes runs", "Switch it on or off", _switch_live_shrinking)
-UNDO = MenuEntry("Undo…", "Take back any earlier job", lambda app: app.push_screen(UndoDialog()))
-COLD_STORAGE = MenuEntry("Cold storage…", "Bring one session back", lambda app: app.push_screen(ColdStorageDialog()))
-AUTO_PRUNE = MenuEntry(
-    "Hermes's auto-prune…", "Its own deleting of old sessions", lambda app: app.push_screen(AutoPruneDialog())
+UPKEEP = MenuEntry(
+    "Upkeep…", "Keep the store small, every day", lambda app: app.push_screen(UpkeepDialog())
 )
-MENU = (UPKEEP, LIVE_SHRINKING, UNDO, COLD_STORAGE, AUTO_PRUNE, *(_entry(j) for j in registry.all_jobs() if j.brief))
+LIVE_SHRINKING = MenuEntry(
+    "Shrink while Hermes runs", "Switch it on or off", _switch_live_shrinking
+)
+UNDO = MenuEntry("Undo…", "Take back any earlier job", lambda app: app.push_screen(UndoDialog()))
+COLD_STORAGE = MenuEntry(
+    "Cold storage…", "Bring one session back", lambda app: app.push_screen(ColdStorageDialog())
+)
+AUTO_PRUNE = MenuEntry(
+    "Hermes's auto-prune…",
+    "Its own deleting of old sessions",
+    lambda app: app.push_screen(AutoPruneDialog()),
+)
+MENU = (
+    UPKEEP,
+    LIVE_SHRINKING,
+    UNDO,
+    COLD_STORAGE,
+    AUTO_PRUNE,
+    *(_entry(j) for j in registry.all_jobs() if j.brief),
+)
 CHORES = tuple(chore for job in registry.all_jobs() if (chore := job.chore()))

@@ -66,18 +66,32 @@ class Listing:
 
 
 def arrange(sessions: list[Session], sizes: Sizes, view: View) -> Listing:
-    shown = [session for session in sessions if session.id in view.shares] if view.subject else sessions
+    shown = (
+        [session for session in sessions if session.id in view.shares] if view.subject else sessions
+    )
     shown = view.selection.choose(shown, sizes.size).chosen if view.selection else shown
     for word in view.text.casefold().split():
-        shown = [s for s in shown if word in f"{s.title or s.preview} {s.id} {s.source} {s.model}".casefold()]
+        shown = [
+            s
+            for s in shown
+            if word in f"{s.title or s.preview} {s.id} {s.source} {s.model}".casefold()
+        ]
     read, combine = ORDERS[view.order]
 
     def key(line: Line) -> Any:
         if isinstance(line, Group):
-            return line.label.casefold() if view.order == "Session" else combine(map(key, line.members))
+            return (
+                line.label.casefold()
+                if view.order == "Session"
+                else combine(map(key, line.members))
+            )
         return view.shares[line.id] if view.subject and view.order == "Size" else read(sizes, line)
 
-    top = sorted(_grouped(shown, Lineage(sessions)) if view.grouped else shown, key=key, reverse=view.descending)
+    top = sorted(
+        _grouped(shown, Lineage(sessions)) if view.grouped else shown,
+        key=key,
+        reverse=view.descending,
+    )
     lines: list[Line] = []
     nested: list[Session] = []
     for line in top:
@@ -86,9 +100,14 @@ def arrange(sessions: list[Session], sizes: Sizes, view: View) -> Listing:
             nested += line.members
             lines += sorted(line.members, key=key, reverse=view.descending)
     largest = (
-        sum(sizes.size(s.id) for s in line.members) if isinstance(line, Group) else sizes.size(line.id) for line in top
+        sum(sizes.size(s.id) for s in line.members)
+        if isinstance(line, Group)
+        else sizes.size(line.id)
+        for line in top
     )
-    return Listing(lines, frozenset(session.id for session in nested), max(largest, default=0), len(shown))
+    return Listing(
+        lines, frozenset(session.id for session in nested), max(largest, default=0), len(shown)
+    )
 
 
 def _grouped(sessions: list[Session], lineage: Lineage) -> list[Line]:
@@ -99,7 +118,9 @@ def _grouped(sessions: list[Session], lineage: Lineage) -> list[Line]:
         groups[("conversation", origin.id) if job is None else ("job", job)].append(session)
     lines: list[Line] = []
     for (kind, name), found in groups.items():
-        lead = next((session for session in found if session.delegate_of is None), found[0])  # the newest
+        lead = next(
+            (session for session in found if session.delegate_of is None), found[0]
+        )  # the newest
         if kind == "job":
             label = f"{job_name(lead)} ({counted(len(found), 'run')})"
         else:

@@ -43,11 +43,18 @@ class _Pane(Table):
 
 class MaintainScreen(Tab):
     AUTO_FOCUS = "#checklist"
-    BINDINGS = [Binding("space,x", "tick", "Tick", key_display="space"), Binding("u", "app.undo", "Undo the last job")]
+    BINDINGS = [
+        Binding("space,x", "tick", "Tick", key_display="space"),
+        Binding("u", "app.undo", "Undo the last job"),
+    ]
 
     def __init__(self) -> None:
         super().__init__()
-        columns = [Column("Clean up", 45), Column("Frees", 7, right=True), Column("Loses", 10, share=1)]
+        columns = [
+            Column("Clean up", 45),
+            Column("Frees", 7, right=True),
+            Column("Loses", 10, share=1),
+        ]
         self.checklist = _Pane(columns, id="checklist")
         self.more = _Pane([Column("More", 25), Column("", 10, share=1)], id="more")
         self._ticked = {chore.line for chore in CHORES if not chore.loses}
@@ -68,7 +75,12 @@ class MaintainScreen(Tab):
         size = format_bytes(sum(info.bytes for info in files))
         self._statuses = {
             job_menu.UPKEEP: await asyncio.to_thread(upkeep_status, workspace.home),
-            job_menu.UNDO: [(f"{counted(len(files), 'job')}, {size}" if files else "Nothing to take back", "muted")],
+            job_menu.UNDO: [
+                (
+                    f"{counted(len(files), 'job')}, {size}" if files else "Nothing to take back",
+                    "muted",
+                )
+            ],
         }
         self._show_more()
         if self.catalog.health and self.catalog.health.needs_rescue:
@@ -81,7 +93,11 @@ class MaintainScreen(Tab):
                 self._show_checklist()
         self._found = found
         await self._show_total()
-        state = "On" if await found.is_incremental() else "Off: the file shrinks only with Hermes stopped"
+        state = (
+            "On"
+            if await found.is_incremental()
+            else "Off: the file shrinks only with Hermes stopped"
+        )
         self._statuses[job_menu.LIVE_SHRINKING] = [(state, "muted")]
         self._statuses[job_menu.AUTO_PRUNE] = await self._auto_prune_status(found)
         self._show_more()
@@ -89,15 +105,26 @@ class MaintainScreen(Tab):
     @staticmethod
     async def _auto_prune_status(found: Inspection) -> Cell:
         try:
-            retention = await asyncio.to_thread(Retention.of, await found.workspace.config(), await found.space())
+            retention = await asyncio.to_thread(
+                Retention.of, await found.workspace.config(), await found.space()
+            )
         except ConfigError as error:
             return [(str(error), "error")]
         if retention.enabled and retention.due:
-            return [(f"On: it will delete {counted(len(retention.due), 'session')} for good", "warning")]
-        return [(f"On, after {counted(retention.days, 'idle day')}" if retention.enabled else "Off", "muted")]
+            return [
+                (f"On: it will delete {counted(len(retention.due), 'session')} for good", "warning")
+            ]
+        return [
+            (
+                f"On, after {counted(retention.days, 'idle day')}" if retention.enabled else "Off",
+                "muted",
+            )
+        ]
 
     def _show_more(self) -> None:
-        self.more.show_rows([[entry.title, self._statuses.get(entry, [(entry.brief, "muted")])] for entry in _MORE])
+        self.more.show_rows(
+            [[entry.title, self._statuses.get(entry, [(entry.brief, "muted")])] for entry in _MORE]
+        )
 
     def _gain(self, chore: Chore) -> int | None:
         """Any job would return the unused pages, but only Optimize's line offers that alone."""
@@ -125,12 +152,20 @@ class MaintainScreen(Tab):
         parts = [self._parts[chore.line] for chore in self._chores if chore.line in self._ticked]
         plan, size = await Checklist.combined(parts, found), self.catalog.file_bytes
         files = sum(part.plan.gain for part in parts if not part.returns_space)
-        shrinks = await found.is_incremental() or (found.alone and any(part.name == Optimize.name for part in parts))
+        shrinks = await found.is_incremental() or (
+            found.alone and any(part.name == Optimize.name for part in parts)
+        )
         effects = [f"{format_bytes(files)} of files go"] * bool(files)
         if plan.gain and shrinks:
-            effects.insert(0, f"the store goes from {format_bytes(size)} to about {format_bytes(size - plan.gain)}")
+            effects.insert(
+                0,
+                f"the store goes from {format_bytes(size)} to about {format_bytes(size - plan.gain)}",
+            )
         elif plan.gain:
-            effects.insert(0, f"{format_bytes(plan.gain)} is freed inside the file, which keeps its size for now")
+            effects.insert(
+                0,
+                f"{format_bytes(plan.gain)} is freed inside the file, which keeps its size for now",
+            )
         if effects:
             self.write("#total", ("Enter previews it: ", "bold"), f"{', and '.join(effects)}.")
         else:
@@ -151,4 +186,6 @@ class MaintainScreen(Tab):
         if event.table is self.more:
             _MORE[event.index].start(self.app)
         else:
-            self.app.start_job(Checklist(tuple(chore.job for chore in self._chores if chore.line in self._ticked)))
+            self.app.start_job(
+                Checklist(tuple(chore.job for chore in self._chores if chore.line in self._ticked))
+            )

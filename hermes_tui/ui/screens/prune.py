@@ -34,10 +34,24 @@ class _Field(NamedTuple):
 
 _FIELDS = (
     _Field("trigger", settings.TRIGGER, "Trigger", "tokens in the context before a prune"),
-    _Field("min_result_chars", settings.MIN_RESULT_CHARS, "Minimum result", "characters; shorter results stay"),
-    _Field("min_reclaim_tokens", settings.MIN_RECLAIM_TOKENS, "Minimum gain", "tokens that a prune must save"),
+    _Field(
+        "min_result_chars",
+        settings.MIN_RESULT_CHARS,
+        "Minimum result",
+        "characters; shorter results stay",
+    ),
+    _Field(
+        "min_reclaim_tokens",
+        settings.MIN_RECLAIM_TOKENS,
+        "Minimum gain",
+        "tokens that a prune must save",
+    ),
 )
-PRESETS = {"Gentle": (96_000, 16_000, 8192), "Balanced": (48_000, 8000, 4096), "Eager": (24_000, 4000, 2048)}
+PRESETS = {
+    "Gentle": (96_000, 16_000, 8192),
+    "Balanced": (48_000, 8000, 4096),
+    "Eager": (24_000, 4000, 2048),
+}
 _SHORT_HEADINGS = ("Trigger", "Prunes", "Sent", "On disk")
 
 
@@ -60,7 +74,10 @@ class PruneScreen(Tab):
         self.sample: tuning.Sample | None = None
         self.result: tuning.WhatIf | None = None
         self.table = Table(
-            [*(Column(title, max(len(title), 6), right=True) for title in _SHORT_HEADINGS), Column("", 4, share=1)]
+            [
+                *(Column(title, max(len(title), 6), right=True) for title in _SHORT_HEADINGS),
+                Column("", 4, share=1),
+            ]
         )
         self._preset, self._charted = -1, 0
 
@@ -108,7 +125,9 @@ class PruneScreen(Tab):
         self._fill(trigger > 0, (trigger or PRESETS["Balanced"][0], *others))
         with self.showing_progress("#sample") as progress:
             self.sample = sample = await tuning.Sample.load(self.catalog.store, progress)
-        self.write("#sample", ("There is no session to replay yet." * (not sample.sessions), "muted"))
+        self.write(
+            "#sample", ("There is no session to replay yet." * (not sample.sessions), "muted")
+        )
         self._changed()
 
     def _fill(self, on: bool, values: tuple[int, ...]) -> None:
@@ -120,7 +139,11 @@ class PruneScreen(Tab):
     def _typed(self, config: Config) -> dict[_Field, int]:
         on, values = self.query_one(Switch).value, {}
         for field in _FIELDS:
-            typed = self.query_one(f"#{field.id}", Input).value if on or field.key != settings.TRIGGER else "0"
+            typed = (
+                self.query_one(f"#{field.id}", Input).value
+                if on or field.key != settings.TRIGGER
+                else "0"
+            )
             try:
                 values[field] = int(config.parse(field.key, typed))
             except InputError as error:
@@ -135,7 +158,9 @@ class PruneScreen(Tab):
 
     def _changed(self) -> None:
         on = self.query_one(Switch).value
-        self.write("#state", ("on", "good") if on else ("off", "muted"), ("  shortens results", "muted"))
+        self.write(
+            "#state", ("on", "good") if on else ("off", "muted"), ("  shortens results", "muted")
+        )
         if self.config is None:
             return
         try:
@@ -145,15 +170,27 @@ class PruneScreen(Tab):
             self.write("#change", (str(error), "error"))
             return
         read = [settings.as_hermes_reads(field.key, value) for field, value in typed.items()]
-        warnings = [s.warning for s in (*(self.config.get(field.key) for field in _FIELDS), *read) if s.warning]
+        warnings = [
+            s.warning
+            for s in (*(self.config.get(field.key) for field in _FIELDS), *read)
+            if s.warning
+        ]
         pieces: list[Piece] = [
-            ("Not saved yet: press s.", "accent") if edit.diff() else ("As in config.yaml.", "muted")
+            ("Not saved yet: press s.", "accent")
+            if edit.diff()
+            else ("As in config.yaml.", "muted")
         ]
         roomy = self.has_class("-wide") or self.has_class("-vast")
         self.write(
-            "#change", *pieces, *(diff_pieces(edit) if roomy else ()), *((f"\n{w}", "warning") for w in warnings)
+            "#change",
+            *pieces,
+            *(diff_pieces(edit) if roomy else ()),
+            *((f"\n{w}", "warning") for w in warnings),
         )
-        self.fetch(partial(self._replay, self.config, {field.id: value for field, value in typed.items()}), "replay")
+        self.fetch(
+            partial(self._replay, self.config, {field.id: value for field, value in typed.items()}),
+            "replay",
+        )
 
     async def _replay(self, config: Config, tried: dict[str, int]) -> None:
         if self.sample is None:
@@ -165,16 +202,25 @@ class PruneScreen(Tab):
         )
         as_saved = prune_settings(config) == prune_settings(config, **tried | {"trigger": saved})
         current = saved if as_saved else -1  # with another minimum, no line is the saved setting
-        rows: list[list[Cell]] = [[*_short_cells(o), [(result.mark(o, current), "good")]] for o in result.outcomes]
+        rows: list[list[Cell]] = [
+            [*_short_cells(o), [(result.mark(o, current), "good")]] for o in result.outcomes
+        ]
         self.table.show(
-            len(rows), rows.__getitem__, [o.settings.trigger for o in result.outcomes].index(tried["trigger"])
+            len(rows),
+            rows.__getitem__,
+            [o.settings.trigger for o in result.outcomes].index(tried["trigger"]),
         )
         self.write("#advice", result.reason)
         effect = tuning.effect(
-            next(o for o in result.outcomes if o.settings.trigger == tried["trigger"]), result.outcomes[0]
+            next(o for o in result.outcomes if o.settings.trigger == tried["trigger"]),
+            result.outcomes[0],
         )
-        rows_of_effect = (piece for name, text in effect for piece in ((f"\n{name:<9}", "muted"), (text, "")))
-        self.write("#effect", (f"{self.sample}", "bold"), *rows_of_effect if self.sample.has_prune else ())
+        rows_of_effect = (
+            piece for name, text in effect for piece in ((f"\n{name:<9}", "muted"), (text, ""))
+        )
+        self.write(
+            "#effect", (f"{self.sample}", "bold"), *rows_of_effect if self.sample.has_prune else ()
+        )
         if self.sample.sessions:
             await self._chart(self.sample, prune_settings(config), prune_settings(config, **tried))
 
@@ -184,10 +230,15 @@ class PruneScreen(Tab):
         for tried, trace in traces.items():
             await asyncio.to_thread(replay, [sample.conversations[number]], tried, trace)
         top = max((request.tokens for trace in traces.values() for request in trace), default=0)
-        subject = ("The context, turn by turn: ", "muted"), (clip(sample.sessions[number].label, 40), "")
+        subject = (
+            ("The context, turn by turn: ", "muted"),
+            (clip(sample.sessions[number].label, 40), ""),
+        )
         self.write("#sample", *() if self.has_class("-short") and saved != edited else subject)
         self.query_one("#now", ContextChart).show("Now", "other", traces[saved], saved.trigger, top)
-        self.query_one("#edited", ContextChart).show("As edited", "accent", traces[edited], edited.trigger, top)
+        self.query_one("#edited", ContextChart).show(
+            "As edited", "accent", traces[edited], edited.trigger, top
+        )
         self.set_class(saved != edited, "-edited")
 
     def action_next_session(self) -> None:
@@ -229,7 +280,12 @@ class PruneScreen(Tab):
         except InputError as error:
             self.app.complain(error)
         else:
-            confirm_and_save(self.app, self.config, values, settings.COPIES_WARNING if values[settings.TRIGGER] else "")
+            confirm_and_save(
+                self.app,
+                self.config,
+                values,
+                settings.COPIES_WARNING if values[settings.TRIGGER] else "",
+            )
 
 
 def _short_cells(outcome: Outcome) -> tuple[str, ...]:

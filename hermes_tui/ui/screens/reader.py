@@ -34,7 +34,9 @@ class ReaderScreen(SessionActions):
     AUTO_FOCUS = "Conversation"
     BINDINGS = [
         Binding("escape,left,h", "back", "Back", key_display="esc"),
-        Binding("right_square_bracket", "turn(1)", "Turn", key_display="[ ]", tooltip="The next turn"),
+        Binding(
+            "right_square_bracket", "turn(1)", "Turn", key_display="[ ]", tooltip="The next turn"
+        ),
         Binding("left_square_bracket", "turn(-1)", show=False),
         Binding("slash", "find", "Find"),
         Binding("n", "find_next(1)", show=False),
@@ -46,7 +48,11 @@ class ReaderScreen(SessionActions):
     ]
 
     def __init__(
-        self, session_id: str, session: Session | None = None, row_id: int | None = None, terms: Sequence[str] = ()
+        self,
+        session_id: str,
+        session: Session | None = None,
+        row_id: int | None = None,
+        terms: Sequence[str] = (),
     ) -> None:
         """Opens on the message of `row_id`, with the first of `terms` that it has highlighted."""
         super().__init__()
@@ -63,7 +69,10 @@ class ReaderScreen(SessionActions):
         yield Static(id="warning", classes="note")
         yield self.view
         yield Input(
-            placeholder="Find in this conversation; n and N go on", compact=True, max_length=MAX_QUERY, id="find"
+            placeholder="Find in this conversation; n and N go on",
+            compact=True,
+            max_length=MAX_QUERY,
+            id="find",
         )
 
     def on_mount(self) -> None:
@@ -71,8 +80,16 @@ class ReaderScreen(SessionActions):
 
     def catalog_changed(self) -> None:
         """New messages come in by themselves. So does the next session of the chain."""
-        now = self.catalog.sizes.usage(self.session_id).total.rows, len(self.catalog.sessions), self.catalog.file_bytes
-        if self.outline.is_complete and self.catalog.measured and (now != self._seen or self.is_following):
+        now = (
+            self.catalog.sizes.usage(self.session_id).total.rows,
+            len(self.catalog.sessions),
+            self.catalog.file_bytes,
+        )
+        if (
+            self.outline.is_complete
+            and self.catalog.measured
+            and (now != self._seen or self.is_following)
+        ):
             self._epoch = -1
         self._seen = now
         super().catalog_changed()
@@ -100,7 +117,9 @@ class ReaderScreen(SessionActions):
         view.show(outline.entries, position)
         if self._wanted and outline.entries:
             message = view.messages[outline.entries[position]]
-            text = "\n".join([message.text, message.reasoning, *(call.arguments for call in message.calls)])
+            text = "\n".join(
+                [message.text, message.reasoning, *(call.arguments for call in message.calls)]
+            )
             match = next(iter(spans(text, self._terms)), None)
             view.reveal(position, text[slice(*match)]) if match else view.go_to(position)
         self._wanted = None
@@ -129,19 +148,25 @@ class ReaderScreen(SessionActions):
         self._show_place()
 
     def _show_heading(self) -> None:
-        self.write("#title", ("Sessions › ", "muted"), (self.session.label if self.session else "", "bold"))
+        self.write(
+            "#title", ("Sessions › ", "muted"), (self.session.label if self.session else "", "bold")
+        )
         self._show_place()
 
     def _show_place(self) -> None:
         total = f"{len(self._turns):,}" if self.outline.is_complete else "…"
         turn = max(nearest_turn(self._turns, self.view.cursor.message), bool(self._turns))
-        place = content(("following  " * self.is_following, "accent"), (f"turn {turn:,} of {total}", "muted"))
+        place = content(
+            ("following  " * self.is_following, "accent"), (f"turn {turn:,} of {total}", "muted")
+        )
         self.query_one("#place", Static).update(place, layout=False)
 
     def action_turn(self, by: int) -> None:
         position = self.view.cursor.message
         ahead = (
-            [at for at in self._turns if at > position] if by > 0 else [at for at in self._turns if at < position][::-1]
+            [at for at in self._turns if at > position]
+            if by > 0
+            else [at for at in self._turns if at < position][::-1]
         )
         if ahead:
             self.view.go_to(ahead[0], 1 if ahead[0] else 0)
@@ -168,7 +193,9 @@ class ReaderScreen(SessionActions):
             if self.is_active:
                 self.app.push_screen(
                     RowsScreen(
-                        owner or self.session_id, row_id=row_id, terms=[self.view.needle] * bool(self.view.needle)
+                        owner or self.session_id,
+                        row_id=row_id,
+                        terms=[self.view.needle] * bool(self.view.needle),
                     ),
                     come_back,
                 )
@@ -194,7 +221,9 @@ class ReaderScreen(SessionActions):
             images = await self.catalog.store.read(images_of, cold, row_id)
         stem = Path(file_name(self.session, "png")).stem if self.session else "image"
         for image in images:
-            paths = (Path(f"{stem}-{row_id}-{number}{image.suffix}").absolute() for number in count(1))
+            paths = (
+                Path(f"{stem}-{row_id}-{number}{image.suffix}").absolute() for number in count(1)
+            )
             path = next(path for path in paths if not (path.exists() or path.is_symlink()))
             await asyncio.to_thread(new_files.write_atomically, path, [image.decoded()])
             self.app.say(f"Saved {path}.")
@@ -203,9 +232,13 @@ class ReaderScreen(SessionActions):
         async def copy(position: int) -> None:
             async with self.catalog.store.cold() as cold:
                 wanted = range(position, position + 1)
-                (message,) = await self.catalog.store.read(read_spoken, cold, self.outline.entries, wanted, COPY_LIMIT)
+                (message,) = await self.catalog.store.read(
+                    read_spoken, cold, self.outline.entries, wanted, COPY_LIMIT
+                )
             if message.is_cut:
-                self.app.say(f"A terminal cannot copy more than {format_bytes(COPY_LIMIT)}. Press e to export instead.")
+                self.app.say(
+                    f"A terminal cannot copy more than {format_bytes(COPY_LIMIT)}. Press e to export instead."
+                )
             else:
                 self.app.copy_to_clipboard(message.text or message.reasoning)
                 self.app.say("Sent the message to the clipboard.")

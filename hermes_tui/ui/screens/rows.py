@@ -11,7 +11,7 @@ from textual.containers import Container
 from textual.widgets import Input, Static
 
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
-from hermes_tui.store.features import State
+from hermes_tui.store.hermes.features import State
 from hermes_tui.store.reading import browse, conversation
 from hermes_tui.store.reading.browse import Head, Lines
 from hermes_tui.store.reading.generations import GENERATION_HEADINGS, generations_of
@@ -60,7 +60,11 @@ class RowsScreen(SessionActions):
     ]
 
     def __init__(
-        self, session_id: str, session: Session | None = None, row_id: int | None = None, terms: Sequence[str] = ()
+        self,
+        session_id: str,
+        session: Session | None = None,
+        row_id: int | None = None,
+        terms: Sequence[str] = (),
     ) -> None:
         """Opens on `row_id`, with the first of `terms` in its body highlighted."""
         super().__init__()
@@ -70,7 +74,9 @@ class RowsScreen(SessionActions):
         self.copy_map: CopyMap | None = None
         self.state: State | None = None
         self.folded, self.raw = True, False
-        self.shown_id: int | None = None  # the row in the body pane: the selected one, or the full text behind it
+        self.shown_id: int | None = (
+            None  # the row in the body pane: the selected one, or the full text behind it
+        )
         self._selected, self._wanted, self._terms = 0, row_id, terms
         self._workspace = self.app.workspace
         self._usage, self._resume_limit = Usage(), 0
@@ -86,7 +92,12 @@ class RowsScreen(SessionActions):
         with Container(id="panes"):
             yield self.table
             yield self.body
-        yield Input(placeholder="Find in this body; n and N go on", compact=True, max_length=MAX_QUERY, id="find")
+        yield Input(
+            placeholder="Find in this body; n and N go on",
+            compact=True,
+            max_length=MAX_QUERY,
+            id="find",
+        )
 
     def on_mount(self) -> None:
         self._show_summary()
@@ -102,22 +113,32 @@ class RowsScreen(SessionActions):
             if self.copy_map is None:  # the rows first, plain; finding the copies can take a second
                 self._present(Lines(await browse.row_ids(db, self.session_id)))
             self.copy_map = await map_copies(db, self.session_id)
-            self._selected = 0  # so that the body is read again, now that a stub's original can be found
+            self._selected = (
+                0  # so that the body is read again, now that a stub's original can be found
+            )
         self._usage = await asyncio.to_thread(usage_of, self.copy_map)
         self._resume_limit = await self._workspace.resume_limit()
         await self._arrange()
 
     async def _arrange(self) -> None:
         if self.copy_map is not None:
-            self._present(await asyncio.to_thread(browse.lines, self.copy_map, self.state, folded=self.folded))
+            self._present(
+                await asyncio.to_thread(browse.lines, self.copy_map, self.state, folded=self.folded)
+            )
 
     def _present(self, lines: Lines) -> None:
         """The cursor stays on its message, or on the one nearest to it."""
         row_id = self._wanted or (self.lines.ids[self.table.cursor] if self.table.cursor else None)
-        leader = self.copy_map.leader_of(row_id) if self.copy_map and row_id and lines.copies else row_id
+        leader = (
+            self.copy_map.leader_of(row_id) if self.copy_map and row_id and lines.copies else row_id
+        )
         self.lines, self._asked_for = lines, range(0)
-        self.table.empty_text = f"No {state_word(self.state) + ' ' if self.state is not None else ''}rows."
-        self.table.show(len(lines.ids), self._row, bisect_left(lines.places or lines.ids, leader or 0))
+        self.table.empty_text = (
+            f"No {state_word(self.state) + ' ' if self.state is not None else ''}rows."
+        )
+        self.table.show(
+            len(lines.ids), self._row, bisect_left(lines.places or lines.ids, leader or 0)
+        )
         if self.copy_map is not None:
             self._wanted = None
         if not lines.ids:
@@ -129,14 +150,19 @@ class RowsScreen(SessionActions):
     def _show_summary(self) -> None:
         session, usage = self.session, self._usage
         self.write(
-            "#title", (session.label if session else "", "bold"), (f"  {session.byline if session else ''}", "muted")
+            "#title",
+            (session.label if session else "", "bold"),
+            (f"  {session.byline if session else ''}", "muted"),
         )
         view = f"{'All' if self.state is None else state_word(self.state).capitalize()} rows"
         pieces: list[Piece] = [(f"{view}, {'folded' if self.folded else 'unfolded'}  ", "accent")]
         for name, tally in usage.parts().items():
             if tally.rows:
                 size = f" ({format_bytes(tally.bytes)})" if self.size.width >= 110 else ""
-                pieces += [(GLYPHS[name], name), (f" {tally.rows:,} {PART_WORDS[name]}{size}  ", "")]
+                pieces += [
+                    (GLYPHS[name], name),
+                    (f" {tally.rows:,} {PART_WORDS[name]}{size}  ", ""),
+                ]
         self.write("#summary", *(pieces if self.copy_map else [("Looking for copies…", "muted")]))
         self.write("#warning", (usage.resume_warning(self._resume_limit), "error"))
 
@@ -145,13 +171,17 @@ class RowsScreen(SessionActions):
         head = self._heads.get(row_id)
         if head is None:
             if index not in self._asked_for:
-                self._asked_for = range(max(index - _PAGE // 2, 0), index + _PAGE + self.table.size.height)
+                self._asked_for = range(
+                    max(index - _PAGE // 2, 0), index + _PAGE + self.table.size.height
+                )
                 self.call_later(self.fetch, self._read_heads, "heads")
             return [[(str(row_id), "muted")], [("…", "muted")]]
         copies = self.lines.copies[index] if self.lines.copies else 1
         return [
             [(str(row_id), "muted")],
-            state_cell(head.state, redundant=bool(self.lines.redundant and self.lines.redundant[index])),
+            state_cell(
+                head.state, redundant=bool(self.lines.redundant and self.lines.redundant[index])
+            ),
             [(head.role, "bold" if head.role == "user" else "")],
             [(head.tool, "" if head.role == "tool" else "muted")],
             format_bytes(head.size),
@@ -163,7 +193,11 @@ class RowsScreen(SessionActions):
         ids = self.lines.ids[self._asked_for.start : self._asked_for.stop]
         async with self.catalog.store.connect() as db:
             found = await browse.heads(db, [row_id for row_id in ids if row_id not in self._heads])
-        kept = self._heads if len(self._heads) < _HEADS_KEPT else {i: self._heads[i] for i in ids if i in self._heads}
+        kept = (
+            self._heads
+            if len(self._heads) < _HEADS_KEPT
+            else {i: self._heads[i] for i in ids if i in self._heads}
+        )
         self._heads = kept | found
         self.table.refresh()
 
@@ -179,15 +213,23 @@ class RowsScreen(SessionActions):
             original = await db.run(conversation.original_of, row_id, self.copy_map)
         page = await asyncio.to_thread(page_of, self._cells, raw=self.raw)
         match = (
-            await asyncio.to_thread(lambda: next(iter(spans(page.text, self._terms)), None)) if self._terms else None
+            await asyncio.to_thread(lambda: next(iter(spans(page.text, self._terms)), None))
+            if self._terms
+            else None
         )
         self.shown_id = row_id
         self.body.show(page, match)
-        about = f"{head.role} · {format_time(head.timestamp)} · {format_bytes(head.size)}" if head else "gone"
+        about = (
+            f"{head.role} · {format_time(head.timestamp)} · {format_bytes(head.size)}"
+            if head
+            else "gone"
+        )
         if row_id != self._selected:
             about += " · the full text; f goes back"
         hint = " · shortened by a prune; f shows the full text" if original else ""
-        self.body.border_title = content(f"Row {row_id} · {about}{' · raw' * self.raw}", (hint, "accent"))
+        self.body.border_title = content(
+            f"Row {row_id} · {about}{' · raw' * self.raw}", (hint, "accent")
+        )
 
     def on_table_selected(self) -> None:
         self.add_class("-reading")
@@ -224,7 +266,9 @@ class RowsScreen(SessionActions):
             if self.shown_id not in (None, self._selected):
                 await self._show_body(self._selected)
                 return
-            original = await self.catalog.store.read(conversation.original_of, self._selected, self.copy_map)
+            original = await self.catalog.store.read(
+                conversation.original_of, self._selected, self.copy_map
+            )
             await self._show_body(original or self._selected)
             if not original:
                 self.app.say("No prune has shortened this row.")
@@ -236,7 +280,9 @@ class RowsScreen(SessionActions):
         if not self._cells:
             return
         if (cell := self._cells[0]).size > COPY_LIMIT:
-            self.app.say(f"A terminal cannot copy more than {format_bytes(COPY_LIMIT)}. Press e to export instead.")
+            self.app.say(
+                f"A terminal cannot copy more than {format_bytes(COPY_LIMIT)}. Press e to export instead."
+            )
         else:
             self.app.copy_to_clipboard(cell.text(raw=self.raw))
             self.app.say(f"Sent {format_bytes(cell.size)} of {cell.column} to the clipboard.")
@@ -273,7 +319,10 @@ class RowsScreen(SessionActions):
             if self.is_active:
                 self.app.push_screen(
                     TableDialog(
-                        "Prunes and compactions so far", summary, columns, [commit.cells() for commit in commits]
+                        "Prunes and compactions so far",
+                        summary,
+                        columns,
+                        [commit.cells() for commit in commits],
                     )
                 )
 

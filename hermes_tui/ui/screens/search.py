@@ -11,7 +11,7 @@ from textual.binding import Binding
 from textual.widgets import Input, Static
 
 from hermes_tui.errors import InputError
-from hermes_tui.store.features import State
+from hermes_tui.store.hermes.features import State
 from hermes_tui.store.reading.search import Hit, Query, Search, spans
 from hermes_tui.store.tables import sessions
 from hermes_tui.text import clip
@@ -80,19 +80,29 @@ class SearchScreen(Tab):
             async with self.catalog.store.connect() as db, aclosing(search.hits(db)) as pages:
                 async for page in pages:
                     unknown = list({hit.session_id for hit in page} - self._labels.keys())
-                    self._labels |= {i: session.label for i, session in (await db.run(sessions.by_id, unknown)).items()}
+                    self._labels |= {
+                        i: session.label
+                        for i, session in (await db.run(sessions.by_id, unknown)).items()
+                    }
                     self.hits += page[: MAX_HITS - len(self.hits)]
                     self.table.show(len(self.hits), self._cells)
                     if len(self.hits) == MAX_HITS:
                         break
-        self._finish(f"Only the newest {MAX_HITS:,} are listed." if len(self.hits) == MAX_HITS else search.note)
+        self._finish(
+            f"Only the newest {MAX_HITS:,} are listed."
+            if len(self.hits) == MAX_HITS
+            else search.note
+        )
 
     def _finish(self, note: str) -> None:
         self.searching = False
         if not self._terms:
             self.write(
                 "#status",
-                ("Type to search every conversation. A message is listed once, however many copies it has.", "muted"),
+                (
+                    "Type to search every conversation. A message is listed once, however many copies it has.",
+                    "muted",
+                ),
             )
             return
         note = note or "f also scans reasoning and the end of long tool output."
@@ -100,8 +110,14 @@ class SearchScreen(Tab):
 
     def _show_filters(self) -> None:
         query = self.wanted
-        session = query.session_id and clip(self._labels.get(query.session_id, query.session_id), 24)
-        chosen = {"From": _SPEAKERS.get(query.role or "", query.role), "Date": self._period, "Session": session}
+        session = query.session_id and clip(
+            self._labels.get(query.session_id, query.session_id), 24
+        )
+        chosen = {
+            "From": _SPEAKERS.get(query.role or "", query.role),
+            "Date": self._period,
+            "Session": session,
+        }
         chosen |= {} if query.state is None else {"State": state_word(query.state)}
         pieces: list[Piece] = []
         for name, value in chosen.items():

@@ -51,9 +51,15 @@ class SessionActions(Tab):
                 self.app.hand_terminal_to(command)
             else:
                 self.app.copy_to_clipboard(str(command))
-                why = "This is a demo" if self.app.is_demo else "The hermes command is not on the path"
+                why = (
+                    "This is a demo"
+                    if self.app.is_demo
+                    else "The hermes command is not on the path"
+                )
                 self.app.notify(
-                    printable(f"{why}. This resumes it, and is on the clipboard:\n{command}"), timeout=15, markup=False
+                    printable(f"{why}. This resumes it, and is on the clipboard:\n{command}"),
+                    timeout=15,
+                    markup=False,
                 )
         except HermesTuiError as error:
             self.app.complain(error)
@@ -73,7 +79,9 @@ class SessionActions(Tab):
         from hermes_tui.jobs.sessions.labels import Pin, Unpin
 
         if ids := self._ids():
-            self.app.run_slight_job((Unpin if all(session.pinned for session in self.targets()) else Pin)(ids))
+            self.app.run_slight_job(
+                (Unpin if all(session.pinned for session in self.targets()) else Pin)(ids)
+            )
 
     def action_copy_id(self) -> None:
         if session := self._only_target():
@@ -113,4 +121,6 @@ class SessionActions(Tab):
         from hermes_tui.ui.dialogs.export import ExportDialog
 
         if targets := self.targets():
-            self.app.push_screen(ExportDialog(sorted(targets, key=lambda session: session.started_at or 0)))
+            self.app.push_screen(
+                ExportDialog(sorted(targets, key=lambda session: session.started_at or 0))
+            )

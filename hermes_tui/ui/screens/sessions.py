@@ -18,7 +18,16 @@ from hermes_tui.home.settings import MAX_RESUME
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.tables.sessions import Session, last_exchange
 from hermes_tui.text import one_line
-from hermes_tui.ui.screens.listing import ALPHABETICAL, CYCLED, Group, Line, Listing, View, arrange, members
+from hermes_tui.ui.screens.listing import (
+    ALPHABETICAL,
+    CYCLED,
+    Group,
+    Line,
+    Listing,
+    View,
+    arrange,
+    members,
+)
 from hermes_tui.ui.screens.session_actions import SessionActions, session_keys
 from hermes_tui.ui.theme import Cell, Piece, bar, content, legend, usage_parts
 from hermes_tui.ui.widgets.preview import preview
@@ -67,9 +76,13 @@ class SessionsScreen(SessionActions):
         self._total = Usage()
         self._stale = asyncio.Event()
         self._next_interim = 0.0  # no sorting of partial results before this time
-        self._exchanges: dict[tuple[str, float | None], list[tuple[str, str]]] = {}  # by session and its time
+        self._exchanges: dict[
+            tuple[str, float | None], list[tuple[str, str]]
+        ] = {}  # by session and its time
         self._sums: dict[str, Usage] = {}
-        self._follows_cursor = False  # until the user moves it, the cursor stays on top while sizes fill in
+        self._follows_cursor = (
+            False  # until the user moves it, the cursor stays on top while sizes fill in
+        )
 
     def compose_body(self) -> ComposeResult:
         yield Static(id="overview", classes="line")
@@ -118,11 +131,16 @@ class SessionsScreen(SessionActions):
 
     def _present(self, listing: Listing) -> None:
         current = self.current
-        position = listing.position(current.id) if current and (self._follows_cursor or self.table.cursor) else None
+        position = (
+            listing.position(current.id)
+            if current and (self._follows_cursor or self.table.cursor)
+            else None
+        )
         self.listing, self._sums = listing, {}
         arrow = " ▼" if self.view.descending else " ▲"
         self.table.columns = [
-            c._replace(title=c.title + arrow, needs=0) if c.title == self.view.order else c for c in _COLUMNS
+            c._replace(title=c.title + arrow, needs=0) if c.title == self.view.order else c
+            for c in _COLUMNS
         ]
         self.table.empty_text = (
             "No session matches. Esc clears the filter."
@@ -146,7 +164,9 @@ class SessionsScreen(SessionActions):
     def _warning(self, line: Line) -> str:
         config = self.catalog.config
         return (
-            self._usage(line).resume_warning(config.number(MAX_RESUME)) if config and isinstance(line, Session) else ""
+            self._usage(line).resume_warning(config.number(MAX_RESUME))
+            if config and isinstance(line, Session)
+            else ""
         )
 
     def _cells(self, index: int) -> list[Cell]:
@@ -157,10 +177,15 @@ class SessionsScreen(SessionActions):
         if isinstance(line, Group):
             name += [("▾ " if line.id in self.view.expanded else "▸ ", "muted"), (line.label, "")]
         else:
-            name += [("  " * (line.id in self.listing.nested), ""), ("! " * bool(self._warning(line)), "error")]
+            name += [
+                ("  " * (line.id in self.listing.nested), ""),
+                ("! " * bool(self._warning(line)), "error"),
+            ]
             name += [("★ ", "accent")] * line.pinned
             name.append((line.label, "muted" if line.archived else ""))
-        active = format_age(max((s.last_active for s in sessions if s.last_active is not None), default=None))
+        active = format_age(
+            max((s.last_active for s in sessions if s.last_active is not None), default=None)
+        )
         cost = sum(session.cost or 0 for session in sessions)
         cells: list[Cell] = [
             name,
@@ -176,7 +201,11 @@ class SessionsScreen(SessionActions):
             f"{usage.live_rows:,}",
             [(format_bytes(usage.redundant.bytes) * bool(usage.redundant.rows), "redundant")],
             format_bytes(usage.total.bytes + prompts),
-            bar(usage_parts(usage) | {"other": prompts}, self.listing.largest, self.table.widths()[-1]),
+            bar(
+                usage_parts(usage) | {"other": prompts},
+                self.listing.largest,
+                self.table.widths()[-1],
+            ),
         ]
 
     def _show_headline(self) -> None:
@@ -185,10 +214,17 @@ class SessionsScreen(SessionActions):
         keys = legend(name for name in parts if name != "withdrawn" or parts[name])
         width = max(self.size.width - 2 - sum(len(text) for text, _ in keys), 10)
         self.write(
-            "#overview", *bar(parts, sum(parts.values()), width), " ", *keys[:-1], (keys[-1][0].rstrip(), "muted")
+            "#overview",
+            *bar(parts, sum(parts.values()), width),
+            " ",
+            *keys[:-1],
+            (keys[-1][0].rstrip(), "muted"),
         )
         if not catalog.measured:
-            self.write("#headline", ("" if catalog.problem else f"{str(catalog.progress) or 'Measuring'}…", "muted"))
+            self.write(
+                "#headline",
+                ("" if catalog.problem else f"{str(catalog.progress) or 'Measuring'}…", "muted"),
+            )
         elif (gain := catalog.reclaim_gain) and gain >= _WORTH_SAYING * catalog.file_bytes:
             self.write(
                 "#headline",
@@ -213,7 +249,11 @@ class SessionsScreen(SessionActions):
                 self._show_preview()
 
         pieces = preview(
-            line.label, members(line), self._usage(line), self._prompts(line), self._exchanges.get(key, ())
+            line.label,
+            members(line),
+            self._usage(line),
+            self._prompts(line),
+            self._exchanges.get(key, ()),
         )
         pane.update(content(*pieces), layout=False)
         if key not in self._exchanges:
@@ -222,22 +262,39 @@ class SessionsScreen(SessionActions):
     def _show_status(self) -> None:
         view, line = self.view, self.current
         shown, every = self.listing.sessions, len(self.catalog.sessions)
-        pieces: list[Piece] = [(("" if shown == every else f"{shown:,} of ") + counted(every, "session"), "bold")]
+        pieces: list[Piece] = [
+            (("" if shown == every else f"{shown:,} of ") + counted(every, "session"), "bold")
+        ]
         if view.subject:
             share = (
-                sum(view.shares[session.id] for session in members(line) if session.id in view.shares) if line else 0
+                sum(
+                    view.shares[session.id]
+                    for session in members(line)
+                    if session.id in view.shares
+                )
+                if line
+                else 0
             )
-            pieces.append((f"  by {view.subject} ({format_bytes(share)} here), Esc to leave", "accent"))
+            pieces.append(
+                (f"  by {view.subject} ({format_bytes(share)} here), Esc to leave", "accent")
+            )
         if view.selection:
-            filters = ", ".join(f"{name.replace('-', ' ')} {typed}" for name, typed in view.selection.filters.items())
+            filters = ", ".join(
+                f"{name.replace('-', ' ')} {typed}"
+                for name, typed in view.selection.filters.items()
+            )
             pieces.append((f"  {filters}; Esc clears", "accent"))
         if self.marks:
             size = format_bytes(sum(map(self.catalog.sizes.size, self.marks)))
-            pieces.append((f"  {len(self.marks):,} marked ({size}): r p d a e act on them", "accent"))
+            pieces.append(
+                (f"  {len(self.marks):,} marked ({size}): r p d a e act on them", "accent")
+            )
         if line and (warning := self._warning(line)):
             pieces = [(f"! {warning}", "error")]
         elif isinstance(line, Session):
-            pieces.append((f"  {line.byline if self.has_class('-narrow') else one_line(line.id)}", "muted"))
+            pieces.append(
+                (f"  {line.byline if self.has_class('-narrow') else one_line(line.id)}", "muted")
+            )
         self.write("#status", *pieces)
         self._show_preview()
 
@@ -261,7 +318,10 @@ class SessionsScreen(SessionActions):
 
     def _sort_by(self, order: str) -> None:
         self._change(
-            order=order, descending=not self.view.descending if order == self.view.order else order not in ALPHABETICAL
+            order=order,
+            descending=not self.view.descending
+            if order == self.view.order
+            else order not in ALPHABETICAL,
         )
 
     def action_sort(self) -> None:
@@ -279,7 +339,11 @@ class SessionsScreen(SessionActions):
 
         if not self.query(Input):
             await self.mount(
-                Input(placeholder="Words of a title, an id, a source or a model", compact=True, max_length=200),
+                Input(
+                    placeholder="Words of a title, an id, a source or a model",
+                    compact=True,
+                    max_length=200,
+                ),
                 after="#list",
             )
         self.query_one(Input).focus()
@@ -290,7 +354,9 @@ class SessionsScreen(SessionActions):
         def apply(selection: "Selection | None") -> None:
             self._change(selection=selection)
 
-        self.app.push_screen(FilterDialog(None, self.view.selection.filters if self.view.selection else {}, apply))
+        self.app.push_screen(
+            FilterDialog(None, self.view.selection.filters if self.view.selection else {}, apply)
+        )
 
     def on_input_changed(self, event: "Input.Changed") -> None:
         self._change(text=event.value)

@@ -32,7 +32,9 @@ class Body(LineView):
     def on_resize(self) -> None:
         if self._wrapped_to != self.scrollable_content_region.width:
             top = self.scroll_offset.y
-            self._rewrap(self.match[0] if self.match else self._starts[top] if top < len(self._starts) else 0)
+            self._rewrap(
+                self.match[0] if self.match else self._starts[top] if top < len(self._starts) else 0
+            )
 
     def _rewrap(self, offset: int) -> None:
         self._wrapped_to = self.scrollable_content_region.width
@@ -57,7 +59,9 @@ class Body(LineView):
 
     def _reveal(self, offset: int) -> None:
         line = bisect_right(self._starts, offset) - 1
-        self.scroll_to(y=max(line - (self.size.height // 3 if self.match else 0), 0), animate=False, force=True)
+        self.scroll_to(
+            y=max(line - (self.size.height // 3 if self.match else 0), 0), animate=False, force=True
+        )
 
     def find(self, needle: str, *, backwards: bool = False) -> bool:
         """Go to the next place that has `needle`, in any case, and round to the start."""
@@ -79,7 +83,11 @@ class Body(LineView):
         pieces: list[Piece] = []
         if number < len(self._starts):
             start = self._starts[number]
-            end = self._starts[number + 1] if number + 1 < len(self._starts) else start + self.size.width
+            end = (
+                self._starts[number + 1]
+                if number + 1 < len(self._starts)
+                else start + self.size.width
+            )
             line = self.page.text[start:end].partition("\n")[0]
             low, high = (min(max(edge - start, 0), len(line)) for edge in self.match or (0, 0))
             tone = "accent" if start in self.page.headings else ""

@@ -18,14 +18,18 @@ _DEEPEST = 20
 @dataclass(frozen=True)
 class Page:
     text: str = ""
-    headings: frozenset[int] = field(default_factory=frozenset)  # offsets of the lines that name a column
+    headings: frozenset[int] = field(
+        default_factory=frozenset
+    )  # offsets of the lines that name a column
 
 
 def page_of(cells: Sequence[Cell], *, raw: bool) -> Page:
     parts, headings, length = [], [], 0
     for cell in cells:
         text = cell.text(raw=raw)
-        text = printable((text if raw else laid_out(text)).replace("\r\n", "\n").replace("\t", "    "))
+        text = printable(
+            (text if raw else laid_out(text)).replace("\r\n", "\n").replace("\t", "    ")
+        )
         if len(cells) > 1 or cell.column != "content":
             headings.append(length)
             text = f"── {cell.column} · {format_bytes(cell.size)}\n{text}"
@@ -53,7 +57,11 @@ def _outline(value: dict[str, object] | list[object], depth: int) -> Iterator[st
         label = f"{margin}-" if key is None else f"{margin}{key}:"
         item = _nested_json(item)
         if isinstance(item, dict | list) and item:
-            lines = _outline(item, depth + 1) if depth < _DEEPEST else iter([f"{margin}  … (w shows the raw text)"])
+            lines = (
+                _outline(item, depth + 1)
+                if depth < _DEEPEST
+                else iter([f"{margin}  … (w shows the raw text)"])
+            )
             yield f"{label} {next(lines).lstrip()}" if key is None else label
             yield from lines
         elif isinstance(item, str) and "\n" in item:
@@ -65,7 +73,9 @@ def _outline(value: dict[str, object] | list[object], depth: int) -> Iterator[st
 def line_starts(text: str, width: int) -> Iterator[int]:
     """Wraps at a space where there is one in the second half of the line."""
     width = max(width, 2)
-    line = re.compile(rf"[^\n]{{0,{width}}}(?:\n|\Z)|[^\n]{{{width // 2},{width}}}(?<= )|[^\n]{{{width}}}")
+    line = re.compile(
+        rf"[^\n]{{0,{width}}}(?:\n|\Z)|[^\n]{{{width // 2},{width}}}(?<= )|[^\n]{{{width}}}"
+    )
     start = 0
     while start < len(text) and (match := line.match(text, start)):
         yield start

@@ -18,7 +18,11 @@ class Chart(Widget):
         self.refresh()
 
     def render(self) -> Content:
-        points, width, height = self.growth.points, self.size.width - _AXIS - 1, self.size.height - 1
+        points, width, height = (
+            self.growth.points,
+            self.size.width - _AXIS - 1,
+            self.size.height - 1,
+        )
         if not points or not points[-1].total or width < 4 or height < 2:
             return content(("Nothing to chart.", "muted"))
         last, top = points[-1].time, points[-1].total
@@ -32,7 +36,10 @@ class Chart(Widget):
             pieces += [column[line] for column in columns]
             pieces.append(("\n", ""))
         start, end = format_time(first)[:10], format_time(last)[:10]
-        return content(*pieces, (" " * (_AXIS + 1) + (start if width > 21 else "").ljust(width - 10) + end, "muted"))
+        return content(
+            *pieces,
+            (" " * (_AXIS + 1) + (start if width > 21 else "").ljust(width - 10) + end, "muted"),
+        )
 
 
 def _column(point: Point, top: int, height: int) -> list[Piece]:

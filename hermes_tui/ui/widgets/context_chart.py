@@ -18,9 +18,17 @@ class ContextChart(Widget):
     requests: list[Request] = []
     trigger = top = 0
 
-    def show(self, heading: str, tone: str, requests: list[Request], trigger: int, top: int) -> None:
+    def show(
+        self, heading: str, tone: str, requests: list[Request], trigger: int, top: int
+    ) -> None:
         """`top` is shared by the charts that are compared."""
-        self.heading, self.tone, self.requests, self.trigger, self.top = heading, tone, requests, trigger, top
+        self.heading, self.tone, self.requests, self.trigger, self.top = (
+            heading,
+            tone,
+            requests,
+            trigger,
+            top,
+        )
         self.refresh()
 
     def render(self) -> Content:
@@ -29,21 +37,40 @@ class ContextChart(Widget):
             return content((self.heading, "bold"))
         edges = [len(requests) * column // width for column in range(width + 1)]
         columns = [requests[start : max(end, start + 1)] for start, end in pairwise(edges)]
-        has_prune = [end > start and any(r.pruned for r in requests[start:end]) for start, end in pairwise(edges)]
-        trigger_line = min(self.trigger * height // self.top, height - 1) if 0 < self.trigger <= self.top else -1
+        has_prune = [
+            end > start and any(r.pruned for r in requests[start:end])
+            for start, end in pairwise(edges)
+        ]
+        trigger_line = (
+            min(self.trigger * height // self.top, height - 1)
+            if 0 < self.trigger <= self.top
+            else -1
+        )
         pieces: list[Piece] = [
             (self.heading, "bold"),
             ("   ▲ a prune   ┄ the trigger\n" if self.trigger else "\n", "muted"),
         ]
         for line in reversed(range(height)):
-            label = self.trigger if line == trigger_line else self.top if line == height - 1 else None
-            pieces.append((f"{format_tokens(label) if label else '':>{_AXIS - 2}} {'┤' if label else '│'}", "muted"))
+            label = (
+                self.trigger if line == trigger_line else self.top if line == height - 1 else None
+            )
+            pieces.append(
+                (
+                    f"{format_tokens(label) if label else '':>{_AXIS - 2}} {'┤' if label else '│'}",
+                    "muted",
+                )
+            )
             for column in columns:
-                eighths = round(max(request.tokens for request in column) / self.top * height * 8) - 8 * line
+                eighths = (
+                    round(max(request.tokens for request in column) / self.top * height * 8)
+                    - 8 * line
+                )
                 block = _EIGHTHS[min(max(eighths, 0), 8)]
                 if line == trigger_line:
                     pieces.append(("┄", "warning" if eighths < 4 else f"reverse {self.tone}"))
                 else:
                     pieces.append((block, self.tone))
             pieces.append(("\n", ""))
-        return content(*pieces, (" " * _AXIS, ""), ("".join(" ▲"[pruned] for pruned in has_prune), "warning"))
+        return content(
+            *pieces, (" " * _AXIS, ""), ("".join(" ▲"[pruned] for pruned in has_prune), "warning")
+        )

@@ -78,7 +78,9 @@ class Conversation(Widget, can_focus=True):
         """With `position`, the message under the cursor is now there."""
         shift = 0 if position is None else position - self.cursor.message
         self.entries, last = entries, max(len(entries) - 1, 0)
-        self.top, self.cursor = (Place(min(max(p.message + shift, 0), last), p.line) for p in (self.top, self.cursor))
+        self.top, self.cursor = (
+            Place(min(max(p.message + shift, 0), last), p.line) for p in (self.top, self.cursor)
+        )
         self._laid_out.clear()
         self._asked_for = None
         self._settle()
@@ -86,7 +88,9 @@ class Conversation(Widget, can_focus=True):
     def add(self, messages: list[Spoken]) -> None:
         if len(self.messages) > _MESSAGES_KEPT:
             near = self.entries[max(self.top.message - 100, 0) : self.top.message + 200]
-            self.messages = {entry: self.messages[entry] for entry in near if entry in self.messages}
+            self.messages = {
+                entry: self.messages[entry] for entry in near if entry in self.messages
+            }
             self._laid_out.clear()
         self.messages |= {message.entry: message for message in messages}
         self._asked_for = None
@@ -101,10 +105,15 @@ class Conversation(Widget, can_focus=True):
             return [Line(Strip([Segment("  …", self._style("muted"))]))]
         if entry not in self._laid_out:
             before, after = (
-                self.entries[at].part if 0 <= at < len(self.entries) else None for at in (position - 1, position + 1)
+                self.entries[at].part if 0 <= at < len(self.entries) else None
+                for at in (position - 1, position + 1)
             )
-            pen = Pen(max(self.size.width - _GUTTER - 1, 10), self.app.current_theme.dark, self._style)
-            self._laid_out[entry] = lay_out(self.messages[entry], before, after, self.opened[entry.row_id], pen)
+            pen = Pen(
+                max(self.size.width - _GUTTER - 1, 10), self.app.current_theme.dark, self._style
+            )
+            self._laid_out[entry] = lay_out(
+                self.messages[entry], before, after, self.opened[entry.row_id], pen
+            )
         return self._laid_out[entry]
 
     def _step(self, place: Place, by: int) -> Place:
@@ -134,7 +143,11 @@ class Conversation(Widget, can_focus=True):
             if self._keeps_to_end:
                 self.cursor = self._step(Place(len(self.entries) - 1), 10**9)
             self.cursor = self._step(
-                Place(self.cursor.message, min(self.cursor.line, max(len(self.lines(self.cursor.message)) - 1, 0))), 0
+                Place(
+                    self.cursor.message,
+                    min(self.cursor.line, max(len(self.lines(self.cursor.message)) - 1, 0)),
+                ),
+                0,
             )
             self.top = min(self._step(self.top, 0), self.cursor)
             self._on_screen = self._visible_from(self.top)
@@ -157,20 +170,34 @@ class Conversation(Widget, can_focus=True):
         entry, self.needle = self.entries[position], needle
 
         def line_with_it() -> int | None:
-            return next((at for at, line in enumerate(self.lines(position)) if self._matches(line.strip.text)), None)
+            return next(
+                (
+                    at
+                    for at, line in enumerate(self.lines(position))
+                    if self._matches(line.strip.text)
+                ),
+                None,
+            )
 
         if line_with_it() is None:
             self.opened[entry.row_id] |= {"reasoning", "detail"}
             self._laid_out.pop(entry, None)
         found = line_with_it()
         self.go_to(
-            position, len(self.lines(position)) - 1 if found is None and self.messages[entry].is_cut else found or 0
+            position,
+            len(self.lines(position)) - 1
+            if found is None and self.messages[entry].is_cut
+            else found or 0,
         )
 
     def next_match(self, direction: int) -> bool:
         """Within the message under the cursor."""
         lines = self.lines(self.cursor.message) if self.entries else []
-        ahead = range(self.cursor.line + direction, len(lines) if direction > 0 else -1, direction) if lines else ()
+        ahead = (
+            range(self.cursor.line + direction, len(lines) if direction > 0 else -1, direction)
+            if lines
+            else ()
+        )
         found = next((at for at in ahead if self._matches(lines[at].strip.text)), None)
         if found is not None:
             self.action_move(found - self.cursor.line)
@@ -178,7 +205,9 @@ class Conversation(Widget, can_focus=True):
 
     def _matches(self, text: str) -> list[tuple[int, int]]:
         return (
-            [match.span() for match in re.finditer(re.escape(self.needle), text, re.IGNORECASE)] if self.needle else []
+            [match.span() for match in re.finditer(re.escape(self.needle), text, re.IGNORECASE)]
+            if self.needle
+            else []
         )
 
     def action_move(self, by: int) -> None:
@@ -205,13 +234,19 @@ class Conversation(Widget, can_focus=True):
     def action_open(self) -> None:
         if not (message := self.current) or not (lines := self.lines(self.cursor.message)):
             return
-        target = lines[self.cursor.line].target or next((line.target for line in lines if line.target), "")
+        target = lines[self.cursor.line].target or next(
+            (line.target for line in lines if line.target), ""
+        )
         if target in ("rest", "images"):
             self.post_message(self.Opened(message, target))
         elif target:
             self.opened[message.entry.row_id] ^= {target}
             del self._laid_out[message.entry]
-            first = next(at for at, line in enumerate(self.lines(self.cursor.message)) if line.target == target)
+            first = next(
+                at
+                for at, line in enumerate(self.lines(self.cursor.message))
+                if line.target == target
+            )
             self.cursor, self._keeps_to_end = Place(self.cursor.message, first), False
             self._settle()
 
@@ -233,18 +268,28 @@ class Conversation(Widget, can_focus=True):
         if (offset := event.get_content_offset(self)) and offset.y < len(self._on_screen):
             self.cursor, self._keeps_to_end = self._on_screen[offset.y], False
             self._settle()
-            if self.lines(self.cursor.message)[self.cursor.line].strip.text.startswith(("  ▸", "  ▾")):
+            if self.lines(self.cursor.message)[self.cursor.line].strip.text.startswith(
+                ("  ▸", "  ▾")
+            ):
                 self.action_open()
 
     def render_line(self, y: int) -> Strip:
         base = self.rich_style
         if y >= len(self._on_screen):
             text = f"  {self.empty_text}" if y == 0 and not self.entries else ""
-            return Strip([Segment(text, base + self._style("muted"))]).adjust_cell_length(self.size.width, base)
+            return Strip([Segment(text, base + self._style("muted"))]).adjust_cell_length(
+                self.size.width, base
+            )
         place = self._on_screen[y]
-        strip = next((line.strip for line in self.lines(place.message)[place.line :][:1]), Strip([]))
+        strip = next(
+            (line.strip for line in self.lines(place.message)[place.line :][:1]), Strip([])
+        )
         gutter = Segment("▌ " if place == self.cursor else "  ", self._style("accent"))
-        return Strip([gutter, *self._highlighted(strip)]).apply_style(base).adjust_cell_length(self.size.width, base)
+        return (
+            Strip([gutter, *self._highlighted(strip)])
+            .apply_style(base)
+            .adjust_cell_length(self.size.width, base)
+        )
 
     def _highlighted(self, strip: Strip) -> list[Segment]:
         segments = []

@@ -40,5 +40,7 @@ class LineView(ScrollView, can_focus=True):
 
 def style_of(widget: Widget, tone: str) -> Style:
     """Without a background, so that the cursor's shows through."""
-    style = (widget.visual_style + widget.app.stylesheet.parse_style(TONES.get(tone, tone))).rich_style
+    style = (
+        widget.visual_style + widget.app.stylesheet.parse_style(TONES.get(tone, tone))
+    ).rich_style
     return Style(color=style.color, bold=style.bold, reverse=style.reverse)

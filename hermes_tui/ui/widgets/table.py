@@ -75,7 +75,9 @@ class Table(LineView):
         self.empty_text = ""
         self._cells: Callable[[int], Sequence[Cell]] = lambda _: ()
 
-    def show(self, count: int, cells: Callable[[int], Sequence[Cell]], cursor: int | None = None) -> None:
+    def show(
+        self, count: int, cells: Callable[[int], Sequence[Cell]], cursor: int | None = None
+    ) -> None:
         """With `cursor`, the row under the cursor has moved there, and stays where it is on screen."""
         shift = 0 if cursor is None else cursor - self.cursor
         self.count, self._cells = count, cells
@@ -146,7 +148,9 @@ class Table(LineView):
             base += Style(bold=True)
             pieces = self._line(" ", [[(column.title, "muted")] for column in self.columns])
         elif index < self.count:
-            pieces = self._line("▌" if index == self.cursor and self.shows_cursor else " ", self._cells(index))
+            pieces = self._line(
+                "▌" if index == self.cursor and self.shows_cursor else " ", self._cells(index)
+            )
             if index == self.cursor:
                 base = self.get_component_rich_style("tone--cursor")
                 if self.has_focus:  # grey is hard to read on the cursor's background
@@ -156,14 +160,18 @@ class Table(LineView):
         strip = Strip(self.segments(pieces, base)).adjust_cell_length(self.size.width, base)
         if index == self.cursor and self.columns[-1].graphic:
             edge = self.scrollable_content_region.width - self.widths()[-1] - _GAP
-            return strip.crop(0, edge) + Strip(self.segments(pieces, self.rich_style)).crop(edge, self.size.width)
+            return strip.crop(0, edge) + Strip(self.segments(pieces, self.rich_style)).crop(
+                edge, self.size.width
+            )
         return strip
 
     def _line(self, gutter: str, cells: Sequence[Cell]) -> list[Piece]:
         line = [(gutter, "accent" if self.has_focus else "muted")]
         for column, width, cell in zip(self.columns, self.widths(), cells, strict=False):
             if width:
-                line += _fit([(cell, "")] if isinstance(cell, str) else cell, width, right=column.right)
+                line += _fit(
+                    [(cell, "")] if isinstance(cell, str) else cell, width, right=column.right
+                )
                 line.append((" " * _GAP, ""))
         return line
 

@@ -29,14 +29,24 @@ class TopBar(Widget):
         room = width - status.cell_length - len(name) - len(size) - 19
         path = path if len(path) <= room else f"…{path[1 - room :]}" if room > 8 else ""
         left = content(
-            (" hermes-tui", "bold"), "  ", (name, "accent"), "  ", (path, "muted"), "  " if path else "", size
+            (" hermes-tui", "bold"),
+            "  ",
+            (name, "accent"),
+            "  ",
+            (path, "muted"),
+            "  " if path else "",
+            size,
         )
         tabs = [self._tab(number, tab) for number, tab in enumerate(TABS, 1)]
-        return Content.assemble(left.truncate(max(width - status.cell_length, 0), pad=True), status, "\n", *tabs)
+        return Content.assemble(
+            left.truncate(max(width - status.cell_length, 0), pad=True), status, "\n", *tabs
+        )
 
     def _tab(self, number: int, tab: str) -> Content:
         style = "b reverse $text-primary" if tab == self.app.current_mode else "$foreground 70%"
-        return Content.from_markup(f"[@click=app.tab('{tab}')][{style}] {number} {tab.capitalize()} [/][/] ")
+        return Content.from_markup(
+            f"[@click=app.tab('{tab}')][{style}] {number} {tab.capitalize()} [/][/] "
+        )
 
     @staticmethod
     def _status(catalog: Catalog) -> Iterable[Piece]:

@@ -7,11 +7,18 @@ from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
-from hermes_tui.errors import DamagedError, EmptyStoreError, HotJournalError, NotAStoreError, StoreBusyError, StoreError
+from hermes_tui.errors import (
+    DamagedError,
+    EmptyStoreError,
+    HotJournalError,
+    NotAStoreError,
+    StoreBusyError,
+    StoreError,
+)
 from hermes_tui.progress import Progress
-from hermes_tui.store.features import is_search_object
 from hermes_tui.store.health import orphans, page_checks, search_checks
 from hermes_tui.store.health.problems import REPAIR, REPLICATED, RESCUE, Problem
+from hermes_tui.store.hermes.features import is_search_object
 from hermes_tui.store.salvage.page_file import PageFile, read_pages
 from hermes_tui.store.salvage.remains import Remains
 from hermes_tui.store.sqlite import failures, holders, vacuum
@@ -41,16 +48,27 @@ async def examine(path: Path, depth: Depth, progress: Progress, *, is_held: bool
         detail = error.detail if isinstance(error, DamagedError) else str(error)
         problems.insert(0, await read_pages(path, lambda pages: _locate_damage(pages, detail)))
     except EmptyStoreError as error:
-        problems.insert(0, Problem("empty_file", error.message.replace(str(path), "The store"), RESCUE, at_risk=True))
+        problems.insert(
+            0,
+            Problem(
+                "empty_file", error.message.replace(str(path), "The store"), RESCUE, at_risk=True
+            ),
+        )
     except StoreError as error:
-        names = {HotJournalError: "hot_journal", StoreBusyError: "locked", NotAStoreError: "not_a_store"}
+        names = {
+            HotJournalError: "hot_journal",
+            StoreBusyError: "locked",
+            NotAStoreError: "not_a_store",
+        }
         if not any(problem.name == "foreign_owner" for problem in problems):
             what = error.message.replace(str(path), "The store")
             problems.insert(0, Problem(names.get(type(error), "unreadable"), what, error.hint))
     return sorted(problems, key=lambda problem: (not problem.at_risk, problem.is_warning))
 
 
-async def _examine_open(db: Database, depth: Depth, progress: Progress, is_held: bool) -> AsyncIterator[Problem]:
+async def _examine_open(
+    db: Database, depth: Depth, progress: Progress, is_held: bool
+) -> AsyncIterator[Problem]:
     seconds = LONGEST_READ if is_held and await db.run(vacuum.journal_mode) != "wal" else None
     progress.begin("Checking the pages")
     pragma = "integrity_check" if depth is Depth.EVERYTHING else "quick_check"
@@ -70,11 +88,21 @@ async def _examine_open(db: Database, depth: Depth, progress: Progress, is_held:
     if await db.run(search_checks.is_migrating):
         yield await _migration(db, seconds, is_held)
     elif found or await _search_is_damaged(db, depth, seconds):
-        yield Problem("damaged_index", "The search index is damaged, so a search can fail or miss messages.", REPAIR)
+        yield Problem(
+            "damaged_index",
+            "The search index is damaged, so a search can fail or miss messages.",
+            REPAIR,
+        )
     elif why := await _why_stale(db, depth, seconds):
-        yield Problem("stale_index", f"The search index {why}. Hermes's search misses what is not in it.", REPAIR)
+        yield Problem(
+            "stale_index",
+            f"The search index {why}. Hermes's search misses what is not in it.",
+            REPAIR,
+        )
     if await db.run(lambda conn: conn.features.is_replicated):
-        yield Problem("replicated", REPLICATED, "Give jobs --no-vacuum, or stop Litestream while they run.")
+        yield Problem(
+            "replicated", REPLICATED, "Give jobs --no-vacuum, or stop Litestream while they run."
+        )
 
 
 async def _migration(db: Database, seconds: float | None, is_held: bool) -> Problem:
@@ -82,15 +110,21 @@ async def _migration(db: Database, seconds: float | None, is_held: bool) -> Prob
     with suppress(TooSlowError):
         if size := await db.run_within(seconds, search_checks.trash_bytes):
             what += f" The old index still takes {format_bytes(size)}."
-    still_running = "If `hermes sessions optimize-storage` is still running, let it finish. Otherwise: "
+    still_running = (
+        "If `hermes sessions optimize-storage` is still running, let it finish. Otherwise: "
+    )
     return Problem("unfinished_migration", what, still_running * is_held + REPAIR)
 
 
 async def _search_is_damaged(db: Database, depth: Depth, seconds: float | None) -> bool:
     try:
-        if await db.run(search_checks.has_lost_its_structure) or (depth and await search_checks.has_bad_leaf(db)):
+        if await db.run(search_checks.has_lost_its_structure) or (
+            depth and await search_checks.has_bad_leaf(db)
+        ):
             return True
-        return depth is Depth.EVERYTHING and await db.run_within(seconds, search_checks.miscounts_tokens)
+        return depth is Depth.EVERYTHING and await db.run_within(
+            seconds, search_checks.miscounts_tokens
+        )
     except TooSlowError:
         return False
     except StoreBusyError:
@@ -102,7 +136,9 @@ async def _search_is_damaged(db: Database, depth: Depth, seconds: float | None) 
 async def _why_stale(db: Database, depth: Depth, seconds: float | None) -> str:
     with suppress(TooSlowError):
         every_row = depth is Depth.EVERYTHING
-        return await db.run_within(seconds, lambda conn: search_checks.why_stale(conn, every_row=every_row))
+        return await db.run_within(
+            seconds, lambda conn: search_checks.why_stale(conn, every_row=every_row)
+        )
     return await db.run(search_checks.why_stale)
 
 
@@ -119,15 +155,32 @@ def _locate_damage(pages: PageFile, detail: str) -> Problem:
     essential = {"messages", "sessions"}
     if damaged or not essential <= remains.tables.keys():
         at_risk = not damaged or not essential.isdisjoint(damaged)
-        what = f"Pages of the table {', '.join(damaged)} cannot be read." if damaged else "Its tables cannot be read."
+        what = (
+            f"Pages of the table {', '.join(damaged)} cannot be read."
+            if damaged
+            else "Its tables cannot be read."
+        )
         return Problem("damaged_pages", what, RESCUE, at_risk)
     is_cut = bool(pages.header and pages.page_count < pages.header.page_count)
-    if is_cut or not (pages.header and remains.has_whole_schema and pages.free.is_whole) or "schema" in detail:
-        what = "The file's header, schema or list of free pages is damaged. Every row is still there."
+    if (
+        is_cut
+        or not (pages.header and remains.has_whole_schema and pages.free.is_whole)
+        or "schema" in detail
+    ):
+        what = (
+            "The file's header, schema or list of free pages is damaged. Every row is still there."
+        )
         return Problem("damaged_pages", what, RESCUE)
     if not detail or " value in " in detail:
-        return Problem("damaged_pages", "A row holds something that Hermes cannot have written.", RESCUE, at_risk=True)
-    return Problem("damaged_index", "An index is damaged. The rows that it is built from are whole.", REPAIR)
+        return Problem(
+            "damaged_pages",
+            "A row holds something that Hermes cannot have written.",
+            RESCUE,
+            at_risk=True,
+        )
+    return Problem(
+        "damaged_index", "An index is damaged. The rows that it is built from are whole.", REPAIR
+    )
 
 
 def _foreign_owners(path: Path) -> Iterator[Problem]:
@@ -136,23 +189,38 @@ def _foreign_owners(path: Path) -> Iterator[Problem]:
         return
     with suppress(OSError):
         folder = path.resolve().parent.stat()
-        owner = folder.st_uid or path.stat().st_uid  # a folder of root's says nothing about who runs Hermes
+        owner = (
+            folder.st_uid or path.stat().st_uid
+        )  # a folder of root's says nothing about who runs Hermes
         files = [
-            file for suffix in ("", "-wal", "-shm", "-journal") if (file := failures.side_file(path, suffix)).exists()
+            file
+            for suffix in ("", "-wal", "-shm", "-journal")
+            if (file := failures.side_file(path, suffix)).exists()
         ]
         group_may_write = {
-            file for file in files if file.stat().st_mode & 0o020 and file.stat().st_gid == folder.st_gid
+            file
+            for file in files
+            if file.stat().st_mode & 0o020 and file.stat().st_gid == folder.st_gid
         }
-        if owner and (foreign := [f.name for f in files if f.stat().st_uid != owner and f not in group_may_write]):
+        if owner and (
+            foreign := [
+                f.name for f in files if f.stat().st_uid != owner and f not in group_may_write
+            ]
+        ):
             what = f"Another user than the home's owner owns {' and '.join(foreign)}, so Hermes cannot write."
-            yield Problem("foreign_owner", what, f"In the home, run `sudo chown {owner} {' '.join(foreign)}`.")
+            yield Problem(
+                "foreign_owner", what, f"In the home, run `sudo chown {owner} {' '.join(foreign)}`."
+            )
 
 
 def _orphaned_wal(path: Path) -> Iterator[Problem]:
     if writers := holders.with_deleted_wal(path):
         what = f"The WAL was deleted while {writers[0]} had it open. What that process has written since is in no file."
         yield Problem(
-            "orphaned_wal", what, "Stop Hermes normally, not with kill -9, and then check again.", at_risk=True
+            "orphaned_wal",
+            what,
+            "Stop Hermes normally, not with kill -9, and then check again.",
+            at_risk=True,
         )
     elif (size := vacuum.file_bytes(path, "-wal")) and not vacuum.file_bytes(path):
         what = f"A WAL of {format_bytes(size)} has lost its store. Starting Hermes would delete it."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hermes_tui.store.features import PAYLOAD
+from hermes_tui.store.hermes.features import PAYLOAD
 from hermes_tui.store.indexes import fts
 from hermes_tui.store.sqlite.connection import Connection
 
@@ -67,7 +67,9 @@ _INDEXES = {
 
 
 def create_table(table: str) -> str:
-    columns = (f"{name} {declared}" for declared, names in _TABLES[table].items() for name in names.split())
+    columns = (
+        f"{name} {declared}" for declared, names in _TABLES[table].items() for name in names.split()
+    )
     return f"CREATE TABLE {table} ({', '.join(columns)})"
 
 

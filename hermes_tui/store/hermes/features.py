@@ -79,7 +79,9 @@ class Features:
     @classmethod
     def read(cls, conn: sqlite3.Connection) -> "Features":
         schema = dict(conn.execute("SELECT name, ifnull(sql, '') FROM sqlite_master").fetchall())
-        admissions = columns_of(conn, "session_admissions") if "session_admissions" in schema else ()
+        admissions = (
+            columns_of(conn, "session_admissions") if "session_admissions" in schema else ()
+        )
         return cls(columns_of(conn, "messages"), columns_of(conn, "sessions"), admissions, schema)
 
     @property
@@ -114,7 +116,14 @@ class Features:
     @property
     def admitted_session(self) -> str | None:
         """The column of session_admissions that names the session."""
-        return next((name for name in ("target_session_id", "session_id") if name in self.admission_columns), None)
+        return next(
+            (
+                name
+                for name in ("target_session_id", "session_id")
+                if name in self.admission_columns
+            ),
+            None,
+        )
 
     @property
     def search_indexes(self) -> list[str]:
@@ -157,7 +166,9 @@ class Features:
         return f"({self.state(row)} < 2)"
 
     def size(self, row: str = "m") -> str:
-        return "(" + " + ".join(bytes_of(f"{row}.{column}") for column in self.present(PAYLOAD)) + ")"
+        return (
+            "(" + " + ".join(bytes_of(f"{row}.{column}") for column in self.present(PAYLOAD)) + ")"
+        )
 
     def model_only(self, row: str = "m") -> str:
         metadata = self.column("display_metadata", row)
@@ -175,8 +186,13 @@ class Features:
 
 
 def columns_of(conn: sqlite3.Connection, table: str) -> tuple[str, ...]:
-    return tuple(name for (name,) in conn.execute("SELECT name FROM pragma_table_info(?)", (table,)).fetchall())
+    return tuple(
+        name
+        for (name,) in conn.execute("SELECT name FROM pragma_table_info(?)", (table,)).fetchall()
+    )
 
 
 def alike(columns: tuple[str, ...], first: str, second: str) -> str:
-    return " AND ".join(f"{first}.{quoted(column)} IS {second}.{quoted(column)}" for column in columns)
+    return " AND ".join(
+        f"{first}.{quoted(column)} IS {second}.{quoted(column)}" for column in columns
+    )

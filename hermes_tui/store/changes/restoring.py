@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from hermes_tui.store.change import Change, InTheWayError, Restored, Skip, UndoHandler
+from hermes_tui.store.changes.change import Change, InTheWayError, Restored, Skip, UndoHandler
+from hermes_tui.store.ours.undo_file import Entry, UndoReader, UndoWriter
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.undo_file import Entry, UndoReader, UndoWriter
 from hermes_tui.units import counted
 
 
@@ -33,7 +33,11 @@ def restore_records(
         yield replace(restored.change, rows=restored.rows, work=1)
     waits = bool(undo_first and passed_over.total())
     advice = f"; undo {undo_first} first" if waits else ""
-    reasons = [f"{counted(rows, 'row')} not restored: {why}{advice}" for why, rows in passed_over.items() if rows]
+    reasons = [
+        f"{counted(rows, 'row')} not restored: {why}{advice}"
+        for why, rows in passed_over.items()
+        if rows
+    ]
     counts = {
         "unrestored": passed_over.total(),
         "settled": [] if waits else [session_id],

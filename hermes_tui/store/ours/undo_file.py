@@ -68,7 +68,9 @@ class UndoInfo:
 
     @property
     def status(self) -> str:
-        return self.problem or ("partly undone" if self.unrestored else "undone" if self.undone else "")
+        return self.problem or (
+            "partly undone" if self.unrestored else "undone" if self.undone else ""
+        )
 
     @property
     def is_spare(self) -> bool:
@@ -84,7 +86,10 @@ class UndoInfo:
 def _open(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         # Read-write even to read, so that SQLite can roll back a batch that a killed job left half written.
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True)) as conn, conn:
+        with (
+            closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True)) as conn,
+            conn,
+        ):
             yield conn
     except sqlite3.Error as error:
         raise _failure(error, path) from error
@@ -109,13 +114,19 @@ class UndoWriter:
     def enabled(self) -> bool:
         return self._folder is not None
 
-    def add(self, kind: str, key: str, held: Tally, header: dict[str, Any], rows: Iterable[Raw]) -> None:
+    def add(
+        self, kind: str, key: str, held: Tally, header: dict[str, Any], rows: Iterable[Raw]
+    ) -> None:
         if kind == PROMPT:
             self.prompts.add(key)
         if self.enabled:
-            self._add_payload(kind, key, held, (frame for row in (header, *rows) for frame in _frames(row)))
+            self._add_payload(
+                kind, key, held, (frame for row in (header, *rows) for frame in _frames(row))
+            )
 
-    def _add_payload(self, kind: str, key: str, held: Tally, pieces: Iterable[bytes | bytearray]) -> None:
+    def _add_payload(
+        self, kind: str, key: str, held: Tally, pieces: Iterable[bytes | bytearray]
+    ) -> None:
         packer = zlib.compressobj(3)
         payload = b"".join([*map(packer.compress, pieces), packer.flush()])
         self._pending.append((kind, key, *held, payload))
@@ -140,7 +151,9 @@ class UndoWriter:
         assert self._folder is not None
         new_files.make_folder(self._folder)
         stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{self._job}"
-        names = (self._folder / f"{stem}{f'-{n}' if n > 1 else ''}{SUFFIX}" for n in range(1, 10_000))
+        names = (
+            self._folder / f"{stem}{f'-{n}' if n > 1 else ''}{SUFFIX}" for n in range(1, 10_000)
+        )
         self.path = next(path for path in names if not path.exists())
         new_files.create_file(self.path)
         about = {"job": self._job, "store": self._store.name, "created": time.time(), "undone": 0}
@@ -183,7 +196,10 @@ class UndoReader:
     def __init__(self, path: Path) -> None:
         self.path = path
         with _open(path) as conn:
-            self.index = [Entry(*row) for row in conn.execute("SELECT id, kind, key, rows, bytes FROM records")]
+            self.index = [
+                Entry(*row)
+                for row in conn.execute("SELECT id, kind, key, rows, bytes FROM records")
+            ]
         self.by_session: dict[str, list[Entry]] = {}
         for entry in self.index:
             if entry.kind not in (PROMPT, FILE):
@@ -224,27 +240,50 @@ def describe(path: Path) -> UndoInfo:
     stat = path.stat()
     try:
         with _open(path) as conn:
-            marks = [conn.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")]
+            marks = [
+                conn.execute(f"PRAGMA {name}").fetchone()[0]
+                for name in ("application_id", "user_version")
+            ]
             if not conn.execute("PRAGMA page_count").fetchone()[0]:
-                return UndoInfo(path, 0, stat.st_mtime)  # its job was killed before the first record
+                return UndoInfo(
+                    path, 0, stat.st_mtime
+                )  # its job was killed before the first record
             if marks[0] != _APPLICATION_ID:
                 raise StoreError(f"{path} is not an undo file.")
             if marks[1] > FORMAT:
-                raise StoreError(f"{path} has format {marks[1]}, from a newer hermes-tui.", "Upgrade to use it.")
+                raise StoreError(
+                    f"{path} has format {marks[1]}, from a newer hermes-tui.", "Upgrade to use it."
+                )
             about = dict(conn.execute("SELECT name, value FROM about").fetchall())
-            records, rows = conn.execute("SELECT count(*), ifnull(sum(rows), 0) FROM records").fetchone()
+            records, rows = conn.execute(
+                "SELECT count(*), ifnull(sum(rows), 0) FROM records"
+            ).fetchone()
     except StoreError as error:
         return UndoInfo(path, stat.st_size, stat.st_mtime, problem=str(error))
     match about:
-        case {"created": float(created), "job": str(job), "store": str(store), "undone": int(undone)}:
-            outcome = bool(undone), about.get("unrestored", 0), tuple(map(tuple, parse_json(about.get("loose")) or ()))
+        case {
+            "created": float(created),
+            "job": str(job),
+            "store": str(store),
+            "undone": int(undone),
+        }:
+            outcome = (
+                bool(undone),
+                about.get("unrestored", 0),
+                tuple(map(tuple, parse_json(about.get("loose")) or ())),
+            )
             return UndoInfo(path, stat.st_size, created, job, store, rows, records, *outcome)
     return UndoInfo(
-        path, stat.st_size, stat.st_mtime, problem=f"{path} is damaged: it does not say which job wrote it."
+        path,
+        stat.st_size,
+        stat.st_mtime,
+        problem=f"{path} is damaged: it does not say which job wrote it.",
     )
 
 
 def list_undo_files(folder: Path, store: Path) -> list[UndoInfo]:
     """Newest first, leaving out those of another store in the same home."""
     found = (describe(path) for path in folder.glob(f"*{SUFFIX}") if path.is_file())
-    return sorted((info for info in found if info.store in ("", store.name)), key=lambda info: -info.created)
+    return sorted(
+        (info for info in found if info.store in ("", store.name)), key=lambda info: -info.created
+    )

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from hermes_tui.store.ours.undo_file import Record, UndoWriter
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.undo_file import Record, UndoWriter
 
 
 class Skip(NamedTuple):
@@ -19,11 +19,15 @@ class Change:
     """What one short piece of work did. It counts once its transaction is committed."""
 
     rows: int = 0
-    counts: Mapping[str, Any] = field(default_factory=dict)  # numbers or lists, added up under their names
+    counts: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # numbers or lists, added up under their names
     skipped: Sequence[Skip] = ()
     removed_ids: Sequence[int] = ()  # for the check that no other row of the session went
     work: int | None = None  # for the progress bar, where that is not `rows`
-    is_last: bool = False  # so that a finished edit is not rechecked, and found changed by its own work
+    is_last: bool = (
+        False  # so that a finished edit is not rechecked, and found changed by its own work
+    )
 
 
 # A generator that writes, and yields wherever the store is sound and a commit may come.

@@ -76,12 +76,16 @@ class ColdStorage:
             self._conn = self._conn or self._connect(create=create)
             yield self._conn
         except (sqlite3.Error, zlib.error) as error:
-            raise ColdStorageError(f"Cold storage, {self.path}, cannot be used ({error}).") from error
+            raise ColdStorageError(
+                f"Cold storage, {self.path}, cannot be used ({error})."
+            ) from error
 
     def _connect(self, *, create: bool) -> sqlite3.Connection:
         if not self.path.exists():
             if not create:
-                raise ColdStorageError(f"Cold storage, {self.path}, is gone.", "Put it back from a backup.")
+                raise ColdStorageError(
+                    f"Cold storage, {self.path}, is gone.", "Put it back from a backup."
+                )
             new_files.make_folder(self.path.parent)
             new_files.create_file(self.path)
             new_files.sync_folder(self.path.parent)
@@ -89,10 +93,15 @@ class ColdStorage:
         conn.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
         if not conn.execute("PRAGMA page_count").fetchone()[0]:
             conn.executescript(_SCHEMA)
-        kind, version = (conn.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version"))
+        kind, version = (
+            conn.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("application_id", "user_version")
+        )
         if kind != _APPLICATION_ID or version > FORMAT:
             self.close()
-            raise ColdStorageError(f"{self.path} is not cold storage, or is from a newer hermes-tui.")
+            raise ColdStorageError(
+                f"{self.path} is not cold storage, or is from a newer hermes-tui."
+            )
         return conn
 
     def _all(self, query: str, *parameters: object) -> list[Any]:
@@ -103,17 +112,30 @@ class ColdStorage:
 
     def put_cell(self, session_id: str, row_id: int, name: str, value: bytes | bytearray) -> None:
         with self._open(create=True) as conn:
-            cell = session_id, row_id, name, isinstance(value, bytearray), len(value), self._put(conn, value)
+            cell = (
+                session_id,
+                row_id,
+                name,
+                isinstance(value, bytearray),
+                len(value),
+                self._put(conn, value),
+            )
             conn.execute("REPLACE INTO cells VALUES (?, ?, ?, ?, ?, ?)", cell)
 
     def put_content(self, slimmed: bytearray, original: bytearray) -> None:
         """By what stands in its place, so that it is also found for the copies that Hermes makes later."""
         with self._open(create=True) as conn:
-            conn.execute("REPLACE INTO contents VALUES (?, ?)", (digest_of(slimmed), self._put(conn, original)))
+            conn.execute(
+                "REPLACE INTO contents VALUES (?, ?)",
+                (digest_of(slimmed), self._put(conn, original)),
+            )
 
     def put_session(self, session_id: str, title: str, last_active: float | None) -> None:
         with self._open(create=True) as conn:
-            conn.execute("REPLACE INTO sessions VALUES (?, ?, ?, ?)", (session_id, title, last_active, time.time()))
+            conn.execute(
+                "REPLACE INTO sessions VALUES (?, ?, ?, ?)",
+                (session_id, title, last_active, time.time()),
+            )
 
     def commit(self) -> None:
         with self._open(create=True) as conn:
@@ -125,14 +147,21 @@ class ColdStorage:
             digests.append(digest := digest_of(piece))
             if self._piece(conn, digest) is None:  # one that has rotted is written again
                 # Base64 has no repeats to look for, and Huffman coding alone gets all that there is to gain.
-                packer = zlib.compressobj(strategy=zlib.Z_HUFFMAN_ONLY if number % 2 else zlib.Z_DEFAULT_STRATEGY)
-                conn.execute("REPLACE INTO pieces VALUES (?, ?)", (digest, packer.compress(piece) + packer.flush()))
+                packer = zlib.compressobj(
+                    strategy=zlib.Z_HUFFMAN_ONLY if number % 2 else zlib.Z_DEFAULT_STRATEGY
+                )
+                conn.execute(
+                    "REPLACE INTO pieces VALUES (?, ?)",
+                    (digest, packer.compress(piece) + packer.flush()),
+                )
         return b"".join(digests)
 
     # Reading.
 
     def holds_cell(self, session_id: str, row_id: int, name: str, value: bytes | bytearray) -> bool:
-        query = "SELECT is_text, digests FROM cells WHERE session_id = ? AND row_id = ? AND name = ?"
+        query = (
+            "SELECT is_text, digests FROM cells WHERE session_id = ? AND row_id = ? AND name = ?"
+        )
         expected = isinstance(value, bytearray), b"".join(map(digest_of, _pieces(value)))
         return self._all(query, session_id, row_id, name) == [expected]
 
@@ -143,32 +172,46 @@ class ColdStorage:
     def cells(self, session_id: str, row_id: int) -> Raw:
         query = "SELECT name, is_text, digests FROM cells WHERE session_id = ? AND row_id = ?"
         found = self._all(query, session_id, row_id)
-        return {name: (bytearray if is_text else bytes)(self._value(digests)) for name, is_text, digests in found}
+        return {
+            name: (bytearray if is_text else bytes)(self._value(digests))
+            for name, is_text, digests in found
+        }
 
     def cell_names(self, session_id: str) -> list[tuple[int, str, int]]:
         """Row id, column and bytes."""
         return self._all("SELECT row_id, name, bytes FROM cells WHERE session_id = ?", session_id)
 
     def content(self, slimmed: bytearray) -> bytearray:
-        for (digests,) in self._all("SELECT digests FROM contents WHERE slimmed = ?", digest_of(slimmed)):
+        for (digests,) in self._all(
+            "SELECT digests FROM contents WHERE slimmed = ?", digest_of(slimmed)
+        ):
             return bytearray(self._value(digests))
         raise ColdStorageError(f"Cold storage, {self.path}, lacks an image that was moved there.")
 
     def sessions(self) -> list[ColdSession]:
-        return [ColdSession(*row) for row in self._all("SELECT * FROM sessions")] if self.is_in_use else []
+        return (
+            [ColdSession(*row) for row in self._all("SELECT * FROM sessions")]
+            if self.is_in_use
+            else []
+        )
 
     def _value(self, digests: bytes) -> bytes:
         with self._open() as conn:
             pieces = [
-                self._piece(conn, digests[at : at + _DIGEST_BYTES]) for at in range(0, len(digests), _DIGEST_BYTES)
+                self._piece(conn, digests[at : at + _DIGEST_BYTES])
+                for at in range(0, len(digests), _DIGEST_BYTES)
             ]
         if None in pieces:
-            raise ColdStorageError(f"Cold storage, {self.path}, is damaged: a value fails its checksum.")
+            raise ColdStorageError(
+                f"Cold storage, {self.path}, is damaged: a value fails its checksum."
+            )
         return b"".join(filter(None, pieces))
 
     @staticmethod
     def _piece(conn: sqlite3.Connection, digest: bytes) -> bytes | None:
-        for (data,) in conn.execute("SELECT data FROM pieces WHERE digest = ?", (digest,)).fetchall():
+        for (data,) in conn.execute(
+            "SELECT data FROM pieces WHERE digest = ?", (digest,)
+        ).fetchall():
             try:
                 piece = zlib.decompress(data)
             except (zlib.error, TypeError):
@@ -190,4 +233,8 @@ class ColdStorage:
 
 
 def has_slimmed_image(content: object) -> bool:
-    return isinstance(content, bytearray) and content.startswith(b"\x00") and SLIMMED_IMAGE.encode() in content
+    return (
+        isinstance(content, bytearray)
+        and content.startswith(b"\x00")
+        and SLIMMED_IMAGE.encode() in content
+    )

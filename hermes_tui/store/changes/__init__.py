@@ -1,0 +1,1 @@
+"""The parts that every change to the store is built from."""

@@ -1,0 +1,1 @@
+"""Look a store over for every kind of ill health."""

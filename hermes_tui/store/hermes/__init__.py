@@ -1,0 +1,1 @@
+"""What we know of Hermes's format, release by release."""
