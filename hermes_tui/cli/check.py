@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from hermes_tui.cli.context import json_option, workspace
+from hermes_tui.cli.invocation import json_option, workspace
 from hermes_tui.cli.output import emit_json, paragraph, say, wait_for
 from hermes_tui.diagnosis.health import Health, check_health
 from hermes_tui.progress import Progress

@@ -6,7 +6,7 @@ from functools import wraps
 
 import click
 
-from hermes_tui.cli.context import workspace
+from hermes_tui.cli.invocation import workspace
 from hermes_tui.errors import HermesTuiError
 from hermes_tui.home.settings import DEFAULTS
 from hermes_tui.store.tables import sessions

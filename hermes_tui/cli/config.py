@@ -3,7 +3,7 @@
 import click
 
 from hermes_tui.cli import complete
-from hermes_tui.cli.context import Count, json_option, workspace
+from hermes_tui.cli.invocation import Count, json_option, workspace
 from hermes_tui.cli.output import emit_json, paragraph, say, table, wait_for, warn
 from hermes_tui.errors import InputError
 from hermes_tui.home import settings

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 
 from hermes_tui.cli import complete
-from hermes_tui.cli.context import despite_damage, json_option, workspace
+from hermes_tui.cli.invocation import despite_damage, json_option, workspace
 from hermes_tui.cli.output import JsonArray, emit_json, say, wait_for, warn
 from hermes_tui.home.hermes_command import HermesCommand
 from hermes_tui.progress import Progress

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from hermes_tui.cli.check import show_problems
-from hermes_tui.cli.context import json_option, workspace
+from hermes_tui.cli.invocation import json_option, workspace
 from hermes_tui.cli.output import emit_json, error_json, paragraph, say, table, wait_for
 from hermes_tui.diagnosis import profiles, report
 from hermes_tui.diagnosis.breakdown import BESIDE_NAMES, PART_NAMES

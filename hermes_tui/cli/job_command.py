@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from hermes_tui.cli import complete
-from hermes_tui.cli.context import Count
 from hermes_tui.cli.filters import filter_options, selection_from
+from hermes_tui.cli.invocation import Count
 from hermes_tui.cli.job_running import run_in_every_profile, run_job
 from hermes_tui.jobs.engine.job import Job, Option
 

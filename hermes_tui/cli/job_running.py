@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from hermes_tui.cli.context import workspace
+from hermes_tui.cli.invocation import workspace
 from hermes_tui.cli.output import (
     StoppedError,
     emit_json,

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from hermes_tui.cli import complete
-from hermes_tui.cli.context import despite_damage, json_option, workspace
 from hermes_tui.cli.filters import filter_options, selection_from
+from hermes_tui.cli.invocation import despite_damage, json_option, workspace
 from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, wait_for, warn
 from hermes_tui.progress import Progress
 from hermes_tui.store.hermes.features import State

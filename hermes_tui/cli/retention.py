@@ -2,7 +2,7 @@
 
 import click
 
-from hermes_tui.cli.context import json_option, workspace
+from hermes_tui.cli.invocation import json_option, workspace
 from hermes_tui.cli.job_running import show_items, show_skips
 from hermes_tui.cli.output import emit_json, paragraph, say, table, wait_for
 from hermes_tui.jobs.cold.holdings import holdings

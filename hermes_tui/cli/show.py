@@ -5,7 +5,7 @@ import json
 import click
 
 from hermes_tui.cli import complete
-from hermes_tui.cli.context import despite_damage, json_option, workspace
+from hermes_tui.cli.invocation import despite_damage, json_option, workspace
 from hermes_tui.cli.output import JsonArray, emit_json, say, table, wait_for, warn
 from hermes_tui.cli.reading import STATES, session_entry, show_usage
 from hermes_tui.errors import InputError

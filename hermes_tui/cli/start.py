@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from hermes_tui.cli.context import json_option, names_a_store, workspace
+from hermes_tui.cli.invocation import json_option, names_a_store, workspace
 from hermes_tui.cli.output import emit_json, say, wait_for
 from hermes_tui.errors import RefusedError
 from hermes_tui.home.locate import Home

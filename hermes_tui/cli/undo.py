@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from hermes_tui.cli import complete
-from hermes_tui.cli.context import json_option, workspace
+from hermes_tui.cli.invocation import json_option, workspace
 from hermes_tui.cli.job_command import job_flags
 from hermes_tui.cli.job_running import run_job
 from hermes_tui.cli.output import emit_json, say, table, wait_for
