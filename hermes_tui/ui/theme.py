@@ -1,4 +1,4 @@
-"""One colour and one glyph for each kind of bytes, everywhere."""
+"""One colour and one glyph for each kind of bytes, and the text and bars that are drawn in them."""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,14 +8,14 @@ from hermes_tui.store.hermes.features import State
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.text import printable
 
-Piece = tuple[str, str]  # text and tone
+Piece = tuple[str, str]  # a text and its tone: a key of TONES, a Textual style, or ""
 Cell = str | list[Piece]
 
 TONES = {
     "live": "$text-success",
-    "history": "$text-primary 80%",
-    "withdrawn": "$text-error 70%",
-    "redundant": "$text-warning",
+    "archived": "$text-primary 80%",
+    "undone": "$text-error 70%",
+    "copies": "$text-warning",
     "other": "$foreground 45%",
     "free": "$foreground 60%",
     "muted": "$foreground 60%",
@@ -28,37 +28,49 @@ TONES = {
     "good": "$text-success",
     "match": "bold reverse $text-primary",
 }
-PART_WORDS = {
-    "live": "live",
-    "history": "history",
-    "withdrawn": "undone",
-    "redundant": "copies",
-    "other": "other",
-}
+# The glyphs tell the kinds apart where there is no colour.
 GLYPHS = {
     "live": "█",
-    "history": "▓",
-    "withdrawn": "╳",
-    "redundant": "░",
+    "archived": "▓",
+    "undone": "╳",
+    "copies": "░",
     "other": "▒",
     "free": "·",
 }
-_STATE_TONES = {State.LIVE: "live", State.ARCHIVED: "history", State.WITHDRAWN: "withdrawn"}
+PART_WORDS = {
+    "live": "live",
+    "archived": "archived",
+    "undone": "undone",
+    "copies": "copies",
+    "other": "other",
+}
+# The names that Usage.parts() has for three of the kinds.
+for _name, _word in {"history": "archived", "withdrawn": "undone", "redundant": "copies"}.items():
+    TONES[_name], GLYPHS[_name], PART_WORDS[_name] = TONES[_word], GLYPHS[_word], _word
+
+_STATE_WORDS = {State.LIVE: "live", State.ARCHIVED: "archived", State.WITHDRAWN: "undone"}
 
 
 def content(*pieces: str | Piece) -> Content:
     """Text that is never read as markup and cannot steer the terminal."""
-    toned = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
-    return Content.assemble(*((printable(text), TONES.get(tone, tone)) for text, tone in toned))
+    styled = []
+    for piece in pieces:
+        if isinstance(piece, str):
+            piece = (piece, "")
+        text, tone = piece
+        styled.append((printable(text), TONES.get(tone, tone)))
+    return Content.assemble(*styled)
 
 
 def state_word(state: State) -> str:
-    return PART_WORDS[_STATE_TONES[state]]
+    return _STATE_WORDS[state]
 
 
 def state_cell(state: State, *, redundant: bool = False) -> list[Piece]:
-    tone = "redundant" if redundant else _STATE_TONES[state]
-    return [(f"{GLYPHS[tone]} {'copy' if redundant else PART_WORDS[tone]}", tone)]
+    if redundant:
+        return [(f"{GLYPHS['copies']} copy", "copies")]
+    word = state_word(state)
+    return [(f"{GLYPHS[word]} {word}", word)]
 
 
 def usage_parts(usage: Usage) -> dict[str, int]:
@@ -66,29 +78,32 @@ def usage_parts(usage: Usage) -> dict[str, int]:
 
 
 def apportion(parts: Mapping[str, int], full: float, cells: int) -> dict[str, int]:
-    """Whole cells for each part, where `full` bytes take `cells`. Spare cells go to the largest remainders."""
+    """Whole cells for each part, where `full` bytes take `cells`."""
     scale = cells / max(full, sum(parts.values()), 1)
     exact = {tone: size * scale for tone, size in parts.items()}
     whole = {tone: int(share) for tone, share in exact.items()}
+    # The cells that rounding down has left over go to the parts that it cost most.
     spare = round(sum(exact.values())) - sum(whole.values())
-    for tone in sorted(exact, key=lambda tone: whole[tone] - exact[tone])[:spare]:
+    by_remainder = sorted(exact, key=lambda tone: exact[tone] - whole[tone], reverse=True)
+    for tone in by_remainder[:spare]:
         whole[tone] += 1
     return whole
 
 
 def bar(parts: Mapping[str, int], full: float, width: int) -> list[Piece]:
-    """A stacked bar on which `full` bytes take `width` cells."""
-    pieces = [
-        (GLYPHS[tone] * cells, tone)
-        for tone, cells in apportion(parts, full, width).items()
-        if cells
-    ]
-    return pieces or ([("▏", max(parts, key=parts.__getitem__))] if any(parts.values()) else [])
+    """A stacked bar on which `full` bytes take `width` cells. Less than a cell is a thin line."""
+    pieces = []
+    for tone, cells in apportion(parts, full, width).items():
+        if cells:
+            pieces.append((GLYPHS[tone] * cells, tone))
+    if not pieces and any(parts.values()):
+        largest = max(parts, key=lambda tone: parts[tone])
+        pieces.append(("▏", largest))
+    return pieces
 
 
 def legend(tones: Iterable[str]) -> list[Piece]:
-    return [
-        piece
-        for tone in tones
-        for piece in ((GLYPHS[tone], tone), (f" {PART_WORDS[tone]}  ", "muted"))
-    ]
+    pieces = []
+    for tone in tones:
+        pieces += [(GLYPHS[tone], tone), (f" {PART_WORDS[tone]}  ", "muted")]
+    return pieces

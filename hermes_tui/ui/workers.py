@@ -1,4 +1,4 @@
-"""Start workers that replace their predecessor and fail gently."""
+"""Start background work that replaces its predecessor, and reports a failure without a crash."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -14,14 +14,21 @@ def in_background(
     group: str,
     report: Callable[[HermesTuiError], None] | None = None,
 ) -> None:
-    """Cancels the node's earlier work of the same group. An expected failure goes to `report`, and the app goes on."""
+    """Cancels the node's earlier work of the same group. An expected failure goes to `report`."""
 
-    async def guarded() -> Any:
+    async def run_and_report() -> Any:
+        if report is None:
+            await work()
+            return
         try:
             await work()
-        except (HermesTuiError, OSError) as error:
-            if report is None:
-                raise
-            report(error if isinstance(error, HermesTuiError) else os_failure(error))
+        except HermesTuiError as error:
+            report(error)
+        except OSError as error:
+            report(os_failure(error))
 
-    node.run_worker(guarded, group=group, exclusive=True)
+    node.run_worker(run_and_report, group=group, exclusive=True)
+
+
+def is_running(node: DOMNode, group: str) -> bool:
+    return any(worker.group == group for worker in node.workers)

@@ -31,7 +31,7 @@ def item_cells(item: Item) -> list[Cell]:
 
 
 class Dialog(ModalScreen[T]):
-    CSS_PATH = "../screens.tcss"
+    CSS_PATH = "dialogs.tcss"
     VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-tall")]
     BINDINGS = [
         Binding("escape,q", "close", show=False),
@@ -62,7 +62,7 @@ class Dialog(ModalScreen[T]):
 
 
 class Form(VerticalScroll, can_focus=False):
-    """The arrows move between its fields, even where it is too tall for the screen and could scroll."""
+    """The arrows move between its fields, even where it is tall enough to scroll."""
 
     BINDINGS = [
         Binding("down", "app.focus_next", show=False),
@@ -71,7 +71,7 @@ class Form(VerticalScroll, can_focus=False):
 
 
 class Tick(Checkbox):
-    """Textual's own draws a dim mark when it is off, which looks ticked, and without colour is."""
+    """Textual's checkbox has a dim mark when it is off, so without colour it looks ticked."""
 
     @property
     def _button(self) -> Content:
@@ -88,7 +88,8 @@ class Confirm(Dialog[bool]):
 
     def __init__(self, heading: str, text: Content, question: str) -> None:
         super().__init__(heading)
-        self._text, self._question = text, question
+        self._text = text
+        self._question = question
 
     def compose_body(self) -> ComposeResult:
         with VerticalScroll(classes="text"):
@@ -113,7 +114,9 @@ class TableDialog(Dialog[None]):
         rows: Sequence[Sequence[Cell]] = (),
     ) -> None:
         super().__init__(heading)
-        self._summary, self._rows, self.table = summary, rows, Table(columns)
+        self._summary = summary
+        self._rows = rows
+        self.table = Table(columns)
 
     def compose_body(self) -> ComposeResult:
         yield Static(content(self._summary), classes="text")

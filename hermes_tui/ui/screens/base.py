@@ -1,4 +1,4 @@
-"""What every full screen has: the top bar, a place for a problem, the footer, and workers that fail gently."""
+"""What every full screen has: the top bar, a place for a problem, and the footer."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -23,23 +23,27 @@ _HEIGHTS = [(0, "-short"), (30, "-tall")]
 
 
 def _class_for(cells: int, breakpoints: list[tuple[int, str]]) -> str:
-    return [name for least, name in breakpoints if cells >= least][-1]
+    reached = [name for least, name in breakpoints if cells >= least]
+    return reached[-1]
 
 
 class Tab(Screen[int | None]):
-    """One that is pushed over another may hand back a row id."""
+    """A tab, or a screen that is pushed over one and may hand back a row id.
 
-    CSS_PATH = "../screens.tcss"
+    Its styles are in a file beside it, which CSS_PATH names. It has a class for its width
+    (-narrow, -wide or -vast) and one for its height (-short or -tall).
+    """
+
     HORIZONTAL_BREAKPOINTS = _WIDTHS
     VERTICAL_BREAKPOINTS = _HEIGHTS
 
     app = getters.app(BaseApp)
 
     def __init__(self) -> None:
-        # Textual would add these classes only after a first layout, and then draw everything again.
+        # Textual would add these classes only after a first layout, and then draw it all again.
         width, height = self.app.size
         super().__init__(classes=f"{_class_for(width, _WIDTHS)} {_class_for(height, _HEIGHTS)}")
-        self._epoch = -1
+        self._epoch = -1  # the app's, when this screen last loaded
         self._problem: HermesTuiError | None = None
 
     @property
@@ -56,64 +60,74 @@ class Tab(Screen[int | None]):
         yield from ()
 
     async def load(self) -> None:
-        """Fetch what the screen shows. Runs again after a job, a refresh or a switch of profile."""
+        """Fetch what the screen shows. Runs again after a job, R, or a switch of profile."""
 
     def on_screen_resume(self) -> None:
         self.catalog_changed()
 
     def catalog_changed(self) -> None:
         if self._epoch != self.app.epoch:
-            self._epoch, self._problem = self.app.epoch, None
+            self._epoch = self.app.epoch
+            self._problem = None
             self.fetch(self.load)
         self.query_one(TopBar).refresh()
         self._show_problem()
+
+    def load_again(self) -> None:
+        self._epoch = -1
+        self.catalog_changed()
 
     def leave(self) -> None:
         """For a pushed screen whose subject is gone."""
         if self.is_active:
             self.app.pop_screen()
         else:
-            self._epoch = -1  # and so again, when it is next shown
+            self._epoch = -1  # it loads when it is next shown, and leaves then
 
     def fetch(self, work: Callable[[], Awaitable[None]], group: str = "load") -> None:
         in_background(self, work, group, self.report)
 
     def report(self, error: HermesTuiError) -> None:
-        if isinstance(error, DamagedError) and not (
-            self.catalog.readable_copy or self.catalog.problem
-        ):
+        is_known = self.catalog.readable_copy or self.catalog.problem
+        if isinstance(error, DamagedError) and not is_known:
             self.app.read_despite(error)
         self._problem = error
         self._show_problem()
 
     def _show_problem(self) -> None:
+        self.write("#problem", *self._describe_problem())
+
+    def _describe_problem(self) -> list[str | Piece]:
         """Ill health comes first, on every screen."""
         catalog = self.catalog
-        problem, health = catalog.problem or self._problem, catalog.health
+        health = catalog.health
+        problem = catalog.problem or self._problem
         if health and not health.sound and (health.cure or not problem):
-            first, copy = health.problems[0], catalog.readable_copy
-            way_on = (
-                f"Press F to {health.cure.title.lower()} it; a preview comes first."
-                if health.cure
-                else first.remedy
-            )
-            self.write("#problem", (copy.notice if copy else first.summary, "bold"), f" {way_on}")
-        elif problem:
-            way_on = (
-                "R to roll it back now"
-                if isinstance(problem, HotJournalError)
-                else "R to try again"
-            )
-            advice = f"{problem.hint} Press {way_on}, or P for another profile.".strip()
-            self.write("#problem", (f"{problem.message}\n", "bold"), advice)
-        else:
-            self.write("#problem")
+            summary = health.problems[0].summary
+            if catalog.readable_copy:
+                summary = catalog.readable_copy.notice
+            advice = health.problems[0].remedy
+            if health.cure:
+                advice = f"Press F to {health.cure.title.lower()} it; a preview comes first."
+            return [(summary, "bold"), f" {advice}"]
+        if problem is None:
+            return []
+        what_r_does = "try again"
+        if isinstance(problem, HotJournalError):
+            what_r_does = "roll it back now"
+        advice = f"{problem.hint} Press R to {what_r_does}, or P for another profile."
+        return [(f"{problem.message}\n", "bold"), advice.strip()]
 
     @contextmanager
     def showing_progress(self, selector: str) -> Iterator[Progress]:
+        """Keep a label up to date with the progress of some work."""
         progress = Progress("Reading")
-        self.write(selector, (f"{progress}…", "muted"))
-        timer = self.set_interval(0.2, lambda: self.write(selector, (f"{progress}…", "muted")))
+
+        def show() -> None:
+            self.write(selector, (f"{progress}…", "muted"))
+
+        show()
+        timer = self.set_interval(0.2, show)
         try:
             yield progress
         except HermesTuiError:
@@ -123,8 +137,10 @@ class Tab(Screen[int | None]):
             timer.stop()
 
     def write(self, selector: str, *pieces: str | Piece) -> None:
-        """Set a label; an empty one takes no room."""
-        label, text = self.query_one(selector, Static), content(*pieces)
-        if not (isinstance(label.content, Content) and text.is_same(label.content)):
+        """Set the text of a label. An empty one takes no room."""
+        label = self.query_one(selector, Static)
+        text = content(*pieces)
+        is_unchanged = isinstance(label.content, Content) and text.is_same(label.content)
+        if not is_unchanged:
             label.update(text, layout=not label.has_class("line"))  # the size of a line is fixed
         label.display = bool(text)

@@ -28,6 +28,7 @@ _KINDS = ("tools", "columns", "sources", "jobs", "rows", "folders")
 
 
 class GrowthScreen(Tab):
+    CSS_PATH = "growth.tcss"
     AUTO_FOCUS = "OptionList"
     BINDINGS = [
         Binding("r", "reclaim", "Reclaim"),

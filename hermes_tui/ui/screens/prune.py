@@ -56,6 +56,7 @@ _SHORT_HEADINGS = ("Trigger", "Prunes", "Sent", "On disk")
 
 
 class PruneScreen(Tab):
+    CSS_PATH = "prune.tcss"
     AUTO_FOCUS = "Switch"
     BINDINGS = [
         Binding("space", "switch", "On/off", key_display="space"),

@@ -31,6 +31,7 @@ _READ_AROUND = 30  # messages on either side of one that is wanted
 
 
 class ReaderScreen(SessionActions):
+    CSS_PATH = "reader.tcss"
     AUTO_FOCUS = "Conversation"
     BINDINGS = [
         Binding("escape,left,h", "back", "Back", key_display="esc"),

@@ -43,6 +43,7 @@ COPY_LIMIT = 1_000_000
 
 
 class RowsScreen(SessionActions):
+    CSS_PATH = "rows.tcss"
     AUTO_FOCUS = "Table"
     BINDINGS = [
         Binding("escape,left,h", "back", "Back", key_display="esc"),

@@ -35,6 +35,7 @@ _COLUMNS = (
 
 
 class SearchScreen(Tab):
+    CSS_PATH = "search.tcss"
     AUTO_FOCUS = "Input"
     BINDINGS = [
         Binding("down", "leave_field", "Results", key_display="↓"),

@@ -53,7 +53,6 @@ _WORTH_SAYING = 0.05  # of the file
 
 
 class SessionsScreen(SessionActions):
-    CSS_PATH = "../app.tcss"
     AUTO_FOCUS = "Table"
     BINDINGS = [
         Binding("slash", "filter", "Find"),

@@ -28,19 +28,24 @@ class LineView(ScrollView, can_focus=True):
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._tone = cache(partial(style_of, self))
+        self._style_of = cache(partial(style_of, self))
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
-        self._tone.cache_clear()
+        self._style_of.cache_clear()
 
     def segments(self, pieces: list[Piece], base: Style) -> list[Segment]:
-        return [Segment(text, base + self._tone(tone) if tone else base) for text, tone in pieces]
+        segments = []
+        for text, tone in pieces:
+            if tone:
+                segments.append(Segment(text, base + self._style_of(tone)))
+            else:
+                segments.append(Segment(text, base))
+        return segments
 
 
 def style_of(widget: Widget, tone: str) -> Style:
     """Without a background, so that the cursor's shows through."""
-    style = (
-        widget.visual_style + widget.app.stylesheet.parse_style(TONES.get(tone, tone))
-    ).rich_style
+    own_style = widget.app.stylesheet.parse_style(TONES.get(tone, tone))
+    style = (widget.visual_style + own_style).rich_style
     return Style(color=style.color, bold=style.bold, reverse=style.reverse)

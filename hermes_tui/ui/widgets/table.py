@@ -17,15 +17,16 @@ from hermes_tui.text import printable
 from hermes_tui.ui.theme import Cell, Piece
 from hermes_tui.ui.widgets.line_view import LineView
 
-_GAP = 2
+_GUTTER = 1  # for the mark of the cursor
+_GAP = 2  # between columns
 _SPACES = str.maketrans("\t\n", "  ")
 
 
 class Column(NamedTuple):
     title: str
-    width: int = 0
+    width: int = 0  # at least
     share: int = 0  # of the width that is left over
-    right: bool = False
+    right: bool = False  # aligned to the right, as figures are
     needs: int = 0  # hidden in a table narrower than this
     graphic: bool = False  # a last column of bars, which the cursor's background would discolour
 
@@ -33,9 +34,16 @@ class Column(NamedTuple):
 @lru_cache(maxsize=16)
 def _widths(columns: tuple[Column, ...], room: int) -> Sequence[int]:
     shown = [column for column in columns if column.needs <= room]
-    spare = max(room - 1 - sum(column.width + _GAP for column in shown) + _GAP, 0)
-    shares = sum(column.share for column in shown) or 1
-    return [max(c.width + spare * c.share // shares, 1) if c.needs <= room else 0 for c in columns]
+    taken = _GUTTER + sum(column.width for column in shown) + _GAP * (len(shown) - 1)
+    spare = max(room - taken, 0)
+    all_shares = max(sum(column.share for column in shown), 1)
+    widths = []
+    for column in columns:
+        if column in shown:
+            widths.append(max(column.width + spare * column.share // all_shares, 1))
+        else:
+            widths.append(0)
+    return widths
 
 
 class Table(LineView):
@@ -44,8 +52,8 @@ class Table(LineView):
         Binding("up,k", "move(-1)", show=False),
         Binding("pagedown,ctrl+d", "page(1)", show=False),
         Binding("pageup,ctrl+u", "page(-1)", show=False),
-        Binding("home", "move(-1000000000)", show=False),
-        Binding("end,G", "move(1000000000)", show=False),
+        Binding("home", "first", show=False),
+        Binding("end,G", "last", show=False),
         Binding("enter,right,l", "select", "Open", key_display="⏎"),
     ]
 
@@ -71,17 +79,25 @@ class Table(LineView):
     def __init__(self, columns: Sequence[Column], id: str | None = None) -> None:
         super().__init__(id=id)
         self.columns = list(columns)
-        self.cursor = self.count = 0
+        self.cursor = 0
+        self.count = 0
         self.empty_text = ""
         self._cells: Callable[[int], Sequence[Cell]] = lambda _: ()
 
     def show(
         self, count: int, cells: Callable[[int], Sequence[Cell]], cursor: int | None = None
     ) -> None:
-        """With `cursor`, the row under the cursor has moved there, and stays where it is on screen."""
-        shift = 0 if cursor is None else cursor - self.cursor
-        self.count, self._cells = count, cells
-        self.virtual_size = Size(1, max(count, 1) + 1)  # an empty one has a line to say so
+        """`cells` gives the cells of a row by its index.
+
+        With `cursor`, the selected row now has that index, and stays where it is on screen.
+        """
+        shift = 0
+        if cursor is not None:
+            shift = cursor - self.cursor
+        self.count = count
+        self._cells = cells
+        # One more line for the headings. An empty table has a line to say that it is.
+        self.virtual_size = Size(1, max(count, 1) + 1)
         if shift:
             self.scroll_to(y=self.scroll_y + shift, animate=False, force=True)
         self.move_to(self.cursor + shift, reveal=bool(shift))
@@ -91,11 +107,12 @@ class Table(LineView):
         self.show(len(rows), rows.__getitem__)
 
     def move_to(self, index: int, *, reveal: bool = True) -> None:
-        previous, self.cursor = self.cursor, max(min(index, self.count - 1), 0)
+        previous = self.cursor
+        self.cursor = max(min(index, self.count - 1), 0)
         top = self.scroll_offset.y
-        wanted = min(max(top, self.cursor - self._page + 1), self.cursor)
-        if reveal and wanted != top:
-            self.scroll_to(y=wanted, animate=False, force=True)
+        wanted_top = min(max(top, self.cursor - self._page_height + 1), self.cursor)
+        if reveal and wanted_top != top:
+            self.scroll_to(y=wanted_top, animate=False, force=True)
         self.refresh_line(previous + 1)
         self.refresh_line(self.cursor + 1)
         if self.count:
@@ -106,7 +123,7 @@ class Table(LineView):
         return True
 
     @property
-    def _page(self) -> int:
+    def _page_height(self) -> int:
         return max(self.scrollable_content_region.height - 1, 1)
 
     def widths(self) -> Sequence[int]:
@@ -120,69 +137,91 @@ class Table(LineView):
         self.move_to(self.cursor + by)
 
     def action_page(self, by: int) -> None:
-        self.move_to(self.cursor + by * self._page)
+        self.move_to(self.cursor + by * self._page_height)
+
+    def action_first(self) -> None:
+        self.move_to(0)
+
+    def action_last(self) -> None:
+        self.move_to(self.count - 1)
 
     def action_select(self) -> None:
         if self.count:
             self.post_message(self.Selected(self, self.cursor))
 
     def on_click(self, event: events.Click) -> None:
-        if (offset := event.get_content_offset(self)) is None:
+        offset = event.get_content_offset(self)
+        if offset is None:
             return
-        index = offset.y - 1 + self.scroll_offset.y
+        index = self.scroll_offset.y + offset.y - 1
         if offset.y == 0:
-            edge = 1
-            for number, width in enumerate(self.widths()):
-                if offset.x < (edge := edge + width + (_GAP if width else 0)):
-                    self.post_message(self.HeaderClicked(self, number))
-                    break
+            self._click_heading(offset.x)
         elif index < self.count:
             self.move_to(index)
             if event.chain == 2:
                 self.action_select()
 
-    def render_line(self, y: int) -> Strip:
-        index, base = self.scroll_offset.y + y - 1, self.rich_style
-        pieces: list[Piece] = []
-        if y == 0:
-            base += Style(bold=True)
-            pieces = self._line(" ", [[(column.title, "muted")] for column in self.columns])
-        elif index < self.count:
-            pieces = self._line(
-                "▌" if index == self.cursor and self.shows_cursor else " ", self._cells(index)
-            )
-            if index == self.cursor:
-                base = self.get_component_rich_style("tone--cursor")
-                if self.has_focus:  # grey is hard to read on the cursor's background
-                    pieces = [(text, "" if tone == "muted" else tone) for text, tone in pieces]
-        elif y == 1 and not self.count:
-            pieces = [(f" {self.empty_text}", "muted")]
-        strip = Strip(self.segments(pieces, base)).adjust_cell_length(self.size.width, base)
-        if index == self.cursor and self.columns[-1].graphic:
-            edge = self.scrollable_content_region.width - self.widths()[-1] - _GAP
-            return strip.crop(0, edge) + Strip(self.segments(pieces, self.rich_style)).crop(
-                edge, self.size.width
-            )
-        return strip
+    def _click_heading(self, x: int) -> None:
+        edge = _GUTTER
+        for number, width in enumerate(self.widths()):
+            if width:
+                edge += width + _GAP
+            if x < edge:
+                self.post_message(self.HeaderClicked(self, number))
+                return
 
-    def _line(self, gutter: str, cells: Sequence[Cell]) -> list[Piece]:
-        line = [(gutter, "accent" if self.has_focus else "muted")]
+    def render_line(self, y: int) -> Strip:
+        index = self.scroll_offset.y + y - 1
+        if y == 0:
+            headings: list[Cell] = [[(column.title, "muted")] for column in self.columns]
+            return self._strip(self._pieces(headings), self.rich_style + Style(bold=True))
+        if y == 1 and not self.count:
+            return self._strip([(f" {self.empty_text}", "muted")], self.rich_style)
+        if index >= self.count:
+            return self._strip([], self.rich_style)
+        if index == self.cursor and self.shows_cursor:
+            return self._cursor_strip()
+        return self._strip(self._pieces(self._cells(index)), self.rich_style)
+
+    def _cursor_strip(self) -> Strip:
+        pieces = self._pieces(self._cells(self.cursor), gutter="▌")
+        if self.has_focus:  # grey is hard to read on the cursor's background
+            pieces = [(text, "" if tone == "muted" else tone) for text, tone in pieces]
+        strip = self._strip(pieces, self.get_component_rich_style("tone--cursor"))
+        if not self.columns[-1].graphic:
+            return strip
+        edge = self.scrollable_content_region.width - self.widths()[-1] - _GAP
+        plain = self._strip(pieces, self.rich_style)
+        return strip.crop(0, edge) + plain.crop(edge, self.size.width)
+
+    def _strip(self, pieces: list[Piece], base: Style) -> Strip:
+        return Strip(self.segments(pieces, base)).adjust_cell_length(self.size.width, base)
+
+    def _pieces(self, cells: Sequence[Cell], gutter: str = " ") -> list[Piece]:
+        pieces = [(gutter, "accent" if self.has_focus else "muted")]
         for column, width, cell in zip(self.columns, self.widths(), cells, strict=False):
             if width:
-                line += _fit(
-                    [(cell, "")] if isinstance(cell, str) else cell, width, right=column.right
-                )
-                line.append((" " * _GAP, ""))
-        return line
+                pieces += _fit(cell, width, right=column.right)
+                pieces.append((" " * _GAP, ""))
+        return pieces
 
 
-def _fit(pieces: list[Piece], width: int, *, right: bool) -> list[Piece]:
-    fitted, room = [], width
-    for text, tone in pieces:
+def _fit(cell: Cell, width: int, *, right: bool) -> list[Piece]:
+    """Cut or pad a cell to exactly `width`."""
+    if isinstance(cell, str):
+        cell = [(cell, "")]
+    fitted = []
+    room = width
+    for text, tone in cell:
+        if not room:
+            break
+        # A cell can hold megabytes, so most of it goes before it is measured.
         text = printable(text[: 4 * width]).translate(_SPACES)
         if cell_len(text) > room:
-            text = set_cell_size(text, room - 1) + "…" if room else ""
+            text = set_cell_size(text, room - 1) + "…"
         fitted.append((text, tone))
         room -= cell_len(text)
     padding = (" " * room, "")
-    return [padding, *fitted] if right else [*fitted, padding]
+    if right:
+        return [padding, *fitted]
+    return [*fitted, padding]
