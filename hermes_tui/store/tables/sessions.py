@@ -52,6 +52,7 @@ class Session(NamedTuple):
     model: str
     tokens: int  # input, output and cached
     cost: float | None  # in dollars: the actual cost, or else the estimate
+    project: str  # the folder of its git repository, else its working folder, else ""
 
     @property
     def label(self) -> str:
@@ -94,14 +95,15 @@ def _select(
                coalesce(nullif({column("actual_cost_usd")}, 0), {column("estimated_cost_usd")}),
                CASE WHEN instr({column("model_config")}, '_from') THEN {column("model_config")} END,
                (SELECT max(m.timestamp) {own} AND m.timestamp BETWEEN 0 AND {LATEST_TIME}),
-               {first_request if previews else "NULL"}
+               {first_request if previews else "NULL"},
+               CAST(coalesce(nullif({column("git_repo_root")}, ''), {column("cwd")}) AS TEXT)
         FROM sessions s WHERE {where}""",
         parameters,
     )
 
 
 def _session(row: Sequence[Any]) -> Session:
-    _, request, id_, title, source, reason, parent, model, *rest = row
+    _, request, id_, title, source, reason, parent, model, *rest, project = row
     started, touched, ended, count, archived, pinned, tokens, cost, config, newest, ask = rest
     job = (
         _SCHEDULED_REQUEST.match(request)
@@ -134,6 +136,7 @@ def _session(row: Sequence[Any]) -> Session:
         model=intern(model or ""),
         tokens=tokens if isinstance(tokens, int) else 0,
         cost=cost if isinstance(cost, float) and 0 <= cost < 1e12 else None,
+        project=intern(project or ""),
     )
 
 
