@@ -1,47 +1,14 @@
-"""Stores that Hermes's real agent loop and gateway wrote, against a mock model.
-
-HERMES_TOOLS names the folder with the two scripts that drive them, agent_store.py and gateway_store.py.
-"""
-
-import json
-import os
-import shutil
-import subprocess
-from pathlib import Path
+"""Stores that Hermes's real agent loop and gateway wrote, against a mock model."""
 
 import pytest
 
 from hermes_tui.home.locate import Home
 from tests.interop.hermes import Hermes, each_release
+from tests.interop.real_loop import SESSION, chat_through_the_gateway, converse, next_request
 from tests.support import oracle
 from tests.support.building import sql
 from tests.support.depth import only_in_soak
 from tests.support.running import ask, job
-
-TOOLS = os.environ.get("HERMES_TOOLS")
-SESSION = "20260101_000000_000000"
-pytestmark = pytest.mark.skipif(not TOOLS, reason="HERMES_TOOLS is not set")
-
-
-def run_loop(python, folder, *arguments):
-    subprocess.run(
-        [python, Path(TOOLS, "agent_store.py"), folder, *map(str, arguments)], check=True
-    )
-    return Home.at(folder)
-
-
-def converse(python, folder, turns, *more):
-    return run_loop(
-        python, folder, "--sessions", 1, "--turns", turns, "--prune-tokens", 8000, *more
-    )
-
-
-def next_request(python, home):
-    copy = home.folder.with_name("resumed")
-    shutil.rmtree(copy, ignore_errors=True)
-    shutil.copytree(home.folder, copy)
-    run_loop(python, copy, "--gateway", "--resume", SESSION, "--request", copy / "request.json")
-    return (copy / "request.json").read_bytes()
 
 
 def history(python, home):
@@ -106,26 +73,6 @@ def test_soak_hermes_resumes_after_a_slim_of_live_rows(python, tmp_path):
     assert next_request(python, home) == before
 
 
-def chat_through_the_gateway(python, home, turns, between_turns=lambda: None, pause=1.5):
-    """Returns a digest of each request that the model was sent."""
-    command = [
-        python,
-        Path(TOOLS, "gateway_store.py"),
-        home.folder,
-        "--turns",
-        str(turns),
-        "--pause",
-        str(pause),
-    ]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as gateway:
-        for line in gateway.stdout:
-            if line.strip().isdigit():
-                between_turns()
-    assert gateway.returncode == 0
-    requests = map(json.loads, Path(f"{home.folder}.work/requests.jsonl").read_text().splitlines())
-    return [request["digest"] for request in requests if request["main"]]
-
-
 @only_in_soak
 @each_release(since=(0, 20))
 def test_soak_reclaims_between_the_turns_of_the_real_gateway(python, tmp_path):
@@ -133,7 +80,7 @@ def test_soak_reclaims_between_the_turns_of_the_real_gateway(python, tmp_path):
     sent = chat_through_the_gateway(
         python, home, 30, lambda: receipts.append(job(home, "sessions", "reclaim"))
     )
-    assert sent == chat_through_the_gateway(python, Home.at(tmp_path / "alone"), 30, pause=0)
+    assert sent == chat_through_the_gateway(python, Home.at(tmp_path / "alone"), 30)
     assert sum(receipt["rows"] for receipt in receipts[:-1]) > 100
     oracle.assert_sound(home)
 
@@ -146,7 +93,7 @@ def test_soak_upkeep_keeps_the_store_of_a_gateway_small_that_is_never_stopped(py
         pass
     job(home, "sessions", "optimize", "--incremental")
     sent = chat_through_the_gateway(python, home, 200, lambda: ask(home, "upkeep"))
-    assert sent == chat_through_the_gateway(python, alone, 200, pause=0)
+    assert sent == chat_through_the_gateway(python, alone, 200)
     sizes = (
         home.store.stat().st_size,
         alone.store.stat().st_size,
