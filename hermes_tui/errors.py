@@ -58,6 +58,10 @@ class CheckFailedError(HermesTuiError):
     """A job found its own work wrong and rolled it back."""
 
 
+class UnfinishedError(HermesTuiError):
+    """A job did what it could, and some of its work is left. The hint says how to finish."""
+
+
 class PruneRowUnresolvedError(HermesTuiError):
     """A pruned message cannot be tied to exactly one row that may be rewritten."""
 

@@ -17,11 +17,13 @@ from hermes_tui.cli.output import (
     table,
     wait_for,
 )
-from hermes_tui.errors import HermesTuiError, RefusedError
+from hermes_tui.errors import HermesTuiError, RefusedError, UnfinishedError
+from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection, Permits
 from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.engine.planning import make_plan
-from hermes_tui.jobs.engine.reports import Item, Plan, Receipt, skips_by_reason
+from hermes_tui.jobs.engine.proposal import Item
+from hermes_tui.jobs.engine.reports import Plan, Receipt, RecordsRuns, skips_by_reason
 from hermes_tui.jobs.engine.run import Run
 from hermes_tui.progress import Progress
 from hermes_tui.store.changes.change import Skip
@@ -56,16 +58,21 @@ def _plan(job: Job, opened: Workspace, *, dry_run: bool, yes: bool, **permits: A
             opened, progress, Permits(**permits), previewed=dry_run or not yes
         )
         plan = await make_plan(job, found, recover=not dry_run)
-        if plan.blockers and not dry_run:
-            raise plan.blockers[0]
+        if plan.proposal.blockers and not dry_run:
+            raise plan.proposal.blockers[0]
         return plan
 
     try:
         return wait_for(planning(), progress, only_on_terminal=job.is_unattended)
     except HermesTuiError as error:
         if not dry_run:
-            job.record(opened.home, None, error)
+            _record(job, opened.home, None, error)
         raise
+
+
+def _record(job: Job, home: Home, plan: Plan | None, result: Receipt | HermesTuiError) -> None:
+    if isinstance(job, RecordsRuns):
+        job.record(home, plan, result)
 
 
 def _confirm(question: str) -> None:
@@ -80,12 +87,16 @@ def _run(job: Job, plan: Plan, opened: Workspace, show: Callable[[Receipt], None
     try:
         wait_for(run.run(), progress, only_on_terminal=job.is_unattended)
     except HermesTuiError as error:
-        job.record(opened.home, plan, error)
-        if (receipt := run.receipt()).rows or receipt.undo_name:
+        _record(job, opened.home, plan, error)
+        if (
+            (receipt := run.receipt()).rows
+            or receipt.undo_name
+            or isinstance(error, UnfinishedError)
+        ):
             show(replace(receipt, details=receipt.details | error_json(error)))
             error.is_in_json = True
         raise
-    job.record(opened.home, plan, run.receipt())
+    _record(job, opened.home, plan, run.receipt())
     show(run.receipt())
 
 
@@ -96,11 +107,11 @@ def run_job(job: Job, *, dry_run: bool, yes: bool, as_json: bool, **permits: Any
     if dry_run:
         emit_json(plan.as_json()) if as_json else _show_plan(plan, every_item=True)
         return
-    if plan.question and not yes:
+    if plan.proposal.question and not yes:
         _show_plan(plan, err=True)
-        _confirm(plan.question)
+        _confirm(plan.proposal.question)
     elif not job.is_unattended:
-        for warning in plan.warnings:
+        for warning in plan.proposal.warnings:
             paragraph(f"Warning: {warning}", err=True)
     _run(
         job,
@@ -149,7 +160,9 @@ def run_in_every_profile(
 
     for home in opened.home.profiles():
         attempt(replace(opened, home=home), preview)
-    if not (dry_run or yes) and (with_work := sum(bool(plan.question) for plan in plans.values())):
+    if not (dry_run or yes) and (
+        with_work := sum(bool(plan.proposal.question) for plan in plans.values())
+    ):
         _confirm(f"{job.title} in {counted(with_work, 'profile')}?")
     for profile in () if dry_run else plans:
         attempt(profile, run)
@@ -181,15 +194,17 @@ def show_skips(skipped: tuple[Skip, ...], *, err: bool = False) -> None:
 
 
 def _show_plan(plan: Plan, *, every_item: bool = False, err: bool = False) -> None:
-    paragraph(plan.summary or "Nothing to do.", err=err)
-    show_items(plan.items, None if every_item else _ITEMS_SHOWN, plan.item_unit, err=err)
-    show_skips(plan.skipped, err=err)
+    paragraph(plan.proposal.summary or "Nothing to do.", err=err)
+    show_items(
+        plan.proposal.items, None if every_item else _ITEMS_SHOWN, plan.proposal.item_unit, err=err
+    )
+    show_skips(plan.proposal.skipped, err=err)
     for name, value in plan.facts():
         paragraph(value, f"{name + ':':<13}", " " * 13, err=err)
     for text in (
-        *plan.notes,
-        *(f"Warning: {w}" for w in plan.warnings),
-        *(f"Blocked: {b}" for b in plan.blockers),
+        *plan.proposal.notes,
+        *(f"Warning: {w}" for w in plan.proposal.warnings),
+        *(f"Blocked: {b}" for b in plan.proposal.blockers),
     ):
         paragraph(text, err=err)
 

@@ -49,7 +49,7 @@ class Evidence(NamedTuple):
         self, job: Job, cause: str, size: int, sentence: str, remedy: str
     ) -> Finding:
         """The gain is that of the job's own plan, so it is the same wherever the job is offered."""
-        gain = (await job.plan(self.found)).gain
+        gain = (await job.propose(self.found)).gain
         effect = (
             f"frees about {format_bytes(gain)}"
             if gain

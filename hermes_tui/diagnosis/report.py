@@ -156,7 +156,7 @@ async def diagnose(found: Inspection) -> Diagnosis:
     survey = space.survey
     notes += [] if space.calibration.pages.exact else [ESTIMATED]
     with suppress(ConfigError):
-        if (danger := await Keep().plan(found)).steps:
+        if (danger := await Keep().propose(found)).steps:
             notes.append(
                 f"{danger.summary} `hermes-tui sessions keep` copies them to cold storage first."
             )

@@ -200,9 +200,9 @@ class Catalog:
             self._space and self._space.survey.total().redundant == copies
         ):  # new messages do not change the gain
             found = Inspection(self.workspace, Progress(), self.holders, measured=self._space)
-            self.reclaim_gain = (await Reclaim().plan(found)).gain
+            self.reclaim_gain = (await Reclaim().propose(found)).gain
         else:
-            self.reclaim_gain = (await Reclaim().plan(await self.inspect(Progress()))).gain
+            self.reclaim_gain = (await Reclaim().propose(await self.inspect(Progress()))).gain
 
     async def _read_sessions(self) -> None:
         self.sessions = await self.store.sessions()

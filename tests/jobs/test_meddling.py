@@ -27,7 +27,7 @@ def meddled(home, case, monkeypatch):
 
     def run(meddle):
         def after_the_plan(workspace, plan, progress):
-            assert plan.steps
+            assert plan.proposal.steps
             meddle(stack)
             return Run(workspace, plan, progress)
 

@@ -9,7 +9,7 @@ from hermes_tui.errors import StoreError
 from hermes_tui.home.locate import Home
 from hermes_tui.store.deleting import deletion
 from hermes_tui.store.ours.cold_storage import ColdStorage, cold_folder
-from hermes_tui.store.ours.undo_file import UndoReader, list_undo_files
+from hermes_tui.store.ours.undo_file import UndoHolds, UndoReader, list_undo_files
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.slimming import thawing
 from hermes_tui.store.sqlite.rows import text_of
@@ -37,7 +37,7 @@ def whole_sessions(home: Home) -> Iterator[Holding]:
         info
         for folder in folders
         for info in list_undo_files(folder, home.store)
-        if info.job in ("delete", "keep")
+        if info.holds in (UndoHolds.DELETED_SESSIONS, UndoHolds.KEPT_SESSIONS)
     ]
     for info in sorted(files, key=lambda info: -info.created):
         with suppress(StoreError):  # `undo --list` names a damaged file
@@ -48,7 +48,7 @@ def whole_sessions(home: Home) -> Iterator[Holding]:
                     one_line(text_of(session.get("title")) or entry.key),
                     sum(e.rows for e in reader.by_session[entry.key]),
                 )
-                state: Literal["kept", "deleted"] = "kept" if info.job == "keep" else "deleted"
+                state: Literal["kept", "deleted"] = "deleted" if info.is_of_delete else "kept"
                 yield Holding(
                     entry.key,
                     title,

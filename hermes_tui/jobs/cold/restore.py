@@ -12,12 +12,12 @@ from hermes_tui.jobs.cold.holdings import Holding, whole_sessions
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, session_ids
-from hermes_tui.jobs.engine.reports import Item, Plan, name_or_count
+from hermes_tui.jobs.engine.proposal import Item, Proposal, name_or_count
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.jobs.undo.undo_files import restore_files
 from hermes_tui.store.changes.change import Skip
-from hermes_tui.store.changes.restoring import restore_records
+from hermes_tui.store.changes.restoring import RestoreCounts, restore_records
 from hermes_tui.store.deleting import deletion, undeletion
 from hermes_tui.store.indexes import merging
 from hermes_tui.store.ours.cold_storage import ColdStorage
@@ -55,7 +55,7 @@ class BringBack(Step):
                 handlers=_HANDLERS,
             )
             await writer.apply([Edit(changes, Guard((session_id,), WhileOpen.ALWAYS))])
-            if session_id not in writer.outcome.counts.get("obstructed", []):
+            if session_id not in writer.outcome.counts(RestoreCounts).obstructed:
                 await asyncio.to_thread(restore_files, writer.home, reader, {session_id})
         guards = {
             session_id: Guard((session_id,), WhileOpen.BETWEEN_TURNS) for session_id in self.slimmed
@@ -77,15 +77,18 @@ class Restore(Job):
 
     names: tuple[str, ...] = session_ids(required=True)
 
-    async def plan(self, found: Inspection) -> Plan:
+    async def propose(self, inspection: Inspection) -> Proposal:
         copies = {
             held.session_id: held
-            for held in reversed(await asyncio.to_thread(list, whole_sessions(found.home)))
+            for held in reversed(await asyncio.to_thread(list, whole_sessions(inspection.home)))
         }
-        ids = list(dict.fromkeys([await _full_id(name, copies, found) for name in self.names]))
-        present, in_use = await found.store.read(sessions.by_id, ids), await found.in_use()
+        ids = list(dict.fromkeys([await _full_id(name, copies, inspection) for name in self.names]))
+        present, in_use = (
+            await inspection.store.read(sessions.by_id, ids),
+            await inspection.in_use(),
+        )
         deleted, slimmed, items, skipped = [], [], [], []
-        with closing(ColdStorage(found.home.store)) as cold:
+        with closing(ColdStorage(inspection.home.store)) as cold:
             ever_slimmed = (
                 {session.id for session in cold.sessions()} if cold.path.exists() else set()
             )
@@ -98,7 +101,7 @@ class Restore(Job):
                 is_partial = (
                     held
                     and session
-                    and await found.store.read(sessions.row_count, session_id) < held.rows
+                    and await inspection.store.read(sessions.row_count, session_id) < held.rows
                 )
                 if held and (not session or (is_partial and held.state == "deleted")):
                     reader = UndoReader(held.file)
@@ -113,7 +116,7 @@ class Restore(Job):
                         )
                     )
                 elif session and (
-                    away := await found.store.read(thawing.find_away, cold, session_id)
+                    away := await inspection.store.read(thawing.find_away, cold, session_id)
                 ):
                     slimmed.append(session_id)
                     items.append(
@@ -125,10 +128,10 @@ class Restore(Job):
                         )
                     )
         if not items:
-            return Plan("Nothing to restore.", skipped=tuple(skipped))
+            return Proposal("Nothing to restore.", skipped=tuple(skipped))
         rows = sum(item.rows for item in items)
         growth = _GROWTH * sum(item.bytes for item in items)
-        return Plan(
+        return Proposal(
             f"{counted(rows, 'row')} in {counted(len(items), 'session')} come back as they were.",
             f"Restore {name_or_count([item.label for item in items])}?",
             steps=(BringBack(tuple(deleted), tuple(slimmed), growth),),
@@ -144,8 +147,10 @@ class Restore(Job):
         )
 
 
-async def _full_id(name: str, copies: dict[str, Holding], found: Inspection) -> str:
-    in_store = [session.id for session in await found.store.read(sessions.starting_with, name, 3)]
+async def _full_id(name: str, copies: dict[str, Holding], inspection: Inspection) -> str:
+    in_store = [
+        session.id for session in await inspection.store.read(sessions.starting_with, name, 3)
+    ]
     matches = {known for known in (*in_store, *copies) if name and known.startswith(name)}
     if name in matches or len(matches) == 1:
         return name if name in matches else matches.pop()

@@ -1,15 +1,14 @@
-"""A job is a frozen set of options that can make a plan."""
+"""A job is a frozen set of options that can make a proposal."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from hermes_tui.errors import HermesTuiError
-from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.reports import Plan, Receipt
+from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.store.changes.change import UndoHandler
+from hermes_tui.store.ours.undo_file import UndoHolds
 from hermes_tui.store.tables.in_use import WhileOpen
 
 
@@ -24,15 +23,13 @@ class Job(ABC):
     for_all_profiles: ClassVar[bool] = False
     reads_store: ClassVar[bool] = True  # if not, it can be planned on a store that cannot be opened
     is_unattended: ClassVar[bool] = False  # if so, it prints its progress only on a terminal
+    undo_holds: ClassVar[UndoHolds] = UndoHolds.CHANGED_ROWS
     undo_handlers: ClassVar[Mapping[str, UndoHandler]] = {}  # by the kind of record that it writes
     undo_while_open: ClassVar[WhileOpen] = WhileOpen.NEVER
 
     @abstractmethod
-    async def plan(self, found: Inspection) -> Plan:
-        """Front ends call `planning.make_plan`, which adds what blocks the plan."""
-
-    def record(self, home: Home, plan: Plan | None, result: Receipt | HermesTuiError) -> None:  # noqa: B027
-        """Called by the command line after every attempt that was not a dry run."""
+    async def propose(self, inspection: Inspection) -> Proposal:
+        """Front ends call `planning.make_plan`, which completes the proposal."""
 
     @classmethod
     def chore(cls) -> "Chore | None":

@@ -11,9 +11,9 @@ from hermes_tui.store.ours.undo_file import list_undo_files
 from hermes_tui.units import counted, format_bytes
 
 
-async def advice(found: Inspection, needs: Sequence[Need], size_after: int | None) -> str:
+async def advice(inspection: Inspection, needs: Sequence[Need], size_after: int | None) -> str:
     """`size_after` is that of the store after the job's VACUUM, if it has one."""
-    steps = [step async for step in _steps(found, needs, size_after)]
+    steps = [step async for step in _steps(inspection, needs, size_after)]
     if len(steps) == 1:
         return steps[0]
     return " ".join(
@@ -22,16 +22,16 @@ async def advice(found: Inspection, needs: Sequence[Need], size_after: int | Non
 
 
 async def _steps(
-    found: Inspection, needs: Sequence[Need], size_after: int | None
+    inspection: Inspection, needs: Sequence[Need], size_after: int | None
 ) -> AsyncIterator[str]:
-    home = found.home
+    home = inspection.home
     beside_store = next(
         (need for need in needs if disk_space.same_volume(need.folder, home.folder)), None
     )
     missing = beside_store.missing if beside_store else 0
     if missing and (
         clutter := sum(
-            e.removable_bytes for e in await found.inventory() if e.kind in SAFE_FOR_ANYONE
+            e.removable_bytes for e in await inspection.inventory() if e.kind in SAFE_FOR_ANYONE
         )
     ):
         yield f"`files clean` needs no room, and frees {format_bytes(clutter)}."
@@ -45,9 +45,11 @@ async def _steps(
         yield _last_step(missing)
         return
 
-    _, (temp_folder, copy) = disk_space.for_vacuum(home.store, size_after, found.permits.scratch)
+    _, (temp_folder, copy) = disk_space.for_vacuum(
+        home.store, size_after, inspection.permits.scratch
+    )
     copies_on_volume = 2 if disk_space.same_volume(temp_folder, home.folder) else 1
-    space = await found.space(copies=True)
+    space = await inspection.space(copies=True)
     reclaimed = (await space.estimate(reclaimed=space.survey.usages)).size_after
     if missing > 0 and space.survey.total().redundant.rows:
         saved = max(copy - disk_space.vacuum_copy(reclaimed), 0)
@@ -60,7 +62,7 @@ async def _steps(
     if is_temp_short or (missing > 0 and copies_on_volume == 2):
         yield f"Pass --scratch DIR, with {format_bytes(copy + disk_space.MARGIN)} free on another volume."
         missing -= copy * (copies_on_volume - 1)
-    if missing > 0 and await found.is_incremental():
+    if missing > 0 and await inspection.is_incremental():
         yield "Pass --no-vacuum: this store returns its pages a few at a time, which needs almost no room."
     else:
         yield _last_step(missing)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
+from dataclasses import asdict
 
 from filelock import FileLock, Timeout
 
@@ -11,6 +11,7 @@ from hermes_tui.errors import CheckFailedError, RefusedError
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import gateway
 from hermes_tui.jobs.engine.inspection import scan_holders
+from hermes_tui.jobs.engine.outcome import Outcome
 from hermes_tui.jobs.engine.planning import can_write_beside, check_allowed, disk_needed, os_errors
 from hermes_tui.jobs.engine.reports import Plan, Receipt
 from hermes_tui.jobs.engine.steps import MergeIndexes, ReturnSpace, Step
@@ -38,18 +39,24 @@ class Run:
     def __init__(self, workspace: Workspace, plan: Plan, progress: Progress) -> None:
         self._workspace, self._plan = workspace, plan
         home = workspace.home
-        undo = UndoWriter(home.undo_folder if plan.undo_bytes else None, plan.job_name, home.store)
+        undo = UndoWriter(
+            home.undo_folder if plan.proposal.undo_bytes else None,
+            plan.job.name,
+            home.store,
+            plan.job.undo_holds,
+        )
         self._writer = Writer(workspace, progress, undo, plan.newest_row)
         self._writer.scratch = plan.permits.scratch
-        self._writer.outcome.counts = deepcopy(dict(plan.counts))
+        for counts in plan.proposal.counts:
+            self._writer.outcome.add_counts(counts)
         self._bytes_before = plan.bytes_before
-        self._finished = False
+        self._reached_end = False
 
     async def run(self) -> None:
         plan, writer, home = self._plan, self._writer, self._workspace.home
-        if plan.blockers:
-            raise plan.blockers[0]
-        if plan.steps:
+        if plan.proposal.blockers:
+            raise plan.proposal.blockers[0]
+        if plan.proposal.steps:
             with os_errors(), self._job_lock():
                 self._bytes_before = vacuum.stored_bytes(home.store)
                 # The user may have taken minutes to say yes.
@@ -59,15 +66,18 @@ class Run:
                 await check_allowed(plan, self._workspace, writer.holders)
                 writer.require_disk(disk_needed(plan, home, alone=writer.alone))
                 if writer.alone or plan.stop_gateway_at is None:
-                    await self._run_steps(plan.steps)
+                    await self._run_steps(plan.proposal.steps)
                 else:
                     await self._run_around_a_stop(plan.stop_gateway_at)
-        if failed := writer.outcome.failed_checks:
+        outcome = Outcome.total(writer.outcomes)
+        if failed := outcome.failed_checks:
             raise CheckFailedError(
                 f"The check before a commit failed, so that step was rolled back ({'; '.join(failed[:3])}).",
                 "Nothing is lost. The store may have a trigger that hermes-tui does not know.",
             )
-        self._finished = True
+        self._reached_end = True
+        if outcome.unfinished:
+            raise outcome.unfinished[0]
 
     async def _run_steps(self, steps: Sequence[Step]) -> None:
         """The store is opened only when the first step needs it."""
@@ -81,7 +91,7 @@ class Run:
 
     async def _run_around_a_stop(self, at: int) -> None:
         plan, writer = self._plan, self._writer
-        before, during = plan.steps[:at], plan.steps[at:]
+        before, during = plan.proposal.steps[:at], plan.proposal.steps[at:]
         if isinstance(during[0], ReturnSpace) and await can_write_beside(
             self._workspace, writer.holders
         ):
@@ -97,11 +107,11 @@ class Run:
         )
 
     def receipt(self) -> Receipt:
-        plan, outcome = self._plan, self._writer.outcome
+        plan, outcome = self._plan, Outcome.total(self._writer.outcomes)
         undo_files = [undo.path for undo in self._writer.undo_files if undo.path]
-        summary = plan.report(outcome) if plan.steps else plan.summary
-        notes = outcome.notes if plan.steps else plan.notes
-        if not self._finished:
+        summary = plan.proposal.report(outcome) if plan.proposal.steps else plan.proposal.summary
+        notes = outcome.notes if plan.proposal.steps else plan.proposal.notes
+        if not self._reached_end:
             summary = f"Stopped. {summary if outcome.rows else ''}".strip()
             notes = ["The store is sound. Run the job again to finish it."]
         if len(undo_files) > 1:
@@ -109,17 +119,23 @@ class Run:
                 *notes,
                 f"This left {len(undo_files)} undo files. Undo takes them back one by one, newest first.",
             ]
+        # The first is raised as the job's error.
+        notes = [*notes, *map(str, outcome.unfinished[1:])]
+        details = dict(plan.proposal.details)
+        for counts in plan.proposal.counts:
+            measured = asdict(outcome.counts(type(counts)))
+            details |= {name: measured[name] for name in measured if name in details}
         return Receipt(
             summary=summary,
-            finished=self._finished,
+            finished=self._reached_end and not outcome.unfinished,
             rows=outcome.rows,
             bytes_before=self._bytes_before,
             bytes_after=vacuum.stored_bytes(self._workspace.home.store),
             undo_bytes=sum(map(vacuum.file_bytes, undo_files)),
             undo_name=undo_files[-1].stem if undo_files else None,
-            skipped=tuple(dict.fromkeys([*plan.skipped, *outcome.skipped])),
+            skipped=tuple(dict.fromkeys([*plan.proposal.skipped, *outcome.skipped])),
             notes=tuple(notes),
-            details={**plan.details, **{name: outcome.counts[name] for name in plan.counts}},
+            details=details,
         )
 
     @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from hermes_tui.errors import CheckFailedError
 from hermes_tui.home.files import open_sessions
@@ -15,6 +15,7 @@ from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import scan_holders
+from hermes_tui.jobs.engine.outcome import Outcome
 from hermes_tui.progress import Progress
 from hermes_tui.store.changes.change import Change, Changes, Skip
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
@@ -48,29 +49,6 @@ class Edit:
 
 
 @dataclass
-class Outcome:
-    """What has been committed so far."""
-
-    rows: int = 0
-    counts: dict[str, Any] = field(default_factory=dict)
-    skipped: list[Skip] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    failed_checks: list[str] = field(
-        default_factory=list
-    )  # the job goes on past them, and fails at its end
-    before_parts: list["Outcome"] = field(
-        default_factory=list
-    )  # of a combined plan: as it stood when each began
-
-    def add(self, change: Change) -> None:
-        self.rows += change.rows
-        self.skipped += change.skipped
-        for name, amount in change.counts.items():
-            self.counts.setdefault(name, [] if isinstance(amount, list) else 0)
-            self.counts[name] += amount
-
-
-@dataclass
 class _Underway:
     edit: Edit
     changes: Iterator[Change] | None = None
@@ -83,7 +61,7 @@ class Writer:
         self, workspace: Workspace, progress: Progress, undo: UndoWriter, newest_previewed_row: int
     ) -> None:
         self.home, self.progress = workspace.home, progress
-        self.outcome = Outcome()
+        self.outcomes = [Outcome()]  # and one more for each job of a combined run
         self.holders = Holders()
         self.scratch: Path | None = None
         self.undo_files = [undo]
@@ -96,13 +74,17 @@ class Writer:
         return not self.holders
 
     @property
+    def outcome(self) -> Outcome:
+        return self.outcomes[-1]
+
+    @property
     def _undo(self) -> UndoWriter:
         return self.undo_files[-1]
 
     def for_home(self, home: Home) -> "Writer":
         """For a new store that this job has made. What it does counts in this job's receipt."""
         other = Writer(Workspace(home), self.progress, UndoWriter(None, "", home.store), 2**63 - 1)
-        other.outcome, other.scratch = self.outcome, self.scratch
+        other.outcomes, other.scratch = self.outcomes, self.scratch
         return other
 
     @asynccontextmanager

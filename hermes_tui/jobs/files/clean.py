@@ -3,22 +3,29 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from hermes_tui.home.file_kinds import KINDS, REMOVABLE, RESTORE_POINTS, SAFE_FOR_ANYONE
 from hermes_tui.home.inventory import Entry, File, take_inventory
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Chore, Job, choices, text
-from hermes_tui.jobs.engine.reports import Item, Plan
+from hermes_tui.jobs.engine.outcome import Outcome
+from hermes_tui.jobs.engine.proposal import Item, Proposal
 from hermes_tui.jobs.engine.steps import Step
-from hermes_tui.jobs.engine.writer import Outcome, Writer
+from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.progress import Progress
-from hermes_tui.store.changes.change import Skip
+from hermes_tui.store.changes.change import Counts, Skip
 from hermes_tui.store.examining.examination import Depth, examine
 from hermes_tui.units import counted, format_bytes, parse_time
 
 SICK_STORE = "the store is not sound, so every restore point stays"
+
+
+@dataclass
+class FileCounts(Counts):
+    files: int = 0
+    freed_bytes: int = 0
 
 
 async def is_sick(home: Home, depth: Depth, progress: Progress, *, is_held: bool) -> bool:
@@ -52,8 +59,8 @@ class RemoveFiles(Step):
         writer.progress.begin("Removing files", len(doomed))
         for file in doomed:
             (home.folder / file.path).unlink(missing_ok=True)
-            outcome.counts["files"] += 1
-            outcome.counts["freed_bytes"] += file.bytes
+            outcome.counts(FileCounts).files += 1
+            outcome.counts(FileCounts).freed_bytes += file.bytes
             writer.progress.done += 1
             await asyncio.sleep(0)
         for folder in sorted(
@@ -86,11 +93,11 @@ class CleanFiles(Job):
     def chore(cls) -> Chore:
         return Chore("Remove old logs and job output", cls(), loses="those files, for good")
 
-    async def plan(self, found: Inspection) -> Plan:
+    async def propose(self, inspection: Inspection) -> Proposal:
         cutoff = float("inf") if self.older_than is None else parse_time(self.older_than)
         entries = [
             _older(entry, cutoff)
-            for entry in await found.inventory()
+            for entry in await inspection.inventory()
             if entry.kind in (self.kind or SAFE_FOR_ANYONE)
         ]
         restore_points, skipped = (
@@ -98,7 +105,7 @@ class CleanFiles(Job):
             [],
         )
         if restore_points and await is_sick(
-            found.home, Depth.PAGES, found.progress, is_held=not found.alone
+            inspection.home, Depth.PAGES, inspection.progress, is_held=not inspection.alone
         ):
             skipped = [
                 Skip(entry.path, SICK_STORE, entry.removable_bytes) for entry in restore_points
@@ -106,10 +113,12 @@ class CleanFiles(Job):
             entries = [entry for entry in entries if entry not in restore_points]
         entries = [entry for entry in entries if entry.removable]
         files = frozenset(file for entry in entries for file in entry.removable)
-        size, counts = sum(file.bytes for file in files), {"files": 0, "freed_bytes": 0}
+        size = sum(file.bytes for file in files)
         if not files:
-            return Plan("No file to remove.", skipped=tuple(skipped), details=counts)
-        return Plan(
+            return Proposal(
+                "No file to remove.", skipped=tuple(skipped), details=asdict(FileCounts())
+            )
+        return Proposal(
             f"{counted(len(files), 'file')} can go, which frees {format_bytes(size)} on the disk.",
             f"Remove {counted(len(files), 'file')}?",
             steps=(RemoveFiles(files, bool(restore_points) and not skipped),),
@@ -123,7 +132,7 @@ class CleanFiles(Job):
             skipped=tuple(skipped),
             warnings=("Files do not come back: this has no undo.",),
             details={"files": len(files), "freed_bytes": size},
-            counts=counts,
+            counts=(FileCounts(),),
         )
 
 
@@ -146,5 +155,5 @@ def _older(entry: Entry, cutoff: float) -> Entry:
 
 
 def _report(outcome: Outcome) -> str:
-    files, size = outcome.counts["files"], outcome.counts["freed_bytes"]
+    files, size = outcome.counts(FileCounts).files, outcome.counts(FileCounts).freed_bytes
     return f"Removed {counted(files, 'file')}, which frees {format_bytes(size)}."

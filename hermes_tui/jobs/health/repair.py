@@ -10,9 +10,10 @@ from hermes_tui.errors import RefusedError
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
-from hermes_tui.jobs.engine.reports import Plan
+from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
+from hermes_tui.store.changes.change import SessionCounts
 from hermes_tui.store.examining.examination import Depth, examine
 from hermes_tui.store.health import orphans, reindexing
 from hermes_tui.store.health.problems import REPAIRABLE
@@ -51,7 +52,7 @@ class Mend(Step):
             await writer.run_alone(
                 reindexing.replace_search, self.usual_form, writer.progress, is_damaged=is_damaged
             )
-        writer.outcome.counts["sessions"] = len(adopted)
+        writer.outcome.counts(SessionCounts).sessions = len(adopted)
         if adopted:
             writer.outcome.notes.append(
                 f"To see them: hermes-tui sessions list --source {orphans.SOURCE}"
@@ -73,12 +74,14 @@ class Repair(Job):
     brief = "Check the store, and mend its indexes"
     reads_store = False
 
-    async def plan(self, found: Inspection) -> Plan:
-        store = found.home.store
-        examined = await examine(store, Depth.EVERYTHING, found.progress, is_held=not found.alone)
+    async def propose(self, inspection: Inspection) -> Proposal:
+        store = inspection.home.store
+        examined = await examine(
+            store, Depth.EVERYTHING, inspection.progress, is_held=not inspection.alone
+        )
         problems = [problem for problem in examined if not problem.is_warning]
         if not problems:
-            return Plan(
+            return Proposal(
                 "The store is sound. There is nothing to repair.",
                 details={"problems": [], "sessions": 0},
             )
@@ -89,32 +92,32 @@ class Repair(Job):
         )
         for problem in problems:
             if problem.name not in REPAIRABLE:
-                return Plan(
+                return Proposal(
                     summary,
                     blockers=(
                         RefusedError(f"{problem.what} Repair cannot mend that.", problem.remedy),
                     ),
                     details=details,
                 )
-            if problem.name == "unfinished_migration" and not found.alone:
+            if problem.name == "unfinished_migration" and not inspection.alone:
                 refusal = RefusedError(
-                    f"{found.holders} It may still be moving the search index.", problem.remedy
+                    f"{inspection.holders} It may still be moving the search index.", problem.remedy
                 )
-                return Plan(summary, blockers=(refusal,), details=details)
+                return Proposal(summary, blockers=(refusal,), details=details)
         header = await read_pages(store, lambda pages: pages.header)
         steps: list[Step] = [
             Mend(frozenset(names), trigrams.form_of_release(header.sqlite_version if header else 0))
         ]
         if "damaged_index" in names or "unfinished_migration" in names:
             steps.append(ReturnSpace(vacuum.stored_bytes(store)))
-        return Plan(
+        return Proposal(
             summary,
             "Repair the store?",
             steps=tuple(steps),
-            report=lambda outcome: _report(outcome.counts["sessions"]),
+            report=lambda outcome: _report(outcome.counts(SessionCounts).sessions),
             notes=("The indexes are built again from the messages, none of which is changed.",),
             details=details,
-            counts={"sessions": 0},
+            counts=(SessionCounts(),),
         )
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,12 @@ from hermes_tui.home.locate import Home
 from hermes_tui.home.restore_points import restore_points
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, flag, new_folder
-from hermes_tui.jobs.engine.reports import Offer, Plan
+from hermes_tui.jobs.engine.outcome import Outcome
+from hermes_tui.jobs.engine.proposal import Offer, Proposal
 from hermes_tui.jobs.engine.steps import Step
-from hermes_tui.jobs.engine.writer import Outcome, Writer
+from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.jobs.health import installing
+from hermes_tui.store.changes.change import Counts
 from hermes_tui.store.ours.undo_file import list_undo_files
 from hermes_tui.store.salvage.gap_filling import Source
 from hermes_tui.store.salvage.page_file import read_pages
@@ -31,9 +33,14 @@ _DRAFT = "rescuing.db"
 _SESSIONS_NAMED = 12
 
 
+@dataclass
+class RescueCounts(Counts):
+    sessions: list[dict[str, Any]] = field(default_factory=list)
+
+
 def _sources(home: Home) -> list[Source]:
     undone = [
-        f for f in list_undo_files(home.undo_folder, home.store) if f.job == "delete" and f.undone
+        f for f in list_undo_files(home.undo_folder, home.store) if f.is_of_delete and f.undone
     ]
     found = [
         *(Source(*point) for point in restore_points(home)),
@@ -93,7 +100,7 @@ class TellWhatWasSaved(Step):
 
     async def run(self, writer: Writer) -> None:
         report, outcome = _read_report(self.target), writer.outcome
-        outcome.rows, outcome.counts["sessions"] = report["rows"], report["sessions"]
+        outcome.rows, outcome.counts(RescueCounts).sessions = report["rows"], report["sessions"]
         patched = [
             s
             for s in report["sessions"]
@@ -155,8 +162,8 @@ class Rescue(Job):
     folder: Path | None = new_folder()
     install: bool = flag("Then put the result in place, and move the damaged files aside.")
 
-    async def plan(self, found: Inspection) -> Plan:
-        home, sources = found.home, _sources(found.home)
+    async def propose(self, inspection: Inspection) -> Proposal:
+        home, sources = inspection.home, _sources(inspection.home)
         if not home.folder.is_dir() or not (vacuum.stored_bytes(home.store) or sources):
             raise InputError(
                 f"{home.store} holds nothing, and the home has no older copy of it.",
@@ -168,7 +175,7 @@ class Rescue(Job):
         )
         report = _read_report(target)
         if report and report.get("installed") == vacuum.change_mark(home.store)[0]:
-            return Plan(
+            return Proposal(
                 "That rescue is already in place.", details={"sessions": report["sessions"]}
             )
         is_done = bool(report) and report["mark"][:3] == list(vacuum.change_mark(home.store)[:3])
@@ -189,7 +196,7 @@ class Rescue(Job):
             f"Gaps are filled from {source.name}, of {format_time(source.time)}."
             for source in sources[:3]
         ]
-        return Plan(
+        return Proposal(
             summary + " It then takes the place of the damaged store." * self.install,
             "Rescue the store, and put the result in place?"
             if self.install
@@ -199,7 +206,7 @@ class Rescue(Job):
             notes=(*notes, "The damaged files are kept, and not changed."),
             offer=None if self.install else Offer("i", "Install too", {"install": True}),
             details={"sessions": [], "home": str(target.folder)},
-            counts={"sessions": []},
+            counts=(RescueCounts(),),
         )
 
 
@@ -222,7 +229,7 @@ def _session_line(session: dict[str, Any]) -> str:
 
 
 def _report(outcome: Outcome) -> str:
-    sessions = outcome.counts["sessions"]
+    sessions = outcome.counts(RescueCounts).sessions
     missing = sum(session["missing"] or 0 for session in sessions)
     lost = f"Lost: {counted(missing, 'row')}." if missing else "No row is missing."
     if any(session["missing"] is None for session in sessions):

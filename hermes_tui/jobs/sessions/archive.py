@@ -8,11 +8,11 @@ from hermes_tui.errors import RefusedError
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, flag, ids_and_filters
-from hermes_tui.jobs.engine.reports import Item, Plan, largest_first, name_or_count
+from hermes_tui.jobs.engine.proposal import Item, Proposal, largest_first, name_or_count
 from hermes_tui.jobs.engine.steps import EditSessions
 from hermes_tui.jobs.engine.writer import Edit
 from hermes_tui.jobs.sessions.selection import Selection
-from hermes_tui.store.changes.change import Skip
+from hermes_tui.store.changes.change import SessionCounts, Skip
 from hermes_tui.store.sizes.scan import Scan
 from hermes_tui.store.tables import session_flags
 from hermes_tui.store.tables.lineage import Lineage
@@ -31,15 +31,15 @@ class _SetArchived(Job):
         """Being pinned or open is no reason to stay hidden."""
         return None
 
-    async def plan(self, found: Inspection) -> Plan:
-        if "archived" not in (await found.store.features()).session_columns:
+    async def propose(self, inspection: Inspection) -> Proposal:
+        if "archived" not in (await inspection.store.features()).session_columns:
             raise RefusedError(
                 "This store is from a Hermes that cannot archive sessions.", "Run `hermes update`."
             )
-        named = await found.store.find(self.selection.names)
-        scan = Scan(found.home.store, found.progress)
+        named = await inspection.store.find(self.selection.names)
+        scan = Scan(inspection.home.store, inspection.progress)
         await scan.run(copies=False)
-        lineage, in_use = Lineage(await found.store.sessions()), await found.in_use()
+        lineage, in_use = Lineage(await inspection.store.sessions()), await inspection.in_use()
         tips = [
             s
             for s in lineage.sessions.values()
@@ -69,20 +69,22 @@ class _SetArchived(Job):
                 )
                 edits.append(Edit(changes, Guard.as_previewed(chain[::-1])))
         if not items:
-            return Plan(
+            return Proposal(
                 f"No session to {self.name}.", skipped=tuple(skipped), details={"sessions": 0}
             )
         verb, effect = self.name.capitalize(), "hidden from" if self.archives else "shown again in"
-        return Plan(
+        return Proposal(
             f"{counted(len(items), 'session')} will be {effect} Hermes's lists. This frees 0 bytes.",
             f"{verb} {name_or_count([item.label for item in items.values()])}?",
             steps=(EditSessions(self.title, tuple(edits), len(edits)),),
-            report=lambda outcome: f"{verb}d {counted(outcome.counts['sessions'], 'session')}.",
+            report=lambda outcome: (
+                f"{verb}d {counted(outcome.counts(SessionCounts).sessions, 'session')}."
+            ),
             items=largest_first(items.values()),
             skipped=tuple(skipped),
             notes=("Nothing is deleted. The flag applies to whole compression chains.",),
             details={"sessions": len(items)},
-            counts={"sessions": 0},
+            counts=(SessionCounts(),),
         )
 
 

@@ -23,13 +23,16 @@ from hermes_tui.jobs.engine.job import (
     no_undo_flag,
     no_vacuum_flag,
 )
-from hermes_tui.jobs.engine.reports import Item, Plan, largest_first, name_or_count
+from hermes_tui.jobs.engine.outcome import Outcome
+from hermes_tui.jobs.engine.proposal import Item, Proposal, largest_first, name_or_count
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
-from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
+from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.jobs.sessions import unfinished
 from hermes_tui.jobs.sessions.selection import KEEP_LAST, Choice, Selection
 from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.deleting import deletion, undeletion
+from hermes_tui.store.deleting.deletion import DeleteCounts
+from hermes_tui.store.ours.undo_file import UndoHolds
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.sqlite.vacuum import change_mark
 from hermes_tui.store.tables.in_use import InUse, WhileOpen
@@ -67,7 +70,7 @@ class DeleteSessions(Step):
                 writer.progress.done += 1
         writer.progress.begin("Deleting", self.work)
         await writer.apply(map(self.edit_for, self.conversations))
-        for session_id in (*self.gone_earlier, *writer.outcome.counts.get("deleted", [])):
+        for session_id in (*self.gone_earlier, *writer.outcome.counts(DeleteCounts).deleted):
             for path in self.files.get(session_id, []):
                 if (
                     change_mark(path) == as_packed[path]
@@ -95,6 +98,7 @@ class Delete(Job):
         deletion.SESSION: undeletion.restore_session,
         deletion.PART: undeletion.restore_part,
     }
+    undo_holds = UndoHolds.DELETED_SESSIONS
     undo_while_open = (
         WhileOpen.ALWAYS
     )  # a session that undo brings back may well be open, but nobody holds it
@@ -116,7 +120,7 @@ class Delete(Job):
             loses="older runs, with undo",
         )
 
-    async def plan(self, found: Inspection) -> Plan:
+    async def propose(self, inspection: Inspection) -> Proposal:
         key = [
             list(self.selection.names),
             dict(self.selection.filters),
@@ -124,28 +128,28 @@ class Delete(Job):
             self.include_archived,
         ]
         key += ["open"] * self.include_open
-        earlier = unfinished.recall(found.home, key)
+        earlier = unfinished.recall(inspection.home, key)
         names = [
             name
             for name in self.selection.names
             if not any(known.startswith(name) for known in earlier.ids)
         ]
-        named = await found.store.find(names)
-        space = await found.space()
+        named = await inspection.store.find(names)
+        space = await inspection.space()
         lineage = Lineage(space.sessions)
-        choice = await self._choose(found, space, lineage, named, earlier)
+        choice = await self._choose(inspection, space, lineage, named, earlier)
         doomed = lineage.with_delegates(choice.chosen)
         skipped = choice.skips(space.survey.size, but=doomed)
         if not doomed and not earlier.ids:
             blockers = tuple(map(_refusal, skipped[:1])) if self.selection.names else ()
-            return Plan(
+            return Proposal(
                 "No session to delete.", skipped=skipped, blockers=blockers, details={"sessions": 0}
             )
 
         ids = [session.id for session in doomed]
         gone_earlier = earlier.ids.difference(lineage.sessions)
         files = await asyncio.to_thread(
-            transcripts_by_session, found.home, lineage.sessions.keys() | earlier.ids
+            transcripts_by_session, inspection.home, lineage.sessions.keys() | earlier.ids
         )
         files = {
             session_id: files[session_id]
@@ -164,7 +168,7 @@ class Delete(Job):
             ids
         )
         notes = self._notes(bool(earlier.ids), len(doomed) - len(choice.chosen), file_bytes)
-        return Plan(
+        return Proposal(
             f"{counted(len(doomed), 'session')} with {counted(total.rows, 'row')} will be deleted from Hermes. "
             f"That frees about {format_bytes(gain)}.",
             f"Delete {name_or_count([session.label for session in doomed])}?",
@@ -182,12 +186,12 @@ class Delete(Job):
             if self.no_undo
             else (),
             details={"sessions": len(doomed)},
-            counts={"sessions": 0},
+            counts=(DeleteCounts(),),
         )
 
     async def _choose(
         self,
-        found: Inspection,
+        inspection: Inspection,
         space: Space,
         lineage: Lineage,
         named: list[Session],
@@ -202,9 +206,9 @@ class Delete(Job):
             if s.id in earlier.ids and (s.last_active or 0) < earlier.began
         )
         choice.add(filter(selection.matches_title, untouched))
-        choice.skip(partial(self._objection, lineage=lineage, in_use=await found.in_use()))
+        choice.skip(partial(self._objection, lineage=lineage, in_use=await inspection.in_use()))
         candidates = [session.id for session in lineage.with_delegates(choice.chosen)]
-        if protected := await found.store.read(deletion.left_to_hermes, candidates):
+        if protected := await inspection.store.read(deletion.left_to_hermes, candidates):
             choice.skip(partial(_left_to_hermes, protected=protected, lineage=lineage))
         if not selection.names:
             choice.spare_earlier_parts(lineage)
@@ -278,4 +282,4 @@ def _refusal(skip: Skip) -> RefusedError:
 
 
 def _report(outcome: Outcome) -> str:
-    return f"Deleted {counted(outcome.counts['sessions'], 'session')} and {counted(outcome.rows, 'row')}."
+    return f"Deleted {counted(outcome.counts(DeleteCounts).sessions, 'session')} and {counted(outcome.rows, 'row')}."

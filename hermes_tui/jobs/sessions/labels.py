@@ -7,7 +7,7 @@ from typing import ClassVar
 from hermes_tui.errors import RefusedError
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, argument, session_ids
-from hermes_tui.jobs.engine.reports import Plan, name_or_count
+from hermes_tui.jobs.engine.proposal import Proposal, name_or_count
 from hermes_tui.jobs.engine.steps import EditLabels
 from hermes_tui.jobs.engine.writer import Edit
 from hermes_tui.store.tables import session_flags, sessions
@@ -25,14 +25,14 @@ class Rename(Job):
     session: str = argument("ID")
     new_title: str = argument("TITLE")
 
-    async def plan(self, found: Inspection) -> Plan:
-        (named,) = await found.store.find([self.session])
+    async def propose(self, inspection: Inspection) -> Proposal:
+        (named,) = await inspection.store.find([self.session])
         title, tip = (
             session_flags.clean_title(self.new_title),
-            (await found.store.read(sessions.chain_of, named.id))[-1],
+            (await inspection.store.read(sessions.chain_of, named.id))[-1],
         )
-        await found.store.read(session_flags.check_title, tip, title)
-        return Plan(
+        await inspection.store.read(session_flags.check_title, tip, title)
+        return Proposal(
             f"“{named.label}” becomes “{title}”.",
             "Rename it?",
             steps=(
@@ -54,18 +54,18 @@ class _SetPinned(Job):
 
     names: tuple[str, ...] = session_ids(required=True)
 
-    async def plan(self, found: Inspection) -> Plan:
-        if "pinned" not in (await found.store.features()).session_columns:
+    async def propose(self, inspection: Inspection) -> Proposal:
+        if "pinned" not in (await inspection.store.features()).session_columns:
             raise RefusedError(
                 "This store is from a Hermes that cannot pin sessions.", "Run `hermes update`."
             )
         named, lineage = (
-            await found.store.find(self.names),
-            Lineage(await found.store.sessions(previews=False)),
+            await inspection.store.find(self.names),
+            Lineage(await inspection.store.sessions(previews=False)),
         )
         ids = list({part.id for session in named for part in lineage.chain(session)})
         what = name_or_count([session.label for session in named])
-        return Plan(
+        return Proposal(
             f"{what} will be {self.name}ned. Hermes's auto-prune and our filters spare a pinned session.",
             f"{self.title} {what}?",
             steps=(

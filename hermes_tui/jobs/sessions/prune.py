@@ -11,13 +11,15 @@ from hermes_tui.home.config import Config
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, count, no_undo_flag, session_ids
-from hermes_tui.jobs.engine.reports import Item, Plan, name_or_count
+from hermes_tui.jobs.engine.outcome import Outcome
+from hermes_tui.jobs.engine.proposal import Item, Proposal, name_or_count
 from hermes_tui.jobs.engine.steps import EditMessages
-from hermes_tui.jobs.engine.writer import Edit, Outcome
+from hermes_tui.jobs.engine.writer import Edit
 from hermes_tui.prune.context import REARM_KEY, Context, Settings
 from hermes_tui.prune.entries import Describer, Form
 from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.pruning import stubbing
+from hermes_tui.store.pruning.stubbing import PruneCounts
 from hermes_tui.store.reading import conversation
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.tables import transcript
@@ -62,23 +64,23 @@ class Prune(Job):
     min_reclaim_tokens: int | None = count("Do nothing unless this many tokens are saved.")
     no_undo: bool = no_undo_flag()
 
-    async def plan(self, found: Inspection) -> Plan:
-        await found.store.read(transcript.require_states)
-        named, in_use = await found.store.find(self.names), await found.in_use()
+    async def propose(self, inspection: Inspection) -> Proposal:
+        await inspection.store.read(transcript.require_states)
+        named, in_use = await inspection.store.find(self.names), await inspection.in_use()
         tried = {
             "min_result_chars": self.min_result_chars,
             "min_reclaim_tokens": self.min_reclaim_tokens,
         }
-        settings = prune_settings(await found.workspace.config(), **tried)
+        settings = prune_settings(await inspection.workspace.config(), **tried)
         skipped = tuple(
             Skip(session.id, reason) for session in named if (reason := in_use.reason(session))
         )
-        found.progress.begin("Reading the transcripts")
+        inspection.progress.begin("Reading the transcripts")
         edits, labels, items, row_ids = [], [], [], []
         before = saved = added = old_path = 0
         why_not = ""
         for session in (session for session in named if not in_use.reason(session)):
-            context, marks = await _read(found.store, session.id, settings)
+            context, marks = await _read(inspection.store, session.id, settings)
             before += context.tokens
             prune = context.possible()
             if not (prune and context.is_worthwhile(prune)):
@@ -111,14 +113,14 @@ class Prune(Job):
                 f"Session {skipped[0].session_id!r} is {skipped[0].reason}.",
                 "Hermes would write the full results back from memory. Stop it, or wait for the session to end.",
             )
-            return Plan(
+            return Proposal(
                 "Nothing can be pruned now.", skipped=skipped, blockers=(refusal,), details=details
             )
         if not items:
-            return Plan(f"Nothing to prune: {why_not}.", skipped=skipped, details=details)
+            return Proposal(f"Nothing to prune: {why_not}.", skipped=skipped, details=details)
         written = added + sum(item.bytes for item in items)
         too_old = "No Hermes since 0.21.5 has opened this store. Its history may show the full results last."
-        return Plan(
+        return Proposal(
             f"{counted(len(items), 'tool result')} become stubs: the context goes from about {before:,} to "
             f"{before - saved:,} tokens, {saved:,} fewer.",
             f"Prune {name_or_count(labels)}?",
@@ -133,9 +135,9 @@ class Prune(Job):
                 f"In place it writes {format_bytes(written)} and adds {format_bytes(added)} to the store. "
                 f"Hermes's own prune would store the conversation again, which adds {format_bytes(old_path)}.",
             ),
-            warnings=() if (await found.store.features()).has_display_index else (too_old,),
+            warnings=() if (await inspection.store.features()).has_display_index else (too_old,),
             details=details | {"in_place_bytes": added, "old_path_bytes": old_path},
-            counts={"row_ids": [], "tokens_after": before},
+            counts=(PruneCounts(tokens_after=before),),
         )
 
 
@@ -162,7 +164,7 @@ async def _read(
 
 
 def _report(outcome: Outcome, tokens_before: int) -> str:
-    saved = tokens_before - outcome.counts["tokens_after"]
+    saved = tokens_before - outcome.counts(PruneCounts).tokens_after
     return f"Pruned {counted(outcome.rows, 'tool result')} in place: about {saved:,} fewer tokens in the context."
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hermes_tui.home import settings
 from hermes_tui.home.config import Config
-from hermes_tui.jobs.engine.reports import Item, largest_first
+from hermes_tui.jobs.engine.proposal import Item, largest_first
 from hermes_tui.jobs.sessions.selection import Selection
 from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.sizes.space import Space

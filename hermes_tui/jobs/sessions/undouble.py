@@ -6,7 +6,7 @@ from functools import partial
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, no_vacuum_flag, session_ids
-from hermes_tui.jobs.engine.reports import Item, Plan, largest_first
+from hermes_tui.jobs.engine.proposal import Item, Proposal, largest_first
 from hermes_tui.jobs.engine.steps import EditMessages, ReturnSpace
 from hermes_tui.jobs.engine.writer import Edit
 from hermes_tui.store.changes.change import Skip
@@ -24,12 +24,13 @@ class Undouble(Job):
     names: tuple[str, ...] = session_ids()
     no_vacuum: bool = no_vacuum_flag()
 
-    async def plan(self, found: Inspection) -> Plan:
-        space, in_use = await found.space(), await found.in_use()
+    async def propose(self, inspection: Inspection) -> Proposal:
+        space, in_use = await inspection.space(), await inspection.in_use()
         chosen = {
-            session.id: session for session in await found.store.find(self.names) or space.sessions
+            session.id: session
+            for session in await inspection.store.find(self.names) or space.sessions
         }
-        async with found.store.connect() as db:
+        async with inspection.store.connect() as db:
             doubled = await doubles.find_doubles(
                 db, {i: space.survey.usage(i).live_rows for i in chosen}
             )
@@ -45,10 +46,10 @@ class Undouble(Job):
             )
             edits.append(Edit(changes, Guard.as_previewed([session]), whole=True))
         if not items:
-            return Plan("No doubled messages can be removed.", skipped=tuple(skipped))
+            return Proposal("No doubled messages can be removed.", skipped=tuple(skipped))
         count, size = sum(item.rows for item in items), sum(item.bytes for item in items)
         size_after, gain = await space.estimate(without=space.with_index_entries(size))
-        return Plan(
+        return Proposal(
             f"{counted(count, 'live row')} in {counted(len(items), 'session')} repeat a row that was written a moment "
             f"before. Removing them frees about {format_bytes(gain)}.",
             f"Remove {counted(count, 'doubled row')}?",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from hermes_tui.jobs.engine.combining import Part, combine
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
-from hermes_tui.jobs.engine.reports import Plan
+from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.shrink.optimize import Optimize
 
 
@@ -16,14 +16,20 @@ class Checklist(Job):
 
     jobs: tuple[Job, ...]
 
-    async def plan(self, found: Inspection) -> Plan:
-        return await self.combined([await Part.of(job, found) for job in self.jobs], found)
+    async def propose(self, inspection: Inspection) -> Proposal:
+        return await self.combined(
+            [await Part.of(job, inspection) for job in self.jobs], inspection
+        )
 
     @staticmethod
-    async def combined(parts: list[Part], found: Inspection) -> Plan:
+    async def combined(parts: list[Part], inspection: Inspection) -> Proposal:
         """The file is rewritten only if Optimize is among them."""
-        optimize = next((part for part in parts if part.name == Optimize.name), None)
+        optimize = next((part for part in parts if part.job is Optimize), None)
         if optimize and not any(part.own_steps for part in parts):
-            return optimize.plan
-        plan = await combine(parts, found, no_vacuum=optimize is None)
-        return plan if plan.steps else replace(plan, summary="The ticked lines have nothing to do.")
+            return optimize.proposal
+        proposal = await combine(parts, inspection, no_vacuum=optimize is None)
+        return (
+            proposal
+            if proposal.steps
+            else replace(proposal, summary="The ticked lines have nothing to do.")
+        )

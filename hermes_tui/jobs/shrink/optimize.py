@@ -6,7 +6,7 @@ from hermes_tui.errors import InputError
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Chore, Job, flag, no_vacuum_flag
-from hermes_tui.jobs.engine.reports import Plan
+from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import ReturnSpace, Vacuum
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.units import format_bytes
@@ -38,26 +38,27 @@ class Optimize(Job):
     def chore(cls) -> Chore:
         return Chore("Return unused pages", cls())
 
-    async def plan(self, found: Inspection) -> Plan:
+    async def propose(self, inspection: Inspection) -> Proposal:
         if self.incremental + self.no_incremental + self.no_vacuum > 1:
             raise InputError("Give only one of --incremental, --no-incremental and --no-vacuum.")
         size_after, gain = (
-            vacuum.stored_bytes(found.home.store),
+            vacuum.stored_bytes(inspection.home.store),
             0,
         )  # the estimate takes a scan, so only if it matters
         needs = disk_space.needs(
-            disk_space.for_vacuum(found.home.store, size_after, found.permits.scratch), alone=True
+            disk_space.for_vacuum(inspection.home.store, size_after, inspection.permits.scratch),
+            alone=True,
         )
-        if found.previewed or found.measured or disk_space.blockers(needs):
-            size_after, gain = await (await found.space()).estimate()
-        is_incremental = await found.is_incremental()
-        is_paced = self.no_vacuum or not found.can_be_alone
+        if inspection.previewed or inspection.measured or disk_space.blockers(needs):
+            size_after, gain = await (await inspection.space()).estimate()
+        is_incremental = await inspection.is_incremental()
+        is_paced = self.no_vacuum or not inspection.can_be_alone
         done = (
             "rewrote the file without its free pages"
             if not is_paced
             else "returned the free pages" * is_incremental
         )
-        plan = Plan(
+        proposal = Proposal(
             f"Merging the search indexes and dropping free pages frees about {format_bytes(gain)}.",
             "Optimize the store?",
             steps=(
@@ -71,10 +72,10 @@ class Optimize(Job):
             details={"incremental": is_incremental},
         )
         if not (self.no_incremental if is_incremental else self.incremental):
-            return plan
+            return proposal
         can = "can now" if self.incremental else "can no longer"
         return replace(
-            plan,
+            proposal,
             summary=f"This rewrites the file once, and frees about {format_bytes(gain)}.",
             question=f"Switch incremental shrinking {'on' if self.incremental else 'off'}?",
             steps=(Vacuum(size_after, incremental=self.incremental),),
@@ -88,14 +89,14 @@ class Optimize(Job):
         )
 
 
-async def finishing(idle: Plan, found: Inspection, *, no_vacuum: bool) -> Plan:
+async def finishing(idle: Proposal, inspection: Inspection, *, no_vacuum: bool) -> Proposal:
     """`idle` has nothing left to do. But if its job was stopped before its pages were back, the file is still large."""
-    size = vacuum.file_bytes(found.home.store)
-    unused = size - await found.store.read(vacuum.used_bytes)
-    can_shrink = (found.can_be_alone and not no_vacuum) or await found.is_incremental()
+    size = vacuum.file_bytes(inspection.home.store)
+    unused = size - await inspection.store.read(vacuum.used_bytes)
+    can_shrink = (inspection.can_be_alone and not no_vacuum) or await inspection.is_incremental()
     if not can_shrink or unused < max(_WORTH_FINISHING * size, _SMALLEST_TO_FINISH):
         return idle
-    rest = await Optimize(no_vacuum=no_vacuum).plan(found)
+    rest = await Optimize(no_vacuum=no_vacuum).propose(inspection)
     summary = f"{idle.summary} The file still has unused pages. {rest.summary}".strip()
     return replace(
         idle,

@@ -6,7 +6,7 @@ from pathlib import Path
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Chore, Job, no_vacuum_flag
-from hermes_tui.jobs.engine.reports import Plan
+from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.jobs.shrink.optimize import finishing
@@ -61,25 +61,25 @@ class OptimizeStorage(Job):
             "Replace an old search index", cls(), loses="some search in Hermes", is_rare=True
         )
 
-    async def plan(self, found: Inspection) -> Plan:
-        if unfinished := await found.store.read(fts.unfinished_work):
-            return Plan("The search index is Hermes's to finish.", blockers=(unfinished,))
-        layout = (await found.store.features()).layout
+    async def propose(self, inspection: Inspection) -> Proposal:
+        if unfinished := await inspection.store.read(fts.unfinished_work):
+            return Proposal("The search index is Hermes's to finish.", blockers=(unfinished,))
+        layout = (await inspection.store.features()).layout
         if layout not in OUTDATED:
-            idle = Plan(
+            idle = Proposal(
                 "This store has no search index."
                 if layout is Layout.NONE
                 else "The index is already compact."
             )
-            return await finishing(idle, found, no_vacuum=self.no_vacuum)
-        size_after, gain = await (await found.space()).estimate(migrated=True)
+            return await finishing(idle, inspection, no_vacuum=self.no_vacuum)
+        size_after, gain = await (await inspection.space()).estimate(migrated=True)
         problem = (
             "keeps two more copies of all text"
             if layout is Layout.INLINE
             else "covers more than Hermes needs"
         )
         where = " of pages inside the file" if self.no_vacuum else ""
-        return Plan(
+        return Proposal(
             f"The search index {problem}. The compact layout frees about {format_bytes(gain)}{where}.",
             "Move the index to the compact layout?",
             steps=(ReplaceIndexes(size_after), ReturnSpace(size_after, self.no_vacuum)),

@@ -10,14 +10,17 @@ from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Chore, Job, flag, no_undo_flag, no_vacuum_flag, session_ids
-from hermes_tui.jobs.engine.reports import Item, Plan, largest_first
+from hermes_tui.jobs.engine.outcome import Outcome
+from hermes_tui.jobs.engine.proposal import Item, Proposal, largest_first
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
-from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
+from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.jobs.shrink.optimize import finishing
 from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.copies import mending, removal
 from hermes_tui.store.copies.copy_map import Restamps
+from hermes_tui.store.copies.mending import MendCounts
 from hermes_tui.store.indexes import fts, trigrams
+from hermes_tui.store.ours.undo_file import UndoHolds
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.tables import row_edits
 from hermes_tui.store.tables.in_use import WhileOpen
@@ -91,6 +94,7 @@ class Reclaim(Job):
     brief = "Delete the copies that prune left"
     for_all_profiles = True
     undo_handlers = {removal.KIND: removal.restore, mending.KIND: mending.restore}
+    undo_holds = UndoHolds.SPARE_ROWS
     undo_while_open = WhileOpen.BETWEEN_TURNS
 
     names: tuple[str, ...] = session_ids()
@@ -102,10 +106,10 @@ class Reclaim(Job):
     def chore(cls) -> Chore:
         return Chore("Remove copies of messages", cls())
 
-    async def plan(self, found: Inspection) -> Plan:
-        named = await found.store.find(self.names)
-        space = await found.space(copies=True, exact=self.exact)
-        survey, in_use = space.survey, await found.in_use()
+    async def propose(self, inspection: Inspection) -> Proposal:
+        named = await inspection.store.find(self.names)
+        space = await inspection.space(copies=True, exact=self.exact)
+        survey, in_use = space.survey, await inspection.in_use()
         items, skipped, restamps = [], [], []
         for session in named or space.sessions:
             copies, restamped = survey.usage(session.id).redundant, survey.restamps.get(session.id)
@@ -118,15 +122,15 @@ class Reclaim(Job):
                 items.append(Item(session.id, session.label, *copies))
                 restamps += [restamped] if restamped else []
         restamped = Restamps(*map(sum, zip(*restamps, strict=True)))
-        plan = Plan(
+        proposal = Proposal(
             f"No redundant rows{' can be deleted now' if skipped else ''}.",
             skipped=tuple(skipped),
             notes=tuple(_doubts(restamped)),
             details={"mended": restamped.mended, "undecided": restamped.doubtful},
-            counts={"mended": 0},
+            counts=(MendCounts(),),
         )
         if not items:
-            return await finishing(plan, found, no_vacuum=self.no_vacuum)
+            return await finishing(proposal, inspection, no_vacuum=self.no_vacuum)
 
         chosen = tuple(item.id for item in largest_first(items))
         copies = survey.total(chosen).redundant
@@ -137,9 +141,9 @@ class Reclaim(Job):
         )
         mended_sessions = sum(bool(one.rows) for one in restamps)
         whose = "this session" if len(items) == 1 else f"{mended_sessions:,} of these sessions"
-        history = await self._history_change(found, restamped, whose)
+        history = await self._history_change(inspection, restamped, whose)
         return replace(
-            plan,
+            proposal,
             summary=f"{counted(copies.rows, 'row')} in {counted(len(items), 'session')} are copies of rows that stay. "
             f"Deleting them frees about {format_bytes(gain)}, index entries and unused pages included.{history}",
             question=f"Delete {counted(copies.rows, 'redundant row')}?"
@@ -154,14 +158,14 @@ class Reclaim(Job):
             gain=gain,
             undo_bytes=0 if self.no_undo else undo_bytes,
             items=largest_first(items),
-            notes=(_what_changes(restamped), *plan.notes),
+            notes=(_what_changes(restamped), *proposal.notes),
         )
 
     @staticmethod
-    async def _history_change(found: Inspection, restamped: Restamps, whose: str) -> str:
+    async def _history_change(inspection: Inspection, restamped: Restamps, whose: str) -> str:
         if (
             restamped.history_before == restamped.history_after
-            or not (await found.store.features()).shows_archived
+            or not (await inspection.store.features()).shows_archived
         ):
             return ""
         return (
@@ -188,7 +192,7 @@ def _doubts(restamped: Restamps) -> Iterator[str]:
 
 
 def _report(outcome: Outcome) -> str:
-    mended = outcome.counts["mended"]
+    mended = outcome.counts(MendCounts).mended
     if not (outcome.rows or mended):
         return "No copy could be removed now."
     also = (

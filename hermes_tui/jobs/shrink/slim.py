@@ -4,7 +4,7 @@ import asyncio
 from array import array
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -12,17 +12,19 @@ from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Chore, Job, choice, flag, ids_and_filters, no_vacuum_flag
-from hermes_tui.jobs.engine.reports import Item, Offer, Plan, largest_first
+from hermes_tui.jobs.engine.outcome import Outcome
+from hermes_tui.jobs.engine.proposal import Item, Offer, Proposal, largest_first
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
-from hermes_tui.jobs.engine.writer import Edit, Outcome, Writer
+from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.jobs.sessions.selection import Selection
 from hermes_tui.jobs.shrink.optimize import finishing
 from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.ours.cold_storage import ColdStorage
+from hermes_tui.store.ours.undo_file import UndoHolds
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.slimming import moving, thawing
 from hermes_tui.store.slimming.bulk import Bulk, ImageRow, find_bulk
-from hermes_tui.store.slimming.moving import Slimming
+from hermes_tui.store.slimming.moving import SlimCounts, Slimming
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.tables.in_use import WhileOpen
 from hermes_tui.store.tables.lineage import Lineage
@@ -71,7 +73,9 @@ class MoveOut(Step):
                 partial(moving.copy_out, cold=cold, slimming=s.slimming) for s in self.shares
             )
             await asyncio.to_thread(cold.commit)
-            writer.outcome.counts["cold_bytes"] = vacuum.file_bytes(cold.path) - size_before
+            writer.outcome.counts(SlimCounts).cold_bytes = (
+                vacuum.file_bytes(cold.path) - size_before
+            )
         writer.progress.begin("Slimming", work)
         edits = [
             Edit(partial(moving.take_out, slimming=share.slimming), _guard(share))
@@ -104,6 +108,7 @@ class Slim(Job):
     brief = "Move old images and reasoning to cold storage"
     for_all_profiles = True
     undo_handlers = {moving.KIND: thawing.restore}
+    undo_holds = UndoHolds.SPARE_ROWS
     undo_while_open = WhileOpen.BETWEEN_TURNS
 
     selection: Selection | None = ids_and_filters(required=False)
@@ -120,25 +125,24 @@ class Slim(Job):
             "Move images and reasoning to cold storage", cls(), loses="Hermes's view of them"
         )
 
-    async def plan(self, found: Inspection) -> Plan:
-        space = await found.space()
-        shares, skipped = await self._choose(found, space)
+    async def propose(self, inspection: Inspection) -> Proposal:
+        space = await inspection.space()
+        shares, skipped = await self._choose(inspection, space)
         drops_prompts = self.include_live and self._moves("prompts")
-        counts = {"moved_bytes": 0, "cold_bytes": 0, "prompts": 0}
         offer = None if self.include_live else Offer("i", "Live rows too", {"include_live": True})
-        left_over = await found.store.read(moving.unused_prompts)  # by a run that was stopped
+        left_over = await inspection.store.read(moving.unused_prompts)  # by a run that was stopped
         if not shares and not (drops_prompts and left_over):
             more = ["--include-live also moves what ended sessions would send on a resume."] * (
                 not self.include_live
             )
-            idle = Plan(
+            idle = Proposal(
                 "Nothing to move.",
                 skipped=tuple(skipped),
                 notes=tuple(more),
                 offer=offer,
-                details=counts,
+                details=asdict(SlimCounts()),
             )
-            return await finishing(idle, found, no_vacuum=self.no_vacuum)
+            return await finishing(idle, inspection, no_vacuum=self.no_vacuum)
 
         size, rows = sum(share.bytes for share in shares), sum(share.rows for share in shares)
         images = sum(share.image_bytes for share in shares)
@@ -151,7 +155,7 @@ class Slim(Job):
             "images, reasoning and prompts" if self.include_live else "images and reasoning"
         )
         unchanged = "The model is sent exactly what it was sent before."
-        return Plan(
+        return Proposal(
             f"{format_bytes(size)} of {what} in {counted(len(shares), 'session')} move to cold storage. "
             f"That frees about {format_bytes(gain)} in the store.",
             f"Slim {counted(len(shares), 'session')}?",
@@ -170,20 +174,22 @@ class Slim(Job):
             ),
             warnings=(_LIVE_WARNING,) * self.include_live,
             offer=offer,
-            details=counts | {"moved_bytes": size},
-            counts=counts,
+            details=asdict(SlimCounts(moved_bytes=size)),
+            counts=(SlimCounts(),),
         )
 
-    async def _choose(self, found: Inspection, space: Space) -> tuple[list[_Share], list[Skip]]:
-        lineage, in_use, sizes = Lineage(space.sessions), await found.in_use(), space.survey
+    async def _choose(
+        self, inspection: Inspection, space: Space
+    ) -> tuple[list[_Share], list[Skip]]:
+        lineage, in_use, sizes = Lineage(space.sessions), await inspection.in_use(), space.survey
         chosen, skipped = space.sessions, list[Skip]()
         if selection := self.selection:
             matched = selection.choose(
-                await found.store.find(selection.names) or space.sessions, sizes.size
+                await inspection.store.find(selection.names) or space.sessions, sizes.size
             )
             chosen, skipped = matched.chosen, list(matched.skips(sizes.size))
-        found.progress.begin("Looking for images and reasoning")
-        async with found.store.connect() as db:
+        inspection.progress.begin("Looking for images and reasoning")
+        async with inspection.store.connect() as db:
             bulk = (
                 Bulk()
                 if self.only == "prompts"
@@ -205,7 +211,7 @@ class Slim(Job):
                 share.rows += len(movable)
                 share.bytes += sum(movable.values())
         if self._moves("images"):
-            skipped += self._add_images(shares, bulk.images, lineage, alone=found.alone)
+            skipped += self._add_images(shares, bulk.images, lineage, alone=inspection.alone)
         free = []
         for share in (share for share in shares.values() if share.bytes):
             reasons = (
@@ -263,9 +269,9 @@ class Slim(Job):
 
 
 def _report(outcome: Outcome) -> str:
-    counts = outcome.counts
-    prompts = f" and {counted(counts['prompts'], 'system prompt')}" if counts["prompts"] else ""
+    counts = outcome.counts(SlimCounts)
+    prompts = f" and {counted(counts.prompts, 'system prompt')}" if counts.prompts else ""
     return (
-        f"Moved {format_bytes(counts['moved_bytes'])} out of {counted(outcome.rows, 'row')}{prompts}. "
-        f"Cold storage grew by {format_bytes(counts['cold_bytes'])}."
+        f"Moved {format_bytes(counts.moved_bytes)} out of {counted(outcome.rows, 'row')}{prompts}. "
+        f"Cold storage grew by {format_bytes(counts.cold_bytes)}."
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
-from hermes_tui.jobs.engine.reports import Plan
+from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.jobs.undo.undo_files import find_undo_file, undo_files
@@ -30,9 +30,9 @@ class Discard(Job):
 
     file_name: str
 
-    async def plan(self, found: Inspection) -> Plan:
-        info = find_undo_file(undo_files(found.workspace), self.file_name)
-        return Plan(
+    async def propose(self, inspection: Inspection) -> Proposal:
+        info = find_undo_file(undo_files(inspection.workspace), self.file_name)
+        return Proposal(
             f"{info.name} takes {format_bytes(info.bytes)}. Without it, that job cannot be undone.",
             f"Discard {info.name}?",
             steps=(RemoveUndoFile(info.path),),

@@ -10,7 +10,7 @@ from hermes_tui.jobs import registry
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
-from hermes_tui.jobs.engine.reports import Item, Plan
+from hermes_tui.jobs.engine.proposal import Item, Proposal
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.jobs.sessions import unfinished
@@ -23,7 +23,7 @@ from hermes_tui.jobs.undo.undo_files import (
     undo_handlers,
 )
 from hermes_tui.store.changes.change import Skip
-from hermes_tui.store.changes.restoring import restore_records
+from hermes_tui.store.changes.restoring import RestoreCounts, restore_records
 from hermes_tui.store.deleting import undeletion
 from hermes_tui.store.hermes.features import Layout
 from hermes_tui.store.indexes import merging
@@ -53,7 +53,7 @@ class RestoreRecords(Step):
         for entry in index:  # damage must show before the first row is written
             await asyncio.to_thread(self.reader.verify, entry)
             writer.progress.done += 1
-        if self.info.job == "delete":
+        if self.info.is_of_delete:
             unfinished.forget(writer.home)
         await writer.allow_dangling_references()
         writer.progress.begin("Restoring", len(index))
@@ -63,8 +63,8 @@ class RestoreRecords(Step):
             await writer.apply([Edit(merging.seal_deletions)])
         await writer.apply([*self.edits, Edit(partial(undeletion.join_again, wanted=self.loose))])
 
-        counts, notes = writer.outcome.counts, writer.outcome.notes
-        settled, obstructed = set(counts.get("settled", [])), set(counts.get("obstructed", []))
+        counts, notes = writer.outcome.counts(RestoreCounts), writer.outcome.notes
+        settled, obstructed = set(counts.settled), set(counts.obstructed)
         back = await writer.read(sessions.by_id, list(settled - obstructed))
         await asyncio.to_thread(restore_files, writer.home, self.reader, back.keys())
         if obstructed:
@@ -73,7 +73,8 @@ class RestoreRecords(Step):
         if settled == self.reader.by_session.keys():
             was_whole = self.info.undone and not self.info.unrestored
             self.reader.mark_undone(
-                0 if was_whole else counts.get("unrestored", 0), counts.get("loose", [])
+                0 if was_whole else counts.unrestored,
+                writer.outcome.counts(undeletion.LooseLinks).loose,
             )
         else:
             notes.append(
@@ -88,8 +89,8 @@ class Undo(Job):
 
     file_name: str | None = None  # or else the newest that has not been undone
 
-    async def plan(self, found: Inspection) -> Plan:
-        files = await asyncio.to_thread(undo_files, found.workspace)
+    async def propose(self, inspection: Inspection) -> Proposal:
+        files = await asyncio.to_thread(undo_files, inspection.workspace)
         if self.file_name is None:
             info = next(
                 (info for info in files if (info.records or info.problem) and not info.undone), None
@@ -97,25 +98,25 @@ class Undo(Job):
         else:
             info = find_undo_file(files, self.file_name)
         if info is None or not (info.records or info.problem):
-            return Plan(
+            return Proposal(
                 "Nothing to undo.",
                 notes=tuple(_try_again(f) for f in files if f.is_last_copy and f.undone),
             )
 
         reader = await asyncio.to_thread(open_undo_file, info)
-        later = {} if info.job == "delete" else await asyncio.to_thread(_later_jobs, info, files)
+        later = {} if info.is_of_delete else await asyncio.to_thread(_later_jobs, info, files)
         while_open = {job.name: job.undo_while_open for job in registry.all_jobs()}.get(
             info.job, WhileOpen.NEVER
         )
         present, in_use = (
-            await found.store.read(sessions.by_id, list(reader.by_session)),
-            await found.in_use(),
+            await inspection.store.read(sessions.by_id, list(reader.by_session)),
+            await inspection.in_use(),
         )
         restore = partial(restore_records, reader=reader, handlers=undo_handlers())
         items, skipped, edits = [], [], []
         for session_id, entries in reversed(reader.by_session.items()):
             session, undo_first = present.get(session_id), later.get(session_id)
-            if undo_first and undo_first.job == "delete" and not session:
+            if undo_first and undo_first.is_of_delete and not session:
                 skipped.append(
                     Skip(
                         session_id,
@@ -146,12 +147,12 @@ class Undo(Job):
                 )
                 edits.append(Edit(changes, Guard((session_id,), while_open)))
         total = sum(item.rows for item in items)
-        is_inline = (await found.store.features()).layout is Layout.INLINE
+        is_inline = (await inspection.store.features()).layout is Layout.INLINE
         growth = sum(item.bytes for item in items) * (
             _GROWTH_WITH_INLINE_INDEX if is_inline else _GROWTH
         )
         loose = tuple(pair for file in files for pair in file.loose)
-        return Plan(
+        return Proposal(
             f"The {info.job} of {format_time(info.created)} changed {counted(total, 'row')} in "
             f"{counted(len(items), 'session')}. They come back under their own ids.",
             f"Undo {info.name}?",

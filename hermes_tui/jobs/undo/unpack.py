@@ -9,7 +9,7 @@ from hermes_tui.errors import InputError
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
-from hermes_tui.jobs.engine.reports import Plan
+from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.jobs.undo.undo_files import (
@@ -60,19 +60,19 @@ class Unpack(Job):
     file_name: str
     folder: Path
 
-    async def plan(self, found: Inspection) -> Plan:
+    async def propose(self, inspection: Inspection) -> Proposal:
         info, target = (
-            find_undo_file(undo_files(found.workspace), self.file_name),
+            find_undo_file(undo_files(inspection.workspace), self.file_name),
             Home.at(self.folder),
         )
         reader = await asyncio.to_thread(open_undo_file, info)
-        if info.job != "delete":
+        if not info.is_of_delete:
             raise InputError(
                 f"{info.name} is not from a delete.", "What it would restore is still in the store."
             )
         if target.folder.exists() and any(target.folder.iterdir()):
             raise InputError(f"{target.folder} is not empty.", "Name a new folder.")
-        return Plan(
+        return Proposal(
             f"The {counted(info.rows, 'row')} of {info.name} go into a new home, {target.folder}.",
             f"Unpack {info.name}?",
             steps=(FillNewHome(reader, target),),

@@ -10,7 +10,7 @@ from hermes_tui import new_files
 from hermes_tui.errors import HermesTuiError
 from hermes_tui.home.hermes_command import HermesCommand
 from hermes_tui.home.locate import Home
-from hermes_tui.jobs.engine.reports import Plan
+from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.text import parse_json
@@ -85,10 +85,10 @@ async def _cron(home: Home, *words: str) -> None:
     await asyncio.to_thread(HermesCommand(home, ("cron", *words)).run)
 
 
-def schedule_plan(home: Home, *, daily: bool) -> Plan:
+def schedule_plan(home: Home, *, daily: bool) -> Proposal:
     details = {"schedule": "daily" if daily else "off", "crontab": None}
     if not daily and not scheduled_jobs(home) and not _script(home).exists():
-        return Plan(
+        return Proposal(
             "Hermes's cron has no upkeep job. If you put a line in your crontab, remove it.",
             details=details,
         )
@@ -97,9 +97,9 @@ def schedule_plan(home: Home, *, daily: bool) -> Plan:
             "%", r"\%"
         )  # to cron, a % ends the line
         summary = "The hermes command is not on the path. To run upkeep daily, add this line with `crontab -e`:"
-        return Plan(summary, notes=(line,), details=details | {"crontab": line})
+        return Proposal(summary, notes=(line,), details=details | {"crontab": line})
     when = "every day at 04:30, as long as the gateway runs"
-    return Plan(
+    return Proposal(
         f"Hermes's cron will run upkeep {when}."
         if daily
         else "Upkeep will be taken out of Hermes's cron.",

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
-from hermes_tui.jobs.engine.reports import Plan
+from hermes_tui.jobs.engine.outcome import Outcome
+from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import Step
-from hermes_tui.jobs.engine.writer import Outcome, Writer
+from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.jobs.upkeep.policy import change_policy, policy_path
 from hermes_tui.jobs.upkeep.schedule import schedule_plan
 
@@ -30,8 +31,10 @@ class SetUpUpkeep(Job):
     values: Mapping[str, str | None]  # as `change_policy` takes them
     daily: bool | None = None  # None leaves the schedule as it is
 
-    async def plan(self, found: Inspection) -> Plan:
-        schedule = Plan("") if self.daily is None else schedule_plan(found.home, daily=self.daily)
+    async def propose(self, inspection: Inspection) -> Proposal:
+        schedule = (
+            Proposal("") if self.daily is None else schedule_plan(inspection.home, daily=self.daily)
+        )
         if not self.values:
             return replace(schedule, summary=schedule.summary or "Nothing was changed.")
         changes = (
@@ -46,7 +49,7 @@ class SetUpUpkeep(Job):
 
         return replace(
             schedule,
-            summary=f"In {policy_path(found.home)}, {', '.join(changes)}. {schedule.summary}".strip(),
+            summary=f"In {policy_path(inspection.home)}, {', '.join(changes)}. {schedule.summary}".strip(),
             question="Save it?",
             steps=(ChangePolicy(self.values), *schedule.steps),
             report=report,

@@ -10,8 +10,9 @@ from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.combining import Part, combine
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.job import Job, choice
-from hermes_tui.jobs.engine.reports import Plan, Receipt
+from hermes_tui.jobs.engine.job import choice
+from hermes_tui.jobs.engine.proposal import Proposal
+from hermes_tui.jobs.engine.reports import Plan, Receipt, RecordsRuns
 from hermes_tui.jobs.shrink.optimize import Optimize, finishing
 from hermes_tui.jobs.undo.discard import Discard, RemoveUndoFile
 from hermes_tui.jobs.upkeep import log
@@ -26,7 +27,7 @@ _WORTH_A_VACUUM = 0.03  # of the file
 
 
 @dataclass(frozen=True)
-class Upkeep(Job):
+class Upkeep(RecordsRuns):
     """Keep the store small, without asking: check it, remove copies, and return the pages.
 
     hermes-tui/upkeep.yaml in the home can add slim, retention, file cleaning and an age for undo files.
@@ -43,8 +44,8 @@ class Upkeep(Job):
         "Have Hermes's cron run it every day, or no longer.", "daily", "off"
     )
 
-    async def plan(self, found: Inspection) -> Plan:
-        home = found.home
+    async def propose(self, inspection: Inspection) -> Proposal:
+        home = inspection.home
         if self.schedule == "off":
             return schedule_plan(home, daily=False)
         policy = read_policy(home)
@@ -52,23 +53,23 @@ class Upkeep(Job):
             return schedule_plan(home, daily=True)
 
         is_settled = log.last_check(home, _state(home, vacuum.change_mark(home.store))) is not None
-        await _require_health(found, Depth.GLANCE if is_settled else Depth.PAGES)
+        await _require_health(inspection, Depth.GLANCE if is_settled else Depth.PAGES)
         jobs = [
             job
             for key, jobs in policy.jobs.items()
             for job in jobs
             if not (is_settled and key == "reclaim")
         ]
-        parts = [await Part.of(job, found) for job in jobs]
-        parts.append(Part(Discard.name, await asyncio.to_thread(_old_undo_files, home, policy)))
+        parts = [await Part.of(job, inspection) for job in jobs]
+        parts.append(Part(Discard, await asyncio.to_thread(_old_undo_files, home, policy)))
         if not any(part.returns_space for part in parts):
-            parts.append(Part(Optimize.name, await finishing(Plan(""), found, no_vacuum=False)))
-        no_vacuum = not await _vacuum_pays(found, parts)
-        if no_vacuum and not await found.is_incremental():
+            parts.append(Part(Optimize, await finishing(Proposal(""), inspection, no_vacuum=False)))
+        no_vacuum = not await _vacuum_pays(inspection, parts)
+        if no_vacuum and not await inspection.is_incremental():
             parts = [
                 part for part in parts if part.own_steps or not part.returns_space
             ]  # those could free nothing
-        plan = await combine(parts, found, no_vacuum=no_vacuum)
+        plan = await combine(parts, inspection, no_vacuum=no_vacuum)
         return replace(plan, details={"mended": 0, **plan.details})
 
     def record(self, home: Home, plan: Plan | None, result: Receipt | HermesTuiError) -> None:
@@ -79,7 +80,9 @@ class Upkeep(Job):
             entry = log.Entry(now, str(result), failed=True)
         else:
             mark = vacuum.change_mark(home.store)
-            saw_every_write = mark == plan.store_mark or bool(plan.steps and not plan.holders)
+            saw_every_write = mark == plan.store_mark or bool(
+                plan.proposal.steps and not plan.holders
+            )
             settled = _state(home, mark) if saw_every_write and not result.skipped else ""
             freed = max(result.bytes_before - result.bytes_after, 0) + result.details.get(
                 "freed_bytes", 0
@@ -96,8 +99,10 @@ def _state(home: Home, store_mark: tuple[int, ...]) -> str:
     return f"{store_mark} {vacuum.change_mark(policy_path(home))}"
 
 
-async def _require_health(found: Inspection, depth: Depth) -> None:
-    for problem in await examine(found.home.store, depth, found.progress, is_held=not found.alone):
+async def _require_health(inspection: Inspection, depth: Depth) -> None:
+    for problem in await examine(
+        inspection.home.store, depth, inspection.progress, is_held=not inspection.alone
+    ):
         if not problem.is_warning:
             raise RefusedError(
                 f"Upkeep changed nothing, as the store is not sound. {problem.summary}",
@@ -105,27 +110,27 @@ async def _require_health(found: Inspection, depth: Depth) -> None:
             )
 
 
-async def _vacuum_pays(found: Inspection, parts: list[Part]) -> bool:
+async def _vacuum_pays(inspection: Inspection, parts: list[Part]) -> bool:
     """Nobody is watching, so Hermes is locked out only for a real gain, and never where the pages can go without."""
-    store = found.home.store
+    store = inspection.home.store
     size = vacuum.file_bytes(store)
-    unused = size - await found.store.read(vacuum.used_bytes)
-    gain = max([unused, *(part.plan.gain for part in parts if part.returns_space)])
+    unused = size - await inspection.store.read(vacuum.used_bytes)
+    gain = max([unused, *(part.proposal.gain for part in parts if part.returns_space)])
     if (
         gain < _WORTH_A_VACUUM * size
-        or await found.is_incremental()
-        or (await found.store.features()).is_replicated
+        or await inspection.is_incremental()
+        or (await inspection.store.features()).is_replicated
     ):
         return False
     needs = disk_space.needs(
-        disk_space.for_vacuum(store, size - gain, found.permits.scratch), alone=False
+        disk_space.for_vacuum(store, size - gain, inspection.permits.scratch), alone=False
     )
     return not disk_space.blockers(needs)
 
 
-def _old_undo_files(home: Home, policy: Policy) -> Plan:
+def _old_undo_files(home: Home, policy: Policy) -> Proposal:
     if policy.undo_older_than is None:
-        return Plan("")
+        return Proposal("")
     cutoff = parse_time(policy.undo_older_than)
     old = [
         info
@@ -135,7 +140,7 @@ def _old_undo_files(home: Home, policy: Policy) -> Plan:
     files = (
         f"{counted(len(old), 'old undo file')} ({format_bytes(sum(info.bytes for info in old))})"
     )
-    return Plan(
+    return Proposal(
         f"{files} of jobs that lost nothing will be discarded.",
         steps=tuple(RemoveUndoFile(info.path) for info in old),
         report=lambda _: f"Discarded {files}.",

@@ -1,8 +1,8 @@
 """How a change to the store is described, so that the engine's writer can carry it out safely."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 from hermes_tui.store.ours.undo_file import Record, UndoWriter
 from hermes_tui.store.sqlite.connection import Connection
@@ -14,14 +14,28 @@ class Skip(NamedTuple):
     bytes: int = 0
 
 
+@dataclass
+class Counts:
+    """Subclass it with numbers and lists, each with a default, for what a job counts."""
+
+    def add(self, more: Self) -> None:
+        for name, amount in vars(more).items():
+            total = getattr(self, name)
+            total += amount  # a list grows in place
+            setattr(self, name, total)
+
+
+@dataclass
+class SessionCounts(Counts):
+    sessions: int = 0
+
+
 @dataclass(frozen=True)
 class Change:
     """What one short piece of work did. It counts once its transaction is committed."""
 
     rows: int = 0
-    counts: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # numbers or lists, added up under their names
+    counts: Counts | None = None
     skipped: Sequence[Skip] = ()
     removed_ids: Sequence[int] = ()  # for the check that no other row of the session went
     work: int | None = None  # for the progress bar, where that is not `rows`

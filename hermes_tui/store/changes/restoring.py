@@ -2,12 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from hermes_tui.store.changes.change import Change, InTheWayError, Restored, Skip, UndoHandler
+from hermes_tui.store.changes.change import (
+    Change,
+    Counts,
+    InTheWayError,
+    Restored,
+    Skip,
+    UndoHandler,
+)
 from hermes_tui.store.ours.undo_file import Entry, UndoReader, UndoWriter
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.units import counted
+
+
+@dataclass
+class RestoreCounts(Counts):
+    unrestored: int = 0  # rows
+    settled: list[str] = field(default_factory=list)  # sessions with nothing left to try
+    obstructed: list[str] = field(default_factory=list)  # sessions with something in the way
 
 
 def restore_records(
@@ -38,9 +52,9 @@ def restore_records(
         for why, rows in passed_over.items()
         if rows
     ]
-    counts = {
-        "unrestored": passed_over.total(),
-        "settled": [] if waits else [session_id],
-        "obstructed": [session_id] if obstacle else [],
-    }
+    counts = RestoreCounts(
+        unrestored=passed_over.total(),
+        settled=[] if waits else [session_id],
+        obstructed=[session_id] if obstacle else [],
+    )
     yield Change(counts=counts, skipped=[Skip(session_id, reason) for reason in reasons])

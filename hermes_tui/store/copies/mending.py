@@ -1,9 +1,10 @@
 """Give re-stamped copies their message's first timestamp, which makes them exact copies, and take that back."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from hermes_tui.errors import CheckFailedError
-from hermes_tui.store.changes.change import Change, Restored
+from hermes_tui.store.changes.change import Change, Counts, Restored
 from hermes_tui.store.copies.copy_map import CopyMap
 from hermes_tui.store.hermes.features import DISPLAY, PLAIN_KEY, alike
 from hermes_tui.store.ours.undo_file import RECORD_BYTES, RECORD_ROWS, Record, UndoWriter
@@ -15,6 +16,11 @@ from hermes_tui.store.tables.messages import display_identity
 
 KIND = "timestamps"
 _MENDED = ("timestamp", *DISPLAY)
+
+
+@dataclass
+class MendCounts(Counts):
+    mended: int = 0
 
 
 def mend(conn: Connection, undo: UndoWriter, copy_map: CopyMap) -> Iterator[Change]:
@@ -29,7 +35,7 @@ def mend(conn: Connection, undo: UndoWriter, copy_map: CopyMap) -> Iterator[Chan
         staying += not copy_map.equals[at]
         if len(before) >= RECORD_ROWS or size >= RECORD_BYTES or number == len(restamped):
             undo.add(KIND, copy_map.session_id, Tally(), {}, before)
-            yield Change(counts={"mended": staying}, work=len(before))
+            yield Change(counts=MendCounts(staying), work=len(before))
             before, size, staying = [], 0, 0
 
 

@@ -5,9 +5,10 @@ History goes first and the session's own row last, so undo, which runs backwards
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from hermes_tui.errors import RefusedError
-from hermes_tui.store.changes.change import Change, Skip
+from hermes_tui.store.changes.change import Change, Counts, Skip
 from hermes_tui.store.hermes.features import columns_of, quoted
 from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.ours.undo_file import PROMPT, RECORD_BYTES, RECORD_ROWS, UndoWriter
@@ -22,6 +23,12 @@ PROTECTED = "only Hermes can delete it"
 _GUARD = "sessions_runtime_ledger_delete_guard"
 _LEDGERS = ("session_admissions", "worker_executions")
 _PROMPT_REFERENCES = ("system_prompt_hash", "tool_names")
+
+
+@dataclass
+class DeleteCounts(Counts):
+    sessions: int = 0
+    deleted: list[str] = field(default_factory=list)
 
 
 def left_to_hermes(conn: Connection, ids: Sequence[str]) -> set[str]:
@@ -81,7 +88,7 @@ def delete_sessions(conn: Connection, undo: UndoWriter, ids: Sequence[str]) -> I
                 _delete_session(conn, session_id, found[0])
             else:
                 delete_part(conn, undo, session_id, part)
-            counts = {"sessions": 1, "deleted": [session_id]} if is_last else {}
+            counts = DeleteCounts(1, [session_id]) if is_last else None
             yield Change(size, counts, work=size + is_last)
 
 

@@ -2,9 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import count
 
-from hermes_tui.store.changes.change import Change, InTheWayError, Restored, Skip
+from hermes_tui.store.changes.change import Change, Counts, InTheWayError, Restored, Skip
 from hermes_tui.store.deleting.deletion import prompt_hashes
 from hermes_tui.store.hermes.features import columns_of
 from hermes_tui.store.ours.undo_file import Record, UndoWriter
@@ -15,6 +16,13 @@ from hermes_tui.store.tables import row_edits, transcript
 from hermes_tui.store.tables.signature import Signature, signature
 
 Parentage = tuple[str, str]  # child and parent
+
+
+@dataclass
+class LooseLinks(Counts):
+    """Children and parents that an undo could not join."""
+
+    loose: list[tuple[str, str]] = field(default_factory=list)
 
 
 def relink(conn: Connection, wanted: Iterable[Parentage]) -> set[Parentage]:
@@ -57,7 +65,7 @@ def restore_session(conn: Connection, record: Record) -> Restored:
             row_edits.put_back(conn, messages, _trigram_forms(record))
     loose = list(relink(conn, family))  # another undo file may hold the other half
     return Restored(
-        0 if here else record.count, change=Change(counts={"loose": loose}, skipped=displaced)
+        0 if here else record.count, change=Change(counts=LooseLinks(loose), skipped=displaced)
     )
 
 

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +28,31 @@ _APPLICATION_ID = 0x48545549  # "HTUI"
 RECORD_ROWS = 200
 RECORD_BYTES = 200_000
 _compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class UndoHolds(StrEnum):
+    """What an undo file means. Its job declares this, and the file records it."""
+
+    SPARE_ROWS = "spare rows"  # its job lost nothing, so no word goes with the file
+    CHANGED_ROWS = "changed rows"  # rows as they were before the job
+    DELETED_SESSIONS = "deleted sessions"
+    KEPT_SESSIONS = "kept sessions"  # a copy, in case Hermes deletes them
+
+
+# The first releases recorded only the job's name.
+_HOLDS_BY_JOB = {
+    "reclaim": UndoHolds.SPARE_ROWS,
+    "clean-up": UndoHolds.SPARE_ROWS,
+    "slim": UndoHolds.SPARE_ROWS,
+    "delete": UndoHolds.DELETED_SESSIONS,
+    "keep": UndoHolds.KEPT_SESSIONS,
+}
+
+
+def _holds(about: dict[str, Any]) -> UndoHolds:
+    if about.get("holds") in list(UndoHolds):
+        return UndoHolds(about["holds"])
+    return _HOLDS_BY_JOB.get(about["job"], UndoHolds.CHANGED_ROWS)
 
 
 class Entry(NamedTuple):
@@ -60,6 +86,7 @@ class UndoInfo:
     undone: bool = False
     unrestored: int = 0  # rows that its undo had to pass over
     loose: tuple[tuple[str, str], ...] = ()  # children and parents that its undo could not join
+    holds: UndoHolds = UndoHolds.CHANGED_ROWS
     problem: str = ""
 
     @property
@@ -75,11 +102,15 @@ class UndoInfo:
     @property
     def is_spare(self) -> bool:
         """Whether its job lost nothing, so that no word goes with the file."""
-        return self.job in ("reclaim", "clean-up", "slim")
+        return self.holds is UndoHolds.SPARE_ROWS
+
+    @property
+    def is_of_delete(self) -> bool:
+        return self.holds is UndoHolds.DELETED_SESSIONS
 
     @property
     def is_last_copy(self) -> bool:
-        return self.job == "delete" and (not self.undone or self.unrestored > 0)
+        return self.is_of_delete and (not self.undone or self.unrestored > 0)
 
 
 @contextmanager
@@ -103,10 +134,13 @@ def _failure(error: sqlite3.Error, path: Path) -> StoreError:
 class UndoWriter:
     """Collects records and commits them, which must happen before the store's own commit. With no folder, a no-op."""
 
-    def __init__(self, folder: Path | None, job: str, store: Path) -> None:
+    def __init__(
+        self, folder: Path | None, job: str, store: Path, holds: UndoHolds = UndoHolds.CHANGED_ROWS
+    ) -> None:
         self.path: Path | None = None
         self.prompts: set[str] = set()  # the hashes of those that it holds
         self._folder, self._job, self._store = folder, job, store
+        self._holds = holds
         self._pending: list[tuple[str, str, int, int, bytes]] = []
         self._pending_bytes = 0
 
@@ -156,7 +190,13 @@ class UndoWriter:
         )
         self.path = next(path for path in names if not path.exists())
         new_files.create_file(self.path)
-        about = {"job": self._job, "store": self._store.name, "created": time.time(), "undone": 0}
+        about = {
+            "job": self._job,
+            "holds": self._holds.value,
+            "store": self._store.name,
+            "created": time.time(),
+            "undone": 0,
+        }
         with _open(self.path) as conn:
             conn.executescript(f"""
                 PRAGMA page_size = 1024; BEGIN;
@@ -272,7 +312,9 @@ def describe(path: Path) -> UndoInfo:
                 about.get("unrestored", 0),
                 tuple(map(tuple, parse_json(about.get("loose")) or ())),
             )
-            return UndoInfo(path, stat.st_size, created, job, store, rows, records, *outcome)
+            return UndoInfo(
+                path, stat.st_size, created, job, store, rows, records, *outcome, _holds(about)
+            )
     return UndoInfo(
         path,
         stat.st_size,

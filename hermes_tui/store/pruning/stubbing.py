@@ -1,10 +1,11 @@
 """The prune job's rows: write stubs with an undo record, and take them back."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hermes_tui.errors import PruneRowStaleError
-from hermes_tui.store.changes.change import Change, Restored
+from hermes_tui.store.changes.change import Change, Counts, Restored
 from hermes_tui.store.hermes.features import PLAIN_KEY, alike
 from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.ours.undo_file import Record, UndoWriter
@@ -19,6 +20,12 @@ from hermes_tui.text import json_object
 STUB, REARM = "stub", "rearm"
 _SAID = ("session_id", *PLAIN_KEY, "api_content")
 _CHANGED_SINCE = Restored(passed_over=1, why="Hermes has since compacted or changed them")
+
+
+@dataclass
+class PruneCounts(Counts):
+    row_ids: list[int] = field(default_factory=list)
+    tokens_after: int = 0
 
 
 class Stub(NamedTuple):
@@ -48,9 +55,7 @@ def write_stubs(
         _write_stub(conn, session_id, *stub, undo)
         if stub is stubs[-1]:
             _patch_config(conn, session_id, patch, undo)
-        yield Change(
-            1, {"row_ids": [stub.row_id], "tokens_after": -tokens_saved if stub is stubs[-1] else 0}
-        )
+        yield Change(1, PruneCounts([stub.row_id], -tokens_saved if stub is stubs[-1] else 0))
 
 
 def _write_stub(

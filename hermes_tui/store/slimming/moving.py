@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from hermes_tui.store.changes.change import Change
+from hermes_tui.store.changes.change import Change, Counts
 from hermes_tui.store.ours.cold_storage import SESSION_ROW, ColdStorage
 from hermes_tui.store.ours.undo_file import RECORD_BYTES, RECORD_ROWS, UndoWriter
 from hermes_tui.store.slimming.bulk import REASONING
@@ -17,6 +18,13 @@ from hermes_tui.store.tables.messages import display_identity
 
 KIND = "slimmed"
 SHARED_PROMPT = "shared_prompt"  # the name of a cell that holds a row of system_prompts
+
+
+@dataclass
+class SlimCounts(Counts):
+    moved_bytes: int = 0
+    cold_bytes: int = 0
+    prompts: int = 0
 
 
 class Slimming(NamedTuple):
@@ -102,7 +110,7 @@ def _take_reasoning(
             len(taken) >= RECORD_ROWS or size >= RECORD_BYTES or row_id == slimming.reasoning[-1]
         ):
             undo.add(KIND, slimming.session_id, Tally(len(taken), size), {"reasoning": taken}, [])
-            yield Change(len(taken), {"moved_bytes": size})
+            yield Change(len(taken), SlimCounts(moved_bytes=size))
             taken, size = [], 0
 
 
@@ -122,7 +130,7 @@ def _take_images(
     if count := sum(map(len, changed.values())):
         header = {"images": [row_id for ids in changed.values() for row_id in ids]}
         undo.add(KIND, slimming.session_id, Tally(count, size), header, [])
-    return Change(count, {"moved_bytes": size}, work=len(copies))
+    return Change(count, SlimCounts(moved_bytes=size), work=len(copies))
 
 
 def set_content(conn: Connection, row: Raw, content: bytearray) -> bool:
@@ -145,7 +153,7 @@ def _take_prompt(conn: Connection, undo: UndoWriter, cold: ColdStorage, session_
     rows.update(conn, "sessions", session_id, dict.fromkeys(cells.keys() - {SHARED_PROMPT}))
     undo.add(KIND, session_id, Tally(0, rows.size_of(cells)), {"prompt": True}, [])
     return Change(
-        counts={"prompts": 1, "moved_bytes": len(cells.get("system_prompt", b""))}, work=1
+        counts=SlimCounts(prompts=1, moved_bytes=len(cells.get("system_prompt", b""))), work=1
     )
 
 
@@ -174,4 +182,4 @@ def drop_unused_prompts(conn: Connection, _undo: UndoWriter) -> Iterator[Change]
         )
         if not conn.execute(f"DELETE FROM system_prompts WHERE hash {IN_LIST}", chosen).rowcount:
             return
-        yield Change(counts={"moved_bytes": int(size)})
+        yield Change(counts=SlimCounts(moved_bytes=int(size)))

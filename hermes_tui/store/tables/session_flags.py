@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hermes_tui.errors import InputError, RefusedError
-from hermes_tui.store.changes.change import Change
+from hermes_tui.store.changes.change import Change, SessionCounts
 from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, listed, update
@@ -24,7 +24,7 @@ def set_archived(
     cursor = conn.execute(
         f"UPDATE sessions SET archived = ?{by_hand} WHERE id {IN_LIST}", (archived, listed(ids))
     )
-    yield Change(counts={"sessions": cursor.rowcount}, work=1, is_last=True)
+    yield Change(counts=SessionCounts(cursor.rowcount), work=1, is_last=True)
 
 
 def set_pinned(

@@ -16,6 +16,7 @@ from hermes_tui.errors import HermesTuiError
 from hermes_tui.jobs.engine.inspection import Inspection, Permits
 from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.engine.planning import make_plan
+from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.reports import Plan, Receipt, skips_by_reason
 from hermes_tui.jobs.engine.run import Run
 from hermes_tui.progress import Progress
@@ -82,14 +83,14 @@ class JobDialog(Dialog[bool]):
         busy = stage in ("planning", "running", "stopping")
         self.query_one("#report", Static).update(content(*report))
         self.query_one("#question", Static).update(
-            content((plan.question if plan and stage == "asking" else "", "bold"))
+            content((plan.proposal.question if plan and stage == "asking" else "", "bold"))
         )
         self.query_one("#no", Button).label = _CLOSE_LABELS.get(stage, "esc  Close")
-        items = plan.items if plan else ()
+        items = plan.proposal.items if plan else ()
         table = self.query_one(Table)
-        table.columns[1] = table.columns[1]._replace(title=plan.item_unit if plan else "")
+        table.columns[1] = table.columns[1]._replace(title=plan.proposal.item_unit if plan else "")
         table.show(len(items), lambda index: item_cells(items[index]))
-        if offer := plan and plan.offer:
+        if offer := plan and plan.proposal.offer:
             self.query_one("#offer", Button).label = f"{offer.key}  {offer.label}"
         for selector, shown in {
             ".text": not busy,
@@ -132,7 +133,9 @@ class JobDialog(Dialog[bool]):
             found.measured = self.app.catalog.current_measurement()
             made = await make_plan(self.job, found)
             self._enter(
-                "asking" if made.question and not made.blockers else "over", _preview(made), made
+                "asking" if made.proposal.question and not made.proposal.blockers else "over",
+                _preview(made),
+                made,
             )
 
         self._enter("planning")
@@ -186,12 +189,12 @@ class JobDialog(Dialog[bool]):
             self._start_planning()
 
     def on_key(self, event: events.Key) -> None:
-        if self._plan and self._plan.offer and event.key == self._plan.offer.key:
+        if self._plan and self._plan.proposal.offer and event.key == self._plan.proposal.offer.key:
             self.action_take_offer()
 
     def action_take_offer(self) -> None:
-        if self._plan and self._plan.offer:
-            self.job = replace(self.job, **self._plan.offer.options)
+        if self._plan and self._plan.proposal.offer:
+            self.job = replace(self.job, **self._plan.proposal.offer.options)
             self._start_planning()
 
     def action_scroll(self, by: int) -> None:
@@ -204,8 +207,8 @@ class JobDialog(Dialog[bool]):
 
 
 def _stop_would_help(plan: Plan) -> bool:
-    is_hindered = bool(plan.blockers) or (plan.gain > 0 and not plan.shrinks)
-    opens_store = any(step.opens_store for step in plan.steps)
+    is_hindered = bool(plan.proposal.blockers) or (plan.proposal.gain > 0 and not plan.shrinks)
+    opens_store = any(step.opens_store for step in plan.proposal.steps)
     return (
         is_hindered
         and opens_store
@@ -218,10 +221,10 @@ def _failure(error: HermesTuiError) -> list[Piece]:
     return [(error.message, "error"), (f" {error.hint}", "")]
 
 
-def _details(report: Plan | Receipt) -> Iterator[Piece]:
+def _details(report: Proposal | Receipt, figures: list[tuple[str, str]]) -> Iterator[Piece]:
     skips = skips_by_reason(report.skipped)
     more = [f"and {len(skips) - _SKIPS_SHOWN:,} more"] if len(skips) > _SKIPS_SHOWN else []
-    if facts := [*report.facts(), *(("Skipped", line) for line in skips[:_SKIPS_SHOWN] + more)]:
+    if facts := [*figures, *(("Skipped", line) for line in skips[:_SKIPS_SHOWN] + more)]:
         yield "\n", ""
     for name, value in facts:
         yield from ((f"\n{name:<13}", "muted"), (value, ""))
@@ -230,16 +233,16 @@ def _details(report: Plan | Receipt) -> Iterator[Piece]:
 
 
 def _preview(plan: Plan) -> Iterator[Piece]:
-    for blocker in plan.blockers:
+    for blocker in plan.proposal.blockers:
         yield from (*_failure(blocker), ("\n\n", ""))
-    yield plan.summary, ""
-    for warning in plan.warnings:
+    yield plan.proposal.summary, ""
+    for warning in plan.proposal.warnings:
         yield f"\n\n{warning}", "warning"
-    yield from _details(plan)
+    yield from _details(plan.proposal, plan.facts())
 
 
 def _outcome(receipt: Receipt) -> Iterator[Piece]:
     yield receipt.summary, "good" if receipt.finished else "warning"
-    yield from _details(receipt)
+    yield from _details(receipt, receipt.facts())
     if receipt.undo_name:
         yield "\n\nTo take it back, close this and press u.", "muted"

@@ -129,7 +129,7 @@ class MaintainScreen(Tab):
     def _gain(self, chore: Chore) -> int | None:
         """Any job would return the unused pages, but only Optimize's line offers that alone."""
         part = self._parts.get(chore.line)
-        return part and (part.plan.gain if part.own_steps or part.name == Optimize.name else 0)
+        return part and (part.proposal.gain if part.own_steps or part.job is Optimize else 0)
 
     @property
     def _chores(self) -> list[Chore]:
@@ -151,9 +151,9 @@ class MaintainScreen(Tab):
             return
         parts = [self._parts[chore.line] for chore in self._chores if chore.line in self._ticked]
         plan, size = await Checklist.combined(parts, found), self.catalog.file_bytes
-        files = sum(part.plan.gain for part in parts if not part.returns_space)
+        files = sum(part.proposal.gain for part in parts if not part.returns_space)
         shrinks = await found.is_incremental() or (
-            found.alone and any(part.name == Optimize.name for part in parts)
+            found.alone and any(part.job is Optimize for part in parts)
         )
         effects = [f"{format_bytes(files)} of files go"] * bool(files)
         if plan.gain and shrinks:
