@@ -1,4 +1,4 @@
-"""How far long work has come. Workers write it and front ends poll it, so updates never queue up."""
+"""How far long work has come. Workers write it and front ends poll it, so no updates pile up."""
 
 from dataclasses import dataclass
 
@@ -13,4 +13,6 @@ class Progress:
         self.phase, self.done, self.total = phase, 0, total
 
     def __str__(self) -> str:
-        return f"{self.phase} {min(self.done / self.total, 1):.0%}" if self.total else self.phase
+        if not self.total:
+            return self.phase
+        return f"{self.phase} {min(self.done / self.total, 1):.0%}"

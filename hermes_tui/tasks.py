@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 
 
 async def together(*work: Awaitable[None]) -> None:
-    """Like gather, but a failure stops the others, and they have all let go of the store when it is raised."""
+    """Like gather, but a failure stops the others, and is raised only once they have ended."""
     tasks = [asyncio.ensure_future(item) for item in work]
     try:
         await asyncio.gather(*tasks)

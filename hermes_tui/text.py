@@ -10,21 +10,33 @@ from hermes_tui.units import format_bytes
 STRUCTURED = "\x00json:"  # how Hermes marks content that is a list or a dict
 SLIMMED_IMAGE = "hermes-tui keeps it in cold storage as"  # in the text part that a slim leaves
 COMPACTED_HERE = "compacted here: the model sees a summary of everything above"
-CJK = "[\u1100-\u11ff\u2e80-\u9fff\ua960-\ua97f\uac00-\ud7af\uf900-\ufaff\uff00-\uffef]"  # slow to compile
+# Chinese, Japanese and Korean. It is slow to compile, so that is left until it is needed.
+CJK = "[\u1100-\u11ff\u2e80-\u9fff\ua960-\ua97f\uac00-\ud7af\uf900-\ufaff\uff00-\uffef]"
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _DATA_URL = re.compile(r"data:([\w.+/-]{1,60});base64,([A-Za-z0-9+/=]{64,})")
 _SUMMARY = re.compile(
-    r"\A(?:\[PRIOR CONTEXT[^\]]*\](.*?)\[END OF PRIOR CONTEXT[^\]]*\]|\[CONTEXT (?:COMPACTION|SUMMARY))"
-    r"(?:.*--- END OF CONTEXT SUMMARY[^\n]*?---(.*)|.*)",
+    r"\A(?:\[PRIOR CONTEXT[^\]]*\](?P<before>.*?)\[END OF PRIOR CONTEXT[^\]]*\]"
+    r"|\[CONTEXT (?:COMPACTION|SUMMARY))"
+    r"(?:.*--- END OF CONTEXT SUMMARY[^\n]*?---(?P<after>.*)|.*)",
     re.DOTALL,
 )
+# Anthropic's form of an image. The empty group stands where a data URL has its media type.
 _BASE64_FIELD = re.compile(r'(?<="data": ")()([A-Za-z0-9+/=]{1024,})')
+_IMAGE_SUFFIXES = {
+    "image/png": ".png",
+    "image/jpeg": ".jpg",
+    "image/gif": ".gif",
+    "image/webp": ".webp",
+}
+_CONTROL_PICTURES = 0x2400  # where Unicode has a visible sign for each control character
 
 
 def _stand_in(match: re.Match[str]) -> str:
     code = ord(match[0])
-    return chr(0x2400 + code) if code < 32 else "\ufffd"
+    if code < 32:
+        return chr(_CONTROL_PICTURES + code)
+    return "\ufffd"
 
 
 def printable(text: str) -> str:
@@ -37,19 +49,26 @@ def one_line(text: str) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    if len(text) <= limit:
+        return text
+    return text[: limit - 1] + "…"
 
 
 def around_summary(text: str) -> str:
-    """What was said, of a row that a compaction has put its summary into. Any other text comes back as it is."""
-    found = _SUMMARY.match(text)
-    return "\n\n".join(filter(None, (part.strip() for part in found.groups("")))) if found else text
+    """The text without the summary that a compaction may have put into it."""
+    match = _SUMMARY.match(text)
+    if match is None:
+        return text
+    parts = [part.strip() for part in match.groups("")]
+    return "\n\n".join(part for part in parts if part)
 
 
 def parse_json(text: object) -> Any:
     """The value of a JSON text, or None for anything else."""
+    if not isinstance(text, str | bytes | bytearray):
+        return None
     try:
-        return json.loads(text) if isinstance(text, str | bytes | bytearray) else None
+        return json.loads(text)
     except (ValueError, RecursionError):
         return None
 
@@ -66,44 +85,55 @@ class Image(NamedTuple):
     @property
     def suffix(self) -> str:
         """From a fixed list, since the type is stored text."""
-        return {
-            "image/png": ".png",
-            "image/jpeg": ".jpg",
-            "image/gif": ".gif",
-            "image/webp": ".webp",
-        }.get(self.media_type, ".bin")
+        return _IMAGE_SUFFIXES.get(self.media_type, ".bin")
 
     def decoded(self) -> bytes:
         digits = self.base64.replace("=", "")
-        return b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + "==")
+        if len(digits) % 4 == 1:  # it was cut short, and one digit is less than a byte
+            digits = digits[:-1]
+        return b64decode(digits + "==")
 
 
 def image_in(part: object) -> Image | None:
-    """Of one part of structured content, in OpenAI's form or Anthropic's."""
+    """The image in one part of structured content, in OpenAI's form or Anthropic's."""
     match part:
-        case {"image_url": str(url) | {"url": str(url)}} if found := _DATA_URL.match(url):
-            return Image(found[1], found[2])
+        case {"image_url": str(url) | {"url": str(url)}}:
+            return _image_at(url)
         case {
             "type": "image",
-            "source": {"type": "base64", "media_type": str(kind), "data": str(data)},
+            "source": {"type": "base64", "media_type": str(media_type), "data": str(data)},
         }:
-            found = _DATA_URL.match(f"data:{kind};base64,{data}")
-            return Image(found[1], found[2]) if found else None
+            return _image_at(f"data:{media_type};base64,{data}")
     return None
 
 
+def _image_at(url: str) -> Image | None:
+    match = _DATA_URL.match(url)
+    if match is None:
+        return None
+    return Image(media_type=match[1], base64=match[2])
+
+
 def images_in(content: object) -> list[Image]:
-    parts = content.get("content") if isinstance(content, dict) else content
-    return [image for part in parts if (image := image_in(part))] if isinstance(parts, list) else []
+    parts = content
+    if isinstance(content, dict):
+        parts = content.get("content")
+    if not isinstance(parts, list):
+        return []
+    return [image for image in map(image_in, parts) if image is not None]
 
 
 def without_images(text: str, unread: int = 0) -> str:
     """Put a placeholder for each base64 payload. `unread` bytes follow `text` in the store."""
 
     def placeholder(match: re.Match[str]) -> str:
-        stored = match.end(2) - match.start(2) + (unread if match.end() == len(match.string) else 0)
-        kind = match[1] if match[1] and not match[1].startswith("image/") else "image"
-        return f"[{kind}, {format_bytes(stored)}]"
+        size = match.end(2) - match.start(2)
+        if match.end() == len(match.string):
+            size += unread
+        kind = match[1]
+        if not kind or kind.startswith("image/"):
+            kind = "image"
+        return f"[{kind}, {format_bytes(size)}]"
 
     return _BASE64_FIELD.sub(placeholder, _DATA_URL.sub(placeholder, text))
 
@@ -115,7 +145,9 @@ def readable(stored: str, unread: int = 0) -> str:
         return text
     text = text.removeprefix(STRUCTURED)
     parts = parse_json(text)
-    return "\n".join(map(_part_text, parts)) if isinstance(parts, list) else text
+    if not isinstance(parts, list):
+        return text
+    return "\n".join(_part_text(part) for part in parts)
 
 
 def _part_text(part: object) -> str:

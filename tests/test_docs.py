@@ -30,7 +30,8 @@ def commands(group=main, path=()):
 def test_every_command_and_option_is_documented():
     text = (ROOT / "docs/commands.md").read_text("utf-8")
     for path, command in commands():
-        assert f"`{' '.join(path)}" in text
+        name = " ".join(path).removeprefix("sessions ")
+        assert re.search(f"`(sessions )?{name}", text), name
         for option in (
             name for parameter in command.params for name in parameter.opts if name.startswith("--")
         ):

@@ -18,23 +18,19 @@ def _completer(candidates: Callable[[click.Context, str], list[str]]) -> Complet
     @wraps(candidates)
     def complete(ctx: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
         try:
-            return [
-                word
-                for word in candidates(ctx, typed)
-                if word.startswith(typed) and word.isprintable()
-            ]
+            words = candidates(ctx, typed)
         except (HermesTuiError, OSError):
             return []
+        return [word for word in words if word.startswith(typed) and word.isprintable()]
 
     return complete
 
 
 @_completer
 def session_ids(ctx: click.Context, typed: str) -> list[str]:
-    return [
-        session.id
-        for session in asyncio.run(workspace(ctx).store.read(sessions.starting_with, typed, 200))
-    ]
+    store = workspace(ctx).store
+    matching = asyncio.run(store.read(sessions.starting_with, typed, 200))
+    return [session.id for session in matching]
 
 
 @_completer

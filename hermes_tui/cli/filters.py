@@ -19,10 +19,14 @@ def selection_from(
     given: dict[str, Any], names: tuple[str, ...] = (), *, required: bool
 ) -> Selection | None:
     """Takes the filters out of `given`."""
-    typed = {
-        name: value for name in FILTERS if (value := given.pop(name.replace("-", "_"))) is not None
-    }
+    typed = {}
+    for name in FILTERS:
+        value = given.pop(name.replace("-", "_"))
+        if value is not None:
+            typed[name] = value
+    if not (required or names or typed):
+        return None
     try:
-        return Selection(names, typed) if required or names or typed else None
+        return Selection(names, typed)
     except InputError as error:
         raise click.UsageError(str(error)) from None

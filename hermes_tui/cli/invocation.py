@@ -8,7 +8,7 @@ import click
 
 from hermes_tui.cli.output import wait_for, warn
 from hermes_tui.errors import DamagedError, InputError
-from hermes_tui.home.locate import Home, find_home
+from hermes_tui.home.locate import Home, find_home, profile_home
 from hermes_tui.progress import Progress
 from hermes_tui.store.session_db import Store
 from hermes_tui.units import parse_count
@@ -38,17 +38,20 @@ def names_a_store() -> bool:
 
 def workspace(ctx: click.Context | None = None) -> Workspace:
     options = (ctx or click.get_current_context()).find_root().params
+    folder, profile = options.get("home"), options.get("profile")
     if options.get("db") is not None:
         home = Home.around(options["db"])
-    elif options.get("home") is not None:
-        home = Home.at(options["home"])
+    elif folder is None:
+        home = find_home(profile)
+    elif profile is None:
+        home = Home.at(folder)
     else:
-        home = find_home(options.get("profile"))
+        home = profile_home(Home.at(folder).root, profile)
     return Workspace(home, bool(options.get("read_only")))
 
 
 def despite_damage(read: Callable[[Store], T]) -> T:
-    """If `read` meets a damaged page, it is called again, on a copy of all that can still be read."""
+    """If `read` meets a damaged page, it is called again on a copy of what can be read."""
     store = workspace().store
     try:
         return read(store)
@@ -56,6 +59,7 @@ def despite_damage(read: Callable[[Store], T]) -> T:
         from hermes_tui.store.salvage.readable_copy import ReadableCopy
 
         progress = Progress()
-        with closing(wait_for(ReadableCopy.of(store.path, damage, progress), progress)) as copy:
+        copy = wait_for(ReadableCopy.of(store.path, damage, progress), progress)
+        with closing(copy):
             warn(f"{copy.notice} {damage.hint}")
             return read(copy.store)

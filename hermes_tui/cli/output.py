@@ -9,7 +9,8 @@ import sys
 import textwrap
 import threading
 import time
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 import click
@@ -20,7 +21,12 @@ from hermes_tui.text import one_line, printable
 
 T = TypeVar("T")
 
-_QUIET_SECONDS = 0.8
+_WIDEST_PARAGRAPH = 110
+_RENAMED_KINDS = {"hermes_tui": "failed", "empty_store": "no_store"}
+_QUIET_SECONDS = 0.8  # quicker work shows no progress
+_LOG_SECONDS = 5
+_ERASE_LINE = "\r\x1b[K"
+_STOPPING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
 class StoppedError(HermesTuiError):
@@ -32,24 +38,26 @@ def say(text: str = "", *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
 
+def _terminal_width(*, err: bool) -> int | None:
+    """None for a pipe or a file."""
+    stream = sys.stderr if err else sys.stdout
+    if not stream.isatty():
+        return None
+    return shutil.get_terminal_size().columns
+
+
 def paragraph(text: str, first: str = "", rest: str = "", *, err: bool = False) -> None:
-    """Wrapped for a terminal, and left on one line for a pipe."""
-    width = (
-        min(shutil.get_terminal_size().columns, 110)
-        if (sys.stderr if err else sys.stdout).isatty()
-        else 10**6
+    """Wrapped for a terminal, and left on one line for a pipe. `first` and `rest` are indents."""
+    columns = _terminal_width(err=err)
+    wrapped = textwrap.fill(
+        text,
+        sys.maxsize if columns is None else min(columns, _WIDEST_PARAGRAPH),
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_on_hyphens=False,
+        break_long_words=False,
     )
-    say(
-        textwrap.fill(
-            text,
-            width,
-            initial_indent=first,
-            subsequent_indent=rest,
-            break_on_hyphens=False,
-            break_long_words=False,
-        ),
-        err=err,
-    )
+    say(wrapped, err=err)
 
 
 def warn(text: str) -> None:
@@ -62,27 +70,29 @@ def emit_json(value: object) -> None:
 
 def error_json(error: Exception) -> dict[str, Any]:
     """The kind is the name of the error's class: RefusedError gives "refused"."""
-    name = re.sub("(?<=.)(?=[A-Z])", "_", type(error).__name__.removesuffix("Error")).lower()
-    kind = {"hermes_tui": "failed", "empty_store": "no_store"}.get(name, name)
-    is_usage = isinstance(error, click.UsageError)
-    message = error.format_message() if isinstance(error, click.ClickException) else str(error)
-    return {"error": {"kind": "usage" if is_usage else kind, "message": message}}
+    if isinstance(error, click.UsageError):
+        return {"error": {"kind": "usage", "message": error.format_message()}}
+    class_name = type(error).__name__.removesuffix("Error")
+    kind = re.sub("(?<=.)(?=[A-Z])", "_", class_name).lower()
+    return {"error": {"kind": _RENAMED_KINDS.get(kind, kind), "message": str(error)}}
 
 
 class JsonArray:
     """Writes an array as its entries arrive, one to a line."""
 
     def __init__(self) -> None:
-        self._opening = "[\n"
+        self._is_empty = True
 
     def extend(self, entries: Iterable[object]) -> None:
         for entry in entries:
-            sys.stdout.write(self._opening + json.dumps(entry))
-            self._opening = ",\n"
+            sys.stdout.write("[\n" if self._is_empty else ",\n")
+            sys.stdout.write(json.dumps(entry))
+            self._is_empty = False
         sys.stdout.flush()
 
     def close(self, after: str = "") -> None:
-        click.echo(("[]" if self._opening == "[\n" else "\n]") + after)
+        ending = "[]" if self._is_empty else "\n]"
+        click.echo(ending + after)
 
 
 def table(
@@ -93,20 +103,17 @@ def table(
 
     cleaned = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cleaned, strict=True)]
-    room = (
-        shutil.get_terminal_size().columns if (sys.stderr if err else sys.stdout).isatty() else None
-    )
+    room = _terminal_width(err=err)
     lines = []
     for row in cleaned:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        padded = (
-            gap + cell if side == ">" else cell + gap
-            for cell, gap, side in zip(row, gaps, align, strict=True)
-        )
+        padded = []
+        for cell, width, side in zip(row, widths, align, strict=True):
+            gap = " " * (width - cell_len(cell))
+            padded.append(gap + cell if side == ">" else cell + gap)
         line = indent + "  ".join(padded).rstrip()
-        lines.append(
-            set_cell_size(line, room - 1) + "…" if room and cell_len(line) > room else line
-        )
+        if room and cell_len(line) > room:
+            line = set_cell_size(line, room - 1) + "…"
+        lines.append(line)
     if lines:
         click.echo("\n".join(lines), err=err)
 
@@ -117,55 +124,78 @@ def wait_for(
     *,
     only_on_terminal: bool = False,
 ) -> T:
-    """Run `work`, showing progress once it has taken a moment. Ctrl+C cancels it and waits for its rollback."""
+    """Run `work`, with its progress on stderr. Ctrl+C cancels it and waits for its rollback."""
     results: list[T] = []
+    line = _ProgressLine(progress or Progress("Working"), only_on_terminal)
 
     async def keep() -> None:  # Python 3.11 takes the repr of the main task's result, however large
-        results.append(await _watch(work, progress or Progress("Working"), only_on_terminal))
+        results.append(await _watch(work, line))
 
     asyncio.run(keep())
     return results[0]
 
 
-async def _watch(work: Coroutine[Any, Any, T], progress: Progress, only_on_terminal: bool) -> T:
-    loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
-    # A closed terminal or a `kill` ends a job as Ctrl+C does, so that a gateway that it has stopped is started again.
-    names = (
-        ("SIGINT", "SIGTERM", "SIGHUP")
-        if threading.current_thread() is threading.main_thread()
-        else ()
-    )
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    previous = {
-        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
-        for number in numbers
-        if signal.getsignal(number) is not signal.SIG_IGN
-        or number == signal.SIGINT  # as under nohup
-    }
-    began = printed_at = time.monotonic()
-    terminal, shown = sys.stderr.isatty(), ""
-    try:
-        while not (await asyncio.wait([task], timeout=0.1))[0]:
-            now = time.monotonic()
-            phase = (
-                "Stopping: finishing or rolling back the current step"
-                if task.cancelling()
-                else progress.phase
-            )
-            line = f"{phase if task.cancelling() else progress}… {now - began:.0f} s"
-            if not phase or (now - began < _QUIET_SECONDS and not task.cancelling()):
-                continue
-            if terminal:
-                click.echo(f"\r\x1b[K{line}\r", nl=False, err=True)
-            elif not only_on_terminal and (phase != shown or now - printed_at > 5):
-                click.echo(line, err=True)
-                printed_at = now
-            shown = phase
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-        if terminal and shown:
-            click.echo("\r\x1b[K", nl=False, err=True)
+async def _watch(work: Coroutine[Any, Any, T], line: "_ProgressLine") -> T:
+    task = asyncio.ensure_future(work)
+    with _cancelled_by_signals(task), closing(line):
+        await asyncio.wait([task], timeout=0.1)
+        while not task.done():
+            line.update(is_stopping=task.cancelling() > 0)
+            await asyncio.wait([task], timeout=0.1)
     if task.cancelled():
         raise StoppedError
     return task.result()
+
+
+@contextmanager
+def _cancelled_by_signals(task: asyncio.Task[Any]) -> Iterator[None]:
+    """A `kill` or a closed terminal acts as Ctrl+C, so that a stopped gateway is started again."""
+    loop = asyncio.get_running_loop()
+
+    def cancel(_number: int, _frame: object) -> None:
+        loop.call_soon_threadsafe(task.cancel)
+
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in signal.Signals:
+            if number.name not in _STOPPING_SIGNALS:
+                continue
+            is_ignored = signal.getsignal(number) is signal.SIG_IGN  # as under nohup
+            if number is signal.SIGINT or not is_ignored:
+                previous[number] = signal.signal(number, cancel)
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+class _ProgressLine:
+    """On a terminal, one line that is drawn over. In a log, a line now and then."""
+
+    def __init__(self, progress: Progress, only_on_terminal: bool) -> None:
+        self._progress = progress
+        self._only_on_terminal = only_on_terminal
+        self._is_terminal = sys.stderr.isatty()
+        self._began = self._logged_at = time.monotonic()
+        self._last_phase = ""
+
+    def update(self, *, is_stopping: bool) -> None:
+        now = time.monotonic()
+        progress = self._progress
+        if is_stopping:
+            progress = Progress("Stopping: finishing or rolling back the current step")
+        elif not progress.phase or now - self._began < _QUIET_SECONDS:
+            return
+        line = f"{progress}… {now - self._began:.0f} s"
+        is_due = progress.phase != self._last_phase or now - self._logged_at > _LOG_SECONDS
+        if self._is_terminal:
+            click.echo(f"{_ERASE_LINE}{line}\r", nl=False, err=True)
+        elif is_due and not self._only_on_terminal:
+            click.echo(line, err=True)
+            self._logged_at = now
+        self._last_phase = progress.phase
+
+    def close(self) -> None:
+        if self._is_terminal and self._last_phase:
+            click.echo(_ERASE_LINE, nl=False, err=True)

@@ -5,131 +5,73 @@ import io
 import sys
 from itertools import takewhile
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import click
 
 from hermes_tui import __version__
+from hermes_tui.cli.commands import GROUPS, TopLevel
 from hermes_tui.errors import HermesTuiError, os_failure
-from hermes_tui.jobs import registry
 from hermes_tui.text import printable
 
-EXAMPLES = """\b
-Examples:
-  hermes-tui                               browse your store
-  hermes-tui demo                          browse a synthetic one
-  hermes-tui diagnose                      see where the space went
-  hermes-tui sessions reclaim --dry-run    preview removing the copies
-  hermes-tui -p work sessions list --json
-  hermes-tui config set compression.proactive_prune_tokens 48k
-"""
+_ANY_PATH = click.Path(path_type=Path, readable=False)  # we say better what is wrong with it
 
 
-# Besides the jobs of the registry.
-_COMMANDS = {
-    "check": "check:check",
-    "completion": "start:completion",
-    "config": "config:config",
-    "demo": "start:demo",
-    "diagnose": "diagnose:diagnose",
-    "tune": "config:tune",
-    "undo": "undo:undo",
-    "files list": "files:list_files",
-    "sessions cold": "retention:cold",
-    "sessions export": "reading:export",
-    "sessions list": "reading:list_sessions",
-    "sessions prune": "retention:no_such_prune",
-    "sessions read": "conversation:read",
-    "sessions resume": "conversation:resume",
-    "sessions recover": "undo:recover",
-    "sessions retention": "retention:retention",
-    "sessions search": "reading:search",
-    "sessions show": "show:show",
-    "sessions stats": "reading:stats",
-}
-_GROUPS = {
-    "sessions": "Read, search, export and maintain sessions.",
-    "files": "See and clean the rest of the home.",
-}
+class _Root(TopLevel):
+    """Turns every expected failure into one message, which is in the JSON too if that is wanted."""
 
-
-class _LazyGroup(click.Group):
-    """Imports a command only when it is asked for, to keep start-up short."""
-
-    prefix = ""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        paths = (
-            path
-            for path in (*_GROUPS, *_COMMANDS, *registry.COMMANDS)
-            if path.startswith(self.prefix)
-        )
-        return sorted(name for path in paths if " " not in (name := path.removeprefix(self.prefix)))
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        path = self.prefix + cmd_name
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        if path in _GROUPS:
-            group = _LazyGroup(cmd_name, help=_GROUPS[path])
-            group.prefix = f"{path} "
-            return group
-        if path in _COMMANDS:
-            command: click.Command = resolve_name(f"hermes_tui.cli.{_COMMANDS[path]}")
-            return command
-        from hermes_tui.cli.job_command import command_for
-
-        return command_for(cmd_name, registry.job_for(path))
-
-
-class _Root(_LazyGroup):
     def invoke(self, ctx: click.Context) -> Any:
         wants_json = "--json" in takewhile(lambda word: word != "--", ctx.args)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
-        except (HermesTuiError, OSError, click.UsageError) as error:
-            expected = os_failure(error) if isinstance(error, OSError) else error
-            if wants_json and not getattr(expected, "is_in_json", False):
-                from hermes_tui.cli.output import emit_json, error_json
+        except click.UsageError as error:
+            clearer = self._about_misplaced_option(error) or error
+            if wants_json:
+                _print_as_json(clearer)
+            raise clearer from None
+        except HermesTuiError as error:
+            raise _failure(error, wants_json) from error
+        except OSError as error:
+            raise _failure(os_failure(error), wants_json) from error
 
-                emit_json(error_json(expected))
-            if isinstance(error, click.UsageError):
-                raise
-            raise click.ClickException(printable(str(expected))) from error
+    def _about_misplaced_option(self, error: click.UsageError) -> click.UsageError | None:
+        own_options = [name for parameter in self.params for name in parameter.opts]
+        if isinstance(error, click.NoSuchOption) and error.option_name in own_options:
+            return click.UsageError(f"{error.option_name} goes before the command.", error.ctx)
+        return None
+
+
+def _failure(error: HermesTuiError, wants_json: bool) -> click.ClickException:
+    if wants_json and not error.is_in_json:
+        _print_as_json(error)
+    return click.ClickException(printable(str(error)))
+
+
+def _print_as_json(error: Exception) -> None:
+    from hermes_tui.cli.output import emit_json, error_json
+
+    emit_json(error_json(error))
 
 
 @click.group(
     cls=_Root,
+    commands=GROUPS,
     invoke_without_command=True,
-    epilog=EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-@click.option(
-    "--home",
-    type=click.Path(path_type=Path, readable=False),
-    metavar="DIR",
-    help="Use exactly this Hermes home.",
-)
+@click.option("--home", type=_ANY_PATH, metavar="DIR", help="Use this Hermes home.")
 @click.option("-p", "--profile", metavar="PROFILE", help="Use this Hermes profile.")
-@click.option(
-    "--db",
-    type=click.Path(path_type=Path, readable=False),
-    metavar="FILE",
-    help="Use this store; its folder is the home.",
-)
-@click.option("--read-only", is_flag=True, help="Refuse every change to the store and the config.")
+@click.option("--db", type=_ANY_PATH, metavar="FILE", help="Use this store.")
+@click.option("--read-only", is_flag=True, help="Refuse every change.")
 @click.version_option(__version__, prog_name="hermes-tui")
 @click.pass_context
-def main(ctx: click.Context, /, **options: Any) -> None:
-    """See where the space in Hermes Agent's session store went, and get it back.
-
-    With no command, opens the browser.
-    """
-    if sum(options[name] is not None for name in ("home", "profile", "db")) > 1:
-        raise click.UsageError("Use only one of --home, --profile and --db.")
+def main(
+    ctx: click.Context, home: Path | None, profile: str | None, db: Path | None, read_only: bool
+) -> None:
+    if db is not None and (home is not None or profile is not None):
+        raise click.UsageError("--db names the store, so it cannot go with --home or --profile.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     tune_interpreter()
@@ -140,7 +82,7 @@ def main(ctx: click.Context, /, **options: Any) -> None:
 
 
 def tune_interpreter() -> None:
-    gc.set_threshold(50_000)  # a scan makes millions of short-lived objects, and no cycles
-    sys.setswitchinterval(
-        0.001
-    )  # a key press, or a connection between two statements, waits this long for the GIL
+    # A scan makes millions of short-lived objects, and no cycles.
+    gc.set_threshold(50_000)
+    # A key press, or a connection between two statements, waits this long for the GIL.
+    sys.setswitchinterval(0.001)

@@ -17,14 +17,14 @@ from hermes_tui.workspace import Workspace
 
 def browse() -> None:
     opened = workspace()
-    is_lost = not opened.home.store.exists() and bool(restore_points(opened.home))
-    if not names_a_store() and not opened.home.store.exists() and not is_lost:
-        _open_demo(
-            f"No Hermes store was found at {opened.home.store}, so this is a synthetic demo."
-        )
+    store = opened.home.store
+    is_lost = not store.exists() and bool(restore_points(opened.home))
+    if not store.exists() and not is_lost and not names_a_store():
+        _open_demo(f"No Hermes store was found at {store}, so this is a synthetic demo.")
         return
-    if not (opened.home.store.is_file() or is_lost) or not sys.stdout.isatty():
-        wait_for(opened.store.features())  # says why
+    has_something_to_show = store.is_file() or is_lost
+    if not has_something_to_show or not sys.stdout.isatty():
+        wait_for(opened.store.features())  # raises the error that says what is wrong with the store
     _run_app(opened)
 
 
@@ -32,7 +32,7 @@ def _require_terminal() -> None:
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise RefusedError(
             "The browser needs a terminal.",
-            "Try `hermes-tui sessions list` or `hermes-tui --help`.",
+            "Try `hermes-tui list` or `hermes-tui --help`.",
         )
 
 
@@ -69,7 +69,9 @@ def demo(folder: Path | None, as_json: bool) -> None:
         raise click.UsageError("--json needs a DIR to write the demo to.")
     if folder is None:
         _open_demo("This is a synthetic demo. Try anything: it is thrown away when you quit.")
-    elif (home := _build(folder)) and as_json:
+        return
+    home = _build(folder)
+    if as_json:
         emit_json({"home": home.folder, "file_bytes": home.store.stat().st_size})
     else:
         say(f"Wrote a synthetic home. Open it with: hermes-tui --home {home.folder}")
@@ -84,9 +86,8 @@ def completion(shell: str, as_json: bool) -> None:
 
     completer = get_completion_class(shell)
     assert completer is not None
-    script = completer(
-        click.get_current_context().find_root().command, {}, "hermes-tui", "_HERMES_TUI_COMPLETE"
-    ).source()
+    main = click.get_current_context().find_root().command
+    script = completer(main, {}, "hermes-tui", "_HERMES_TUI_COMPLETE").source()
     if as_json:
         emit_json({"shell": shell, "script": script})
     else:

@@ -29,11 +29,16 @@ class Home:
 
     @property
     def root(self) -> Path:
-        return self.folder.parent.parent if self.folder.parent.name == "profiles" else self.folder
+        """The home of the default profile, which has the others under profiles/."""
+        if self.folder.parent.name == "profiles":
+            return self.folder.parent.parent
+        return self.folder
 
     @property
     def profile(self) -> str:
-        return "default" if self.root == self.folder else self.folder.name
+        if self.root == self.folder:
+            return "default"
+        return self.folder.name
 
     @property
     def config(self) -> Path:
@@ -53,59 +58,69 @@ class Home:
 
     def profiles(self) -> list["Home"]:
         """Every home under the same root that has a store, this one included."""
-        named = [
-            path
-            for path in sorted(self.root.glob("profiles/*"))
-            if _is_profile(self.root, path.name)
-        ]
-        homes = [
-            self if folder == self.folder else Home.at(folder) for folder in (self.root, *named)
-        ]
-        return [home for home in homes if home == self or os.path.exists(home.store)]  # noqa: PTH110 (never raises)
+        folders = [self.root]
+        for folder in sorted(self.root.glob("profiles/*")):
+            if _is_profile(self.root, folder.name):
+                folders.append(folder)
+        homes = []
+        for folder in folders:
+            if folder == self.folder:
+                homes.append(self)
+            elif _exists(Home.at(folder).store):
+                homes.append(Home.at(folder))
+        return homes
 
 
 def find_home(profile: str | None = None) -> Home:
     default = default_root()
-    named = os.environ.get("HERMES_HOME", "").strip()
-    home = Home.at(Path(os.path.expandvars(named)) if named else default)
-    root = default if home.folder.resolve().is_relative_to(default.resolve()) else home.root
+    home = Home.at(default)
+    variable = os.environ.get("HERMES_HOME", "").strip()
+    if variable:
+        home = Home.at(Path(os.path.expandvars(variable)))
+    root = home.root
+    if home.folder.resolve().is_relative_to(default.resolve()):
+        root = default
+
     if profile is not None:
-        return _profile_home(root, profile, "")
+        return profile_home(root, profile)
     if home.profile != "default":
         return home
     marker = root / "active_profile"
-    active = marker.read_text("utf-8-sig", "replace").strip() if marker.is_file() else ""
+    if not marker.is_file():
+        return home
+    active = marker.read_text("utf-8-sig", "replace").strip()
     if active.lower() in ("", "default"):
         return home
-    return _profile_home(root, active, f", which {marker} names,")
+    return profile_home(root, active, named_by=marker)
 
 
 def default_root() -> Path:
     suffix = os.environ.get("HERMES_DATA_DIR_SUFFIX", "")
     if sys.platform == "win32":
-        return (
-            Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local")
-            / f"hermes{suffix}"
-        )
+        app_data = os.environ.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local"
+        return Path(app_data) / f"hermes{suffix}"
     return Path.home() / f".hermes{suffix}"
 
 
-def _profile_home(root: Path, name: str, origin: str) -> Home:
+def profile_home(root: Path, name: str, named_by: Path | None = None) -> Home:
     name = name.strip().lower()
     if name == "default":
         return Home.at(root)
-    if not _is_profile(root, name):
-        known = ", ".join(home.profile for home in Home.at(root).profiles())
-        raise InputError(
-            f"There is no profile {name!r}{origin} in {root}.", f"Choose one with -p: {known}."
-        )
-    return Home.at(root / "profiles" / name)
+    if _is_profile(root, name):
+        return Home.at(root / "profiles" / name)
+    message = f"There is no profile {name!r} in {root}."
+    if named_by is not None:
+        message = f"There is no profile {name!r}, which {named_by} names, in {root}."
+    known = ", ".join(home.profile for home in Home.at(root).profiles())
+    raise InputError(message, f"Choose one with -p: {known}.")
 
 
 def _is_profile(root: Path, name: str) -> bool:
     profiles = root / "profiles"
-    return (
-        _PROFILE_NAME.fullmatch(name) is not None
-        and not (profiles / ".deleted" / name).exists()
-        and any(os.path.exists(profiles / name / file) for file in _PROFILE_FILES)  # noqa: PTH110 (never raises)
-    )
+    if not _PROFILE_NAME.fullmatch(name) or _exists(profiles / ".deleted" / name):
+        return False
+    return any(_exists(profiles / name / file) for file in _PROFILE_FILES)
+
+
+def _exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 (Path.exists raises in a folder that we may not read)

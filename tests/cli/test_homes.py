@@ -60,3 +60,9 @@ def test_a_store_of_any_name_can_be_named(home):
     odd = home.store.rename(home.folder / "100% what? #1.db")
     assert "The big one" in invoke("--db", odd, "sessions", "list").stdout
     assert invoke("--db", odd, "--home", home.folder, "sessions", "list").exit_code == 2
+
+
+def test_a_profile_of_a_named_home(tmp_path):
+    root = new_home(tmp_path / "elsewhere")
+    add_session(new_home(root.folder / "profiles/work"), "at-work", [user("hi")])
+    assert [entry["id"] for entry in ask(root, "-p", "work", "list")] == ["at-work"]

@@ -1,23 +1,29 @@
 """Installing, starting and completing."""
 
 import json
+import re
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import click
 import pytest
 from hatchling.build import build_wheel
 
 from hermes_tui import __version__
-from hermes_tui.cli import start
+from hermes_tui.cli import main, start
+from hermes_tui.cli.overview import TASKS
 from hermes_tui.ui.app import HermesApp
 from tests.support import oracle
-from tests.support.running import invoke, refusal
+from tests.support.running import ask, invoke, refusal
 
 
 def test_a_command_does_not_load_textual(home):
-    probe = "import sys; from hermes_tui.cli import main; main(standalone_mode=False); sys.exit('textual' in sys.modules)"
+    probe = (
+        "import sys; from hermes_tui.cli import main; main(standalone_mode=False); "
+        "sys.exit('textual' in sys.modules)"
+    )
     command = [sys.executable, "-c", probe, "--home", home.folder, "diagnose"]
     assert subprocess.run(command, capture_output=True).returncode == 0
 
@@ -31,9 +37,40 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path, monkeypatch):
     } < packed
 
 
-def test_help_and_version():
-    assert "Examples:" in invoke("--help").stdout
+def test_the_version():
     assert __version__ in invoke("--version").stdout
+
+
+def test_the_help_names_every_command_on_one_screen():
+    text = invoke("--help").stdout
+    assert len(text.splitlines()) < 24
+    assert max(map(len, text.splitlines())) < 80
+    for name in set(main.list_commands(click.Context(main))) - {"sessions"}:
+        assert re.search(rf" {name}[ ,\n]", text), name
+    assert invoke("sessions", "--help").stdout == text
+
+
+def test_the_help_names_only_commands_that_exist():
+    for task in TASKS:
+        for name in (*task.everyday, *task.single_steps.split(", ")):
+            assert invoke(*name.split(), "--help").exit_code == 0
+
+
+def test_the_word_sessions_may_be_left_out(home):
+    for words in (["list"], ["search", "invoice"], ["reclaim", "--dry-run"]):
+        assert ask(home, *words) == ask(home, "sessions", *words)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("serach", "search"), ("sessions reclame", "reclaim"), ("files claen", "clean")],
+)
+def test_a_mistyped_command_gets_a_suggestion(home, typed, meant):
+    assert f"'{meant}'" in refusal(home, *typed.split(), code=2)
+
+
+def test_an_option_of_the_program_after_the_command_is_sent_to_its_place(home):
+    assert "--read-only goes before the command" in refusal(home, "list", "--read-only", code=2)
 
 
 def test_with_no_store_the_demo_opens_and_says_so(monkeypatch):
