@@ -19,6 +19,13 @@ from hermes_tui.store.sqlite.holders import find_holders
 from hermes_tui.units import format_time
 
 _LARGEST_SNAPSHOT = 2**30
+_TOO_LARGE_FOR_A_SNAPSHOT = (
+    "The store is over 1 GiB, so the snapshot that Hermes takes before an update leaves it out."
+)
+_LIGHTER_CHECKS = (
+    "The store is in use, so any check that would keep Hermes waiting was replaced by a lighter "
+    "one."
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,9 @@ class Health:
     def cure(self) -> Job | None:
         if self.needs_rescue:
             return Rescue()
-        return Repair() if any(problem.name in REPAIRABLE for problem in self.problems) else None
+        if any(problem.name in REPAIRABLE for problem in self.problems):
+            return Repair()
+        return None
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -49,25 +58,43 @@ class Health:
 
 
 async def check_health(home: Home, depth: Depth, progress: Progress) -> Health:
+    """The gravest problem comes first, and warnings last."""
     holders = await asyncio.to_thread(find_holders, home.store)
     problems = await examine(home.store, depth, progress, is_held=bool(holders))
+    if problems and problems[0].name in NEEDS_RESCUE:
+        problems[0] = _naming_the_newest_copy(problems[0], home)
+    problems += await _warnings_about_the_home(home, depth)
+
+    notes = await asyncio.to_thread(_notes, home)
+    if holders and depth is Depth.EVERYTHING:
+        notes.append(_LIGHTER_CHECKS)
+    return Health(tuple(problems), tuple(notes))
+
+
+async def _warnings_about_the_home(home: Home, depth: Depth) -> list[Problem]:
+    """Those that the store's own file does not show. The store may be damaged, or missing."""
+    warnings: list[Problem] = []
+    return warnings
+
+
+def _naming_the_newest_copy(problem: Problem, home: Home) -> Problem:
+    points = restore_points(home)
+    if not points:
+        return problem
+    newest = points[0]
+    sentence = f"The newest older copy is {newest.name}, of {format_time(newest.time)}"
+    return replace(problem, remedy=f"{problem.remedy} {sentence}; a rescue uses it.")
+
+
+def _notes(home: Home) -> list[str]:
     notes = []
-    if problems and problems[0].name in NEEDS_RESCUE and (points := restore_points(home)):
-        newest = f"The newest older copy is {points[0].name}, of {format_time(points[0].time)}; a rescue uses it."
-        problems[0] = replace(problems[0], remedy=f"{problems[0].remedy} {newest}")
     if vacuum.file_bytes(home.store) > _LARGEST_SNAPSHOT:
-        notes.append(
-            "The store is over 1 GiB, so the snapshot that Hermes takes before an update leaves it out."
-        )
+        notes.append(_TOO_LARGE_FOR_A_SNAPSHOT)
     with closing(ColdStorage(home.store)) as cold:
         try:
-            await asyncio.to_thread(cold.sessions)
+            cold.sessions()
         except ColdStorageError as error:
             notes.append(
                 f"{error.message} Slimmed images and reasoning cannot be shown or restored."
             )
-    if holders and depth is Depth.EVERYTHING:
-        notes.append(
-            "The store is in use, so any check that would keep Hermes waiting was replaced by a lighter one."
-        )
-    return Health(tuple(problems), tuple(notes))
+    return notes

@@ -19,6 +19,7 @@ from hermes_tui.progress import Progress
 from hermes_tui.store.health import orphans, page_checks, search_checks
 from hermes_tui.store.health.problems import REPAIR, REPLICATED, RESCUE, Problem
 from hermes_tui.store.hermes.features import is_search_object
+from hermes_tui.store.indexes import fts
 from hermes_tui.store.salvage.page_file import PageFile, read_pages
 from hermes_tui.store.salvage.remains import Remains
 from hermes_tui.store.sqlite import failures, holders, vacuum
@@ -85,7 +86,7 @@ async def _examine_open(
         yield Problem("orphan_messages", f"{what}gone, so Hermes does not show them.", REPAIR)
 
     progress.begin("Checking the search indexes")
-    if await db.run(search_checks.is_migrating):
+    if await db.run(fts.is_migrating):
         yield await _migration(db, seconds, is_held)
     elif found or await _search_is_damaged(db, depth, seconds):
         yield Problem(

@@ -12,7 +12,8 @@ REPLICATED = (
 )
 REPAIRABLE = ("damaged_index", "stale_index", "unfinished_migration", "orphan_messages")
 NEEDS_RESCUE = ("damaged_pages", "empty_file")
-_WARNINGS = ("replicated",)
+# With one of these the store is still sound.
+_WARNINGS = ("replicated", "stray_history", "unknown_schema", "risky_journal", "upkeep_failing")
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,11 @@ class Problem:
 
     @property
     def summary(self) -> str:
-        return (
-            f"{self.what} {'Messages are at risk.' if self.at_risk else 'No message is at risk.'}"
-        )
+        if self.at_risk:
+            return f"{self.what} Messages are at risk."
+        if self.is_warning:
+            return self.what
+        return f"{self.what} No message is at risk."
 
     def as_json(self) -> dict[str, object]:
         return {

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from hermes_tui.progress import Progress
+from hermes_tui.store.hermes import layouts
 from hermes_tui.store.hermes.features import (
     CJK_INDEX,
     TRASH_PREFIX,
@@ -15,7 +16,7 @@ from hermes_tui.store.hermes.features import (
     layout_of,
     quoted,
 )
-from hermes_tui.store.indexes import fts, layouts, trigrams
+from hermes_tui.store.indexes import fts, trigrams
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, listed
 
@@ -81,10 +82,10 @@ def install_search(
         was_inline = f"{WORD_INDEX}_content" in before or not conn.features.shows_archived
         layout = Layout.INLINE if was_inline and not was_migrating else Layout.COMPACT
     elif layout is Layout.OLDER and (
-        f"{WORD_INDEX}_src" in before[WORD_INDEX] or fts.marker(conn, fts.PREFIX_MARKER)
+        f"{WORD_INDEX}_src" in before[WORD_INDEX] or fts.marker(conn, layouts.PREFIX_MARKER)
     ):
         layout, before = Layout.COMPACT, {}  # Hermes was on its way there
-    ours = layouts.statements(conn, layout)
+    ours = fts.statements(conn, layout)
     fts.run_all(
         conn,
         [before[name] for name in ours] if ours.keys() <= before.keys() else list(ours.values()),

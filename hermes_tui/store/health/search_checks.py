@@ -11,18 +11,13 @@ from hermes_tui.store.hermes.features import (
     columns_of,
     quoted,
 )
-from hermes_tui.store.indexes import fts, layouts, structure
+from hermes_tui.store.indexes import fts, structure
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.sqlite.varint import varints
 
 _TOTALS_ROW = 1
 _ROWS_PROBED = 20
-
-
-def is_migrating(conn: Connection) -> bool:
-    has_trash = any(name.startswith(TRASH_PREFIX) for name in conn.features.schema)
-    return has_trash or fts.marker(conn, layouts.HIGH_WATER) is not None
 
 
 def trash_bytes(conn: Connection) -> int:
@@ -41,10 +36,7 @@ def trash_bytes(conn: Connection) -> int:
 def why_stale(conn: Connection, *, every_row: bool = False) -> str:
     """Without `every_row`, only the oldest and the newest rows are looked up, which is quick."""
     features = conn.features
-    triggers = [f"{index}_{event}" for index in features.search_indexes for event in fts.EVENTS]
-    if fts.marker(conn, "fts_stale") is not None or not all(
-        name in features.schema for name in triggers
-    ):
+    if fts.is_detached(conn):
         return "is detached, so new messages do not get into it"
     ends = [
         f"SELECT * FROM (SELECT id FROM messages ORDER BY id {way} LIMIT {_ROWS_PROBED})"

@@ -1,1 +1,1 @@
-"""What we know of Hermes's format, release by release."""
+"""The one owner of Hermes's format: what each release has, and what a given store has."""

@@ -16,6 +16,7 @@ from hermes_tui.progress import Progress
 from hermes_tui.store.copies.copy_map import map_copies
 from hermes_tui.store.health import search_checks
 from hermes_tui.store.hermes.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, State
+from hermes_tui.store.indexes import fts
 from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
@@ -310,7 +311,7 @@ class Search:
 
 def _is_trusted(conn: Connection) -> bool:
     checks = (
-        search_checks.is_migrating,
+        fts.is_migrating,
         search_checks.has_lost_its_structure,
         search_checks.why_stale,
     )

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from hermes_tui.store.salvage.column_orders import possible_orders
-from hermes_tui.store.tables import schema
+from hermes_tui.store.hermes.columns import Release, possible_orders
+from hermes_tui.store.hermes.definitions import create_table
 
 _NAMING = {"id", "session_id", "started_at"}  # an index with one of these says whose a row is
 
@@ -118,9 +118,16 @@ def _table(trial: sqlite3.Connection, name: str, sql: str, roots: dict[str, int]
 
 
 def stand_ins(name: str) -> Iterator[Table]:
-    """The forms that a table may have had, whose definition is lost. Each is created as our own schema has it."""
-    ours = tables_of([Definition("table", name, name, 0, schema.create_table(name))])[name]
-    by_name = {column.name: column for column in ours.columns}
+    """The forms that a table may have had, whose definition is lost."""
+    ours = _as_we_create_it(name, create_table(name))
+    newest = _as_we_create_it(name, create_table(name, max(Release)))
+    by_name = {column.name: column for column in newest.columns}
     for order in possible_orders(name):
-        yield Table(name, 0, ours.sql, [by_name[column] for column in order], ours.rowid_column)
+        columns = [by_name[column] for column in order]
+        sql = ours.sql if set(columns) <= set(ours.columns) else newest.sql
+        yield Table(name, 0, sql, columns, ours.rowid_column)
     yield ours  # as SessionDB.create writes it
+
+
+def _as_we_create_it(name: str, sql: str) -> Table:
+    return tables_of([Definition("table", name, name, 0, sql)])[name]

@@ -12,7 +12,8 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
-from hermes_tui.store.salvage import btree, column_orders
+from hermes_tui.store.hermes.columns import BY_TABLE
+from hermes_tui.store.salvage import btree
 from hermes_tui.store.salvage.btree import EVERY_ROWID, Gap, Page
 from hermes_tui.store.salvage.definitions import (
     SCHEMA_TABLE,
@@ -68,9 +69,7 @@ class Remains:
         self.losses: dict[str, Losses] = defaultdict(Losses)
         self.definitions = self._read_schema()
         self.tables = tables_of(list(self.definitions.values()))
-        self.inferred = [
-            name for name in column_orders.TABLES if self._is_lost(name) and self._infer(name)
-        ]
+        self.inferred = [name for name in BY_TABLE if self._is_lost(name) and self._infer(name)]
 
     @property
     def has_whole_schema(self) -> bool:
@@ -170,11 +169,7 @@ class Remains:
 
     def _belongs_to(self, table: Table, number: int) -> bool:
         samples = self._samples(number)
-        rivals = (
-            []
-            if table is SCHEMA_TABLE or table.name in column_orders.TABLES
-            else self._broken_tables
-        )
+        rivals = [] if table is SCHEMA_TABLE or table.name in BY_TABLE else self._broken_tables
         owners = {other.name for other in (table, *rivals) if any(map(other.fits, samples))}
         return owners == {table.name} and all(
             len(values) <= len(table.columns) for values in samples

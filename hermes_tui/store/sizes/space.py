@@ -14,8 +14,9 @@ from functools import partial
 from typing import NamedTuple
 
 from hermes_tui.progress import Progress
+from hermes_tui.store.hermes import layouts
 from hermes_tui.store.hermes.features import PAYLOAD, TRIGRAM_INDEX, WORD_INDEX, Layout, quoted
-from hermes_tui.store.indexes import layouts, trigrams
+from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import pages
 from hermes_tui.store.sizes.indexed_text import TextBySession

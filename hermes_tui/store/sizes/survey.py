@@ -14,7 +14,7 @@ from hermes_tui.progress import Progress
 from hermes_tui.store.copies.copy_map import CopyMap
 from hermes_tui.store.copies.rule import Kind
 from hermes_tui.store.hermes.features import PAYLOAD, bytes_of, holds_image
-from hermes_tui.store.indexes.layouts import TOOL_TEXT_INDEXED
+from hermes_tui.store.hermes.layouts import TOOL_TEXT_INDEXED
 from hermes_tui.store.sizes.amounts import Amounts
 from hermes_tui.store.sizes.indexed_text import TextBySession
 from hermes_tui.store.sizes.scan import LOWEST_ID, Scan, id_range, json_rows

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import Enum
 
+from hermes_tui.store.hermes.tables import UNFINISHED
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables.sessions import Session
 
@@ -59,11 +60,14 @@ class InUse:
                 "SELECT session_id FROM compression_locks WHERE expires_at > ?", now
             )
             busy |= dict.fromkeys(locked, "in use: it has a compression lock")
-        if (session := features.admitted_session) and "status" in features.admission_columns:
-            waiting = f"SELECT {session} FROM session_admissions WHERE status IN ('queued', 'started', 'unknown')"
-            busy |= dict.fromkeys(
-                conn.column(waiting), "in use: Hermes has a turn of it queued or under way"
-            )
+        for ledger, session in features.ledgers.items():
+            if features.ledger_has(ledger, "status"):
+                waiting = conn.column(
+                    f"SELECT {session} FROM {ledger} WHERE status IN {UNFINISHED}"
+                )
+                busy |= dict.fromkeys(
+                    waiting, "in use: Hermes has a turn of it queued or under way"
+                )
         return cls(busy, store_is_held, marks_turns)
 
     def reason(self, session: Session, while_open: WhileOpen = WhileOpen.NEVER) -> str | None:

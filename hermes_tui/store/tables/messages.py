@@ -7,19 +7,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from hermes_tui.errors import InputError
-from hermes_tui.store.hermes.features import DISPLAY, FLAGS, PLAIN_KEY, Features
+from hermes_tui.store.hermes.columns import BOOKKEEPING as BOOKKEEPING
+from hermes_tui.store.hermes.columns import JSON_COLUMNS, PLAIN_KEY
+from hermes_tui.store.hermes.columns import ZERO_WHEN_ABSENT as ZERO_WHEN_ABSENT
+from hermes_tui.store.hermes.features import Features
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, text_of
 from hermes_tui.text import SLIMMED_IMAGE, STRUCTURED, json_object, parse_json
 
 Message = dict[str, Any]
 
-BOOKKEEPING = frozenset({"id", "session_id", *FLAGS, *DISPLAY})
-ZERO_WHEN_ABSENT = ("observed", "_compressed_summary")
-_JSON_COLUMNS = frozenset({
-    "tool_calls", "display_metadata", "reasoning_details", "codex_reasoning_items", "codex_message_items",
-    "tool_call_uids", "absorbed_message_uids",
-})  # fmt: skip
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -30,7 +27,7 @@ def decode_cell(column: str, value: object) -> Any:
     if column == "content" and text.startswith(STRUCTURED):
         parsed = parse_json(text.removeprefix(STRUCTURED))
         return text if parsed is None else parsed
-    if column in _JSON_COLUMNS and isinstance(parsed := parse_json(text), list | dict):
+    if column in JSON_COLUMNS and isinstance(parsed := parse_json(text), list | dict):
         return parsed
     return text
 

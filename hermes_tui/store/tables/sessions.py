@@ -8,6 +8,7 @@ from sys import intern
 from typing import Any, NamedTuple
 
 from hermes_tui.errors import InputError
+from hermes_tui.store.hermes.tables import ADMISSIONS
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, listed, text_of
 from hermes_tui.text import STRUCTURED, clip, json_object, one_line, parse_json, readable
@@ -84,9 +85,9 @@ def _select(
             SELECT substr(CAST(m.content AS BLOB), 1, 240) {own} AND m.role = 'user' ORDER BY m.timestamp, m.id LIMIT 1
         ) END"""
     request = "NULL"
-    if features.admitted_session and "request_id" in features.admission_columns:
+    if features.ledger_has(ADMISSIONS, "request_id"):
         request = f"""(SELECT CAST(request_id AS TEXT) FROM session_admissions
-                       WHERE {features.admitted_session} = s.id AND request_id GLOB 'cron:*' LIMIT 1)"""
+                       WHERE {features.ledgers[ADMISSIONS]} = s.id AND request_id GLOB 'cron:*' LIMIT 1)"""
     return conn.all(
         f"""
         SELECT s.rowid, {request}, {", ".join(f"CAST({column(name)} AS TEXT)" for name in _TEXT_COLUMNS)},
