@@ -29,8 +29,9 @@ class Connection(sqlite3.Connection):
         self.create_function("lent", 1, lambda position: lent[position])
 
     @classmethod
-    def to(cls, path: Path, *, write: bool) -> "Connection":
-        uri = f"{path.absolute().as_uri()}?mode={'rw' if write else 'ro'}"
+    def to(cls, path: Path, *, write: bool, frozen: bool = False) -> "Connection":
+        """`frozen` is for a copy that nobody writes: SQLite then makes no files beside it."""
+        uri = f"{path.absolute().as_uri()}?mode={'rw' if write else 'ro'}&immutable={int(frozen)}"
         conn = cls(uri, timeout=BUSY_SLICE, uri=True, isolation_level=None, check_same_thread=False)
         conn.path = path
         return conn

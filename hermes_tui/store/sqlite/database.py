@@ -89,10 +89,11 @@ class Database:
 
     _conn: Connection
 
-    def __init__(self, path: Path, *, write: bool) -> None:
+    def __init__(self, path: Path, *, write: bool, frozen: bool = False) -> None:
         self.path = path
         self.exclusive = False  # once set, nobody can be waiting for us, and no step has a deadline
         self._writes = write
+        self._frozen = frozen
 
     async def run(
         self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -158,7 +159,7 @@ class Database:
         await to_the_end(interrupt)
 
     def _connect(self) -> sqlite3.Connection:
-        self._conn = Connection.to(self.path, write=self._writes)
+        self._conn = Connection.to(self.path, write=self._writes, frozen=self._frozen)
         return self._conn
 
     def _protect_wal(self, until_closed: ExitStack) -> None:
@@ -185,8 +186,8 @@ async def to_the_end(work: Callable[[], Awaitable[None]]) -> None:
 
 
 @asynccontextmanager
-async def open_file(path: Path, *, write: bool) -> AsyncIterator[Database]:
-    db = Database(path, write=write)
+async def open_file(path: Path, *, write: bool, frozen: bool = False) -> AsyncIterator[Database]:
+    db = Database(path, write=write, frozen=frozen)
     with ExitStack() as until_closed:
         _OPEN.add(db)
         until_closed.callback(_OPEN.remove, db)
