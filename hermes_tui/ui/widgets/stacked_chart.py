@@ -1,0 +1,223 @@
+"""A row of stacked bars that start at zero, with marks under them and a cursor."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from textual import events
+from textual.binding import Binding
+from textual.message import Message
+from textual.strip import Strip
+
+from hermes_tui.text import printable
+from hermes_tui.ui.theme import Piece, apportion
+from hermes_tui.ui.widgets.line_view import LineView
+
+Bar = Mapping[str, int]  # the amount of each layer, by the layer's name
+
+_AXIS_WIDTH = 9
+_WIDEST_BAR = 6
+_PAGES = 10  # Page Down crosses the chart in this many steps
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
+_BLANK = (" ", "")
+_SERIES_TONES = ("#4c9be8", "#e8883a", "#45b58b", "#b57edc", "#d9b23d", "#d9667b")
+_SERIES_GLYPHS = "█▓░#+:"
+
+
+class Layer(NamedTuple):
+    name: str
+    tone: str
+    glyph: str = "█"
+
+    def legend(self) -> list[Piece]:
+        return [(self.glyph, self.tone), (f" {self.name}", "")]
+
+
+def series_layers(names: Sequence[str], *, no_color: bool) -> list[Layer]:
+    """Layers for up to six things that have no colour of their own, such as tools."""
+    layers = []
+    for name, tone, glyph in zip(names, _SERIES_TONES, _SERIES_GLYPHS, strict=False):
+        layers.append(Layer(name, tone, glyph if no_color else "█"))
+    return layers
+
+
+@dataclass(frozen=True)
+class Plot:
+    bars: Sequence[Bar] = ()
+    layers: Sequence[Layer] = ()  # from the bottom up
+    format_amount: Callable[[int], str] = str
+    marks: Mapping[int, Piece] = field(default_factory=dict)  # one character under a bar
+    end_labels: tuple[str, str] | None = None  # under the first bar and the last
+    top: int = 0  # the least that the axis reaches, so that two charts can share a scale
+
+
+class StackedChart(LineView):
+    """Where there are more bars than columns, a column shows the tallest of its bars.
+
+    The cursor still moves one bar at a time. A chart that cannot take the focus has no cursor.
+    """
+
+    DEFAULT_CSS = "StackedChart { overflow: hidden; scrollbar-gutter: auto; }"
+    BINDINGS = [
+        Binding("left,h", "move(-1)", show=False),
+        Binding("right,l", "move(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        Binding("pagedown", "page(1)", show=False),
+        Binding("home", f"page(-{_PAGES})", show=False),
+        Binding("end,G", f"page({_PAGES})", show=False),
+        Binding("enter", "select", show=False),
+    ]
+
+    @dataclass
+    class Highlighted(Message):
+        index: int
+
+        def can_replace(self, message: Message) -> bool:
+            return isinstance(message, StackedChart.Highlighted)
+
+    @dataclass
+    class Selected(Message):
+        index: int
+
+    def __init__(self, id: str | None = None, *, has_cursor: bool = True) -> None:
+        super().__init__(id=id)
+        self.can_focus = has_cursor
+        self.plot = Plot()
+        self.cursor = 0
+        self._drawing: _Drawing | None = None
+
+    def show(self, plot: Plot, cursor: int | None = None) -> None:
+        self.plot = plot
+        self._drawing = None
+        self.move_to(self.cursor if cursor is None else cursor)
+        self.refresh()
+
+    def move_to(self, index: int) -> None:
+        previous = self.cursor
+        self.cursor = max(min(index, len(self.plot.bars) - 1), 0)
+        if not (self.plot.bars and self.can_focus):
+            return
+        drawing = self._drawing
+        if drawing is None or drawing.column_of(previous) != drawing.column_of(self.cursor):
+            self.refresh()
+        self.post_message(self.Highlighted(self.cursor))
+
+    def action_move(self, by: int) -> None:
+        self.move_to(self.cursor + by)
+
+    def action_page(self, by: int) -> None:
+        bars_per_page = len(self.plot.bars) // _PAGES + 1
+        self.move_to(self.cursor + by * bars_per_page)
+
+    def action_select(self) -> None:
+        if self.plot.bars:
+            self.post_message(self.Selected(self.cursor))
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is None or self._drawing is None or not self.can_focus:
+            return
+        self.move_to(self._drawing.bars_in(offset.x - _AXIS_WIDTH).start)
+        if event.chain == 2:
+            self.action_select()
+
+    def render_line(self, y: int) -> Strip:
+        width, height = self.size
+        if not self.plot.bars or width <= _AXIS_WIDTH + 1:
+            return Strip.blank(width, self.rich_style)
+        if self._drawing is None or self._drawing.size != (width, height):
+            self._drawing = _Drawing(self.plot, width, height)
+        cursor = self.cursor if self.can_focus else None
+        segments = self.segments(_merged(self._drawing.line(y, cursor)), self.rich_style)
+        return Strip(segments).adjust_cell_length(width, self.rich_style)
+
+
+class _Drawing:
+    """A plot, laid out in the cells of one size of widget."""
+
+    def __init__(self, plot: Plot, width: int, height: int) -> None:
+        self.plot = plot
+        self.size = (width, height)
+        self.columns = min(width - _AXIS_WIDTH - 1, len(plot.bars) * _WIDEST_BAR)
+        lines_below = 2 if plot.end_labels else 1
+        self.rows = max(height - lines_below, 1)
+        totals = [sum(bar.values()) for bar in plot.bars]
+        self.top = max(plot.top, *totals, 1)
+        self.stacks = []
+        for column in range(self.columns):
+            tallest = max(self.bars_in(column), key=totals.__getitem__)
+            self.stacks.append(self._stack(plot.bars[tallest]))
+
+    def bars_in(self, column: int) -> range:
+        count = len(self.plot.bars)
+        first = column * count // self.columns
+        return range(first, max((column + 1) * count // self.columns, first + 1))
+
+    def column_of(self, index: int) -> int:
+        """The middle one, where a bar takes several."""
+        count = len(self.plot.bars)
+        last = ((index + 1) * self.columns - 1) // count
+        first = min(-(-index * self.columns // count), last)
+        return (first + last) // 2
+
+    def _stack(self, bar: Bar) -> list[Piece]:
+        """The cells of one column, from the bottom. The last may be only partly filled."""
+        amounts = {layer.name: bar.get(layer.name, 0) for layer in self.plot.layers}
+        total = sum(amounts.values())
+        if total <= 0:
+            return []
+        eighths = max(round(total / self.top * self.rows * 8), 1)
+        shares = apportion(amounts, total, -(-eighths // 8))
+        cells = []
+        for layer in self.plot.layers:
+            cells += [(layer.glyph, layer.tone)] * shares[layer.name]
+        if eighths % 8:
+            _, tone = cells.pop()
+            cells.append((_EIGHTHS[eighths % 8], tone))
+        return cells
+
+    def line(self, y: int, cursor: int | None) -> list[Piece]:
+        if y < self.rows:
+            return self._row_of_bars(self.rows - 1 - y, cursor)
+        if y == self.rows:
+            return self._row_of_marks(cursor)
+        return self._row_of_labels()
+
+    def _row_of_bars(self, row: int, cursor: int | None) -> list[Piece]:
+        axis = "│"
+        if row == self.rows - 1:
+            axis = f"{self.plot.format_amount(self.top)} ┤"
+        elif row == 0:
+            axis = "0 ┤"
+        cells = [stack[row] if row < len(stack) else _BLANK for stack in self.stacks]
+        if cursor is not None and cells[self.column_of(cursor)] == _BLANK:
+            cells[self.column_of(cursor)] = ("│", "bold")
+        return [(axis[-_AXIS_WIDTH:].rjust(_AXIS_WIDTH), "muted"), *cells]
+
+    def _row_of_marks(self, cursor: int | None) -> list[Piece]:
+        cells = [_BLANK] * self.columns
+        for index, mark in self.plot.marks.items():
+            cells[self.column_of(min(index, len(self.plot.bars) - 1))] = mark
+        if cursor is not None:
+            cells[self.column_of(cursor)] = ("┃", "bold")
+            if cursor in self.plot.marks:
+                glyph, _ = self.plot.marks[cursor]
+                cells[self.column_of(cursor)] = (glyph, "match")
+        return [(" " * _AXIS_WIDTH, ""), *cells]
+
+    def _row_of_labels(self) -> list[Piece]:
+        first, last = self.plot.end_labels or ("", "")
+        if first == last:
+            last = ""
+        labels = f"{first}  ".ljust(self.columns - len(last)) + last
+        return [(" " * _AXIS_WIDTH + printable(labels), "muted")]
+
+
+def _merged(pieces: list[Piece]) -> list[Piece]:
+    """Neighbours of one tone as one piece, which is much quicker to draw."""
+    merged: list[Piece] = []
+    for text, tone in pieces:
+        if merged and merged[-1][1] == tone:
+            text = merged.pop()[0] + text
+        merged.append((text, tone))
+    return merged
