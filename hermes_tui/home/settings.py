@@ -1,7 +1,7 @@
-"""The config keys that we know: their defaults, how Hermes reads them, and what a user may type for them."""
+"""The config keys that we know: their defaults, how Hermes reads them, and how to type them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from hermes_tui.errors import InputError
@@ -18,12 +18,20 @@ AUTO_PRUNE = "sessions.auto_prune"
 RETENTION_DAYS = "sessions.retention_days"
 MAX_RESUME = "sessions.max_resume_messages"
 
-DEFAULT, OWN_FILE = "default", "config.yaml"  # where a value can come from
+SECTIONS = ("compression", "sessions")
 
-COPIES_WARNING = "Hermes up to 0.22.2 stores a copy of the whole conversation at every prune. `hermes update` brings the fix."
+# Where a value can come from.
+DEFAULT = "default"
+OWN_FILE = "config.yaml"
+
+COPIES_WARNING = (
+    "Hermes up to 0.22.2 stores a copy of the whole conversation at every prune. "
+    "A reclaim removes the copies, and `hermes update` brings the fix."
+)
 
 LARGEST_COUNT = 10**9
 SMALLEST_RESULT = 200
+_SMALLEST_LIKELY_TRIGGER = 1000  # Hermes's system prompt alone is larger
 
 DEFAULTS: dict[str, Value] = {
     TRIGGER: 0,
@@ -67,60 +75,80 @@ def as_hermes_reads(
 ) -> Setting:
     """`expanded` is the written text with its variables filled in, if it has any."""
     value = written if expanded is None else expanded
-    default, warning = DEFAULTS.get(key), ""
+    setting = Setting(key, value, written, source)
     if key in (TRIGGER, MIN_RESULT_CHARS, MIN_RECLAIM_TOKENS):
-        number = _whole(value)
-        value = used = default if number is None else max(number, 0)
-        if key == MIN_RESULT_CHARS and number is not None:
-            value = used = max(number, SMALLEST_RESULT) if number else default
-        if used != number:
-            off = ", off" if key == TRIGGER else ""
-            warning = f"Hermes reads {key}: {spelled(written)} as {used}{off}."
-    elif type(default) is int:
-        value = _whole(
-            int(value) if isinstance(value, float) and abs(value) < LARGEST_COUNT else value
-        )
-        if value is None:
-            value, warning = (
-                default,
-                f"{key}: {spelled(written)} is not a number, which Hermes cannot use.",
-            )
-        elif key == PROTECT_FIRST:
-            value = max(value, 0)
-    elif key == AUTO_PRUNE and not isinstance(value, bool):
-        value = bool(value)
-        warning = f"Hermes reads {key}: {written!r} as {spelled(value)}."
-    return Setting(key, value, written, source, warning)
+        return _as_prune_threshold(setting)
+    if type(DEFAULTS.get(key)) is int:
+        return _as_count(setting)
+    if key == AUTO_PRUNE and not isinstance(value, bool):
+        warning = f"Hermes reads {key}: {written!r} as {spelled(bool(value))}."
+        return replace(setting, value=bool(value), warning=warning)
+    return setting
 
 
-def _whole(value: object) -> int | None:
-    if isinstance(value, float):
-        return int(value) if value.is_integer() else None
+def _as_prune_threshold(setting: Setting) -> Setting:
+    """Where Hermes cannot use one of these, it silently takes another value."""
+    key = setting.key
+    number = _whole_number(setting.value)
+    if number is None or (key == MIN_RESULT_CHARS and number == 0):
+        used = DEFAULTS[key]
+    elif key == MIN_RESULT_CHARS:
+        used = max(number, SMALLEST_RESULT)
+    else:
+        used = max(number, 0)
+
+    warning = ""
+    if used != number:
+        meaning = f"{used}, off" if key == TRIGGER else used
+        warning = f"Hermes reads {key}: {spelled(setting.written)} as {meaning}."
+    elif key == TRIGGER and number and number < _SMALLEST_LIKELY_TRIGGER:
+        warning = f"Every conversation is over {number} tokens. Did you mean {number * 1000:,}?"
+    return replace(setting, value=used, warning=warning)
+
+
+def _as_count(setting: Setting) -> Setting:
+    key, value = setting.key, setting.value
+    if isinstance(value, float) and abs(value) < LARGEST_COUNT:
+        value = int(value)
+    number = _whole_number(value)
+    if number is None:
+        warning = f"{key}: {spelled(setting.written)} is not a number, which Hermes cannot use."
+        return replace(setting, value=DEFAULTS[key], warning=warning)
+    if key == PROTECT_FIRST:
+        number = max(number, 0)
+    return replace(setting, value=number)
+
+
+def _whole_number(value: object) -> int | None:
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    if isinstance(value, float) and not value.is_integer():
+        return None
     try:
-        return int(value) if isinstance(value, int | str) and not isinstance(value, bool) else None
+        return int(value)
     except ValueError:
         return None
 
 
 def spelled(value: object) -> str:
-    return (
-        "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    )
+    """As YAML spells it."""
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value)
 
 
 def unknown_key(key: str) -> InputError:
-    if key.partition(".")[0] in ("compression", "sessions"):
-        close = get_close_matches(key, DEFAULTS, n=1, cutoff=0.8)
+    section, _, _ = key.partition(".")
+    if section in SECTIONS:
+        similar = get_close_matches(key, DEFAULTS, n=1, cutoff=0.8)
     else:
-        close = [known for known in DEFAULTS if known.endswith(f".{key}")]
-    hint = (
-        f"Did you mean {close[0]}?"
-        if close
-        else "Use `hermes config` for keys that `config get` does not list."
-    )
-    return InputError(
-        f"{key!r} is not a compression.* or sessions.* key that hermes-tui knows.", hint
-    )
+        similar = [known for known in DEFAULTS if known.endswith(f".{key}")]
+    message = f"{key!r} is not a compression.* or sessions.* key that hermes-tui knows."
+    if similar:
+        return InputError(message, f"Did you mean {similar[0]}?")
+    return InputError(message, "Use `hermes config` for keys that `config get` does not list.")
 
 
 def parse_value(key: str, typed: str, like: object) -> bool | int | float:
@@ -131,14 +159,16 @@ def parse_value(key: str, typed: str, like: object) -> bool | int | float:
             raise InputError(f"{typed!r} is not true or false.")
         return _SWITCH_WORDS[word]
     if isinstance(like, float):
-        if not re.fullmatch(r"0?\.\d{1,4}|1(\.0+)?", word) or not float(word):
+        if not re.fullmatch(r"0?\.\d{1,4}|1(\.0+)?", word) or float(word) == 0:
             raise InputError(
                 f"{typed!r} is not a fraction above 0 and up to 1.", "Write it like 0.5."
             )
         return float(word)
     if not isinstance(like, int):
         raise unknown_key(key)
-    number = 0 if key == TRIGGER and word == "off" else parse_count(typed)
+    if key == TRIGGER and word == "off":
+        return 0
+    number = parse_count(typed)
     if number > LARGEST_COUNT:
         raise InputError(f"{typed!r} is too large.", f"The limit is {LARGEST_COUNT:,}.")
     return number

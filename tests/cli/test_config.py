@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hermes_tui.errors import ConfigError
-from hermes_tui.home import yaml_text
+from hermes_tui.home import yaml_edit
 from hermes_tui.home.config import Config
 from hermes_tui.home.settings import TRIGGER
 from tests.support.running import ask, invoke, output, refusal
@@ -28,7 +28,9 @@ FORMS = {
     "document marks": f"%YAML 1.1\n---\ncompression:\n  {NAME}: @\n...\n",
     "wide text": f"name: 数据库 🚀\ncompression:\n  {NAME}: @ # é\n",
     "next line": f"compression:\n  {NAME}:\n    @\n",
-    "same key elsewhere": f"x:\n  {NAME}: 5\nnote: |\n  compression:\n    {NAME}: 6\ncompression:\n  {NAME}: @\n",
+    "same key elsewhere": (
+        f"x:\n  {NAME}: 5\nnote: |\n  compression:\n    {NAME}: 6\ncompression:\n  {NAME}: @\n"
+    ),
 }
 
 
@@ -79,7 +81,7 @@ def test_a_missing_key_or_block_is_added(empty, before, after):
 def test_an_edit_changes_no_other_value(data, flow, indent):
     text = yaml.safe_dump(data, default_flow_style=flow, indent=indent, allow_unicode=True)
     expected = yaml.safe_load(text)
-    edited = yaml_text.with_value(text, "compression", NAME, "5")
+    edited = yaml_edit.with_value(text, "compression", NAME, "5")
     assert yaml.safe_load(edited) == expected | {
         "compression": expected.get("compression", {}) | {NAME: 5}
     }
@@ -102,6 +104,13 @@ def test_get_shows_the_value_that_hermes_uses(empty, name, written, used, warns)
     save(empty, f"compression:\n  {name}: {written}\n")
     result = invoke("--home", empty.folder, "config", "get", f"compression.{name}")
     assert (result.stdout, f"as {used}" in result.stderr) == (f"{used}\n", warns)
+
+
+def test_a_trigger_of_48_tokens_is_questioned(empty):
+    result = invoke("--home", empty.folder, "config", "set", TRIGGER, "48")
+    assert "Did you mean 48,000?" in result.stderr
+    output(empty, "config", "set", TRIGGER, "48,000")
+    assert ask(empty, "config", "get", TRIGGER)["warning"] is None
 
 
 def test_a_key_that_lost_its_indent_is_pointed_out(empty):

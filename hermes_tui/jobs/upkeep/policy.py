@@ -10,7 +10,7 @@ import yaml
 
 from hermes_tui import new_files
 from hermes_tui.errors import ConfigError, InputError
-from hermes_tui.home import yaml_text
+from hermes_tui.home import yaml_edit, yaml_text
 from hermes_tui.home.config import read_text
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs import registry
@@ -177,8 +177,8 @@ def change_policy(home: Home, values: Mapping[str, str | None]) -> None:
     with _naming_the_file(home):
         text = read_text(policy_path(home)) or f"version: {FORMAT}\n"
         for key, literal in values.items():
-            text = yaml_text.with_top_key(
-                yaml_text.with_top_key(text, key.replace("_", "-"), None), key, literal
+            text = yaml_edit.with_top_key(
+                yaml_edit.with_top_key(text, key.replace("_", "-"), None), key, literal
             )
         _parse(text)
     new_files.write_atomically(policy_path(home).resolve(), [text.encode()])
