@@ -5,116 +5,103 @@
 CHECKOUT holds the source of the release. This writes NAME.json and NAME.tar.xz beside this file.
 """
 
-import hashlib
 import json
+import random
 import subprocess
 import sys
 import tarfile
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from hermes_tui.home.locate import Home
-from tests.support import oracle
+from tests.promises import stored
+from tests.promises.questions import interface, json_keys
+from tests.support.building import add_session, bloat, new_home, talk, writing
+from tests.support.bulk import add_bulk, add_doubled_session, share_prompt, write_policy
+from tests.support.chats import Chat
 
-HERE = Path(__file__).parent
-INTERFACE = """
-import inspect, json, click, hermes_tui
-from hermes_tui.cli import main
-
-def commands(group, path=()):
-    yield " ".join(path), sorted(name for p in group.params for name in p.opts if name.startswith("-"))
-    for name in group.list_commands(click.Context(group)) if isinstance(group, click.Group) else ():
-        yield from commands(group.get_command(click.Context(group), name), (*path, name))
-
-def members(thing):
-    for name, member in inspect.getmembers(thing):
-        if name == "__init__" and inspect.isfunction(member) or not name.startswith("_"):
-            is_ours = inspect.isfunction(member) or inspect.ismethod(member)
-            yield name, list(inspect.signature(member).parameters) if is_ours else []
-
-exports = {name: dict(members(getattr(hermes_tui, name))) for name in hermes_tui.__all__}
-print(json.dumps({"commands": dict(commands(main)), "exports": exports}))
+POLICY = """\
+version: 1
+reclaim: true
+slim:
+  older_than: 30d
+delete:
+  - keep_last: 1
+  - {source: discord, older-than: 365d}
+files: {older_than: 30d}
+undo_older_than: 30d
 """
-# Run in this order on a demo. $ID is its largest session.
-QUESTIONS = """diagnose; diagnose --all-profiles; sessions stats; sessions list; sessions show $ID;
-    sessions show $ID --generations; sessions search invoice; sessions retention; config get; tune $ID;
-    config set sessions.retention_days 9; sessions recover; completion bash;
-    prune $ID --min-result-chars 500 --dry-run; prune $ID --min-result-chars 500 --yes;
-    sessions reclaim --dry-run; sessions reclaim --yes; undo --list; undo --dry-run; undo --yes;
-    sessions clean-up --dry-run; sessions clean-up --yes; sessions optimize --dry-run; sessions optimize --yes;
-    sessions optimize-storage --dry-run; sessions archive $ID --dry-run; sessions archive $ID --yes;
-    sessions unarchive $ID --yes; sessions delete --source cron --dry-run; sessions delete --source cron --yes"""
+JOBS_WITH_UNDO = [
+    "prune fresh",
+    "sessions reclaim",
+    "sessions undouble",
+    "sessions slim big middle --include-live",
+    "sessions delete deleted",
+]
 
 
-def key_paths(value, path=""):
-    if isinstance(value, dict):
-        return {
-            found
-            for key, item in value.items()
-            for found in (f"{path}.{key}", *key_paths(item, f"{path}.{key}"))
-        }
-    return (
-        {found for item in value for found in key_paths(item, f"{path}[]")}
-        if isinstance(value, list)
-        else set()
-    )
+def answer(checkout, home, *words):
+    command = [sys.executable, "-Bm", "hermes_tui", "--home", home.folder, *words, "--json"]
+    return json.loads(subprocess.run(command, cwd=checkout, stdout=subprocess.PIPE).stdout)
 
 
-def json_keys(ask):
-    largest = ask("sessions", "list")[0]["id"]
-    lines = [" ".join(line.split()) for line in QUESTIONS.split(";")]
-    return {line: sorted(key_paths(ask(*line.replace("$ID", largest).split()))) for line in lines}
+def write_home(checkout, folder):
+    """A synthetic home after the release's jobs. Returns the fingerprints from before them.
 
+    big, middle   slimmed, live rows too: reasoning, two images, a shared and an inline prompt
+    kept          only in a keep file, as if Hermes had deleted it
+    deleted       only in the undo file of a delete, with a prompt and a transcript file
+    fresh         pruned in place
+    chat          reclaimed, with its timestamps mended
+    doubled       undoubled
+    """
+    home = new_home(folder)
+    run = partial(answer, checkout, home)
+    bloat(home)
+    add_bulk(home)
+    add_doubled_session(home)
+    with writing(home) as writer:
+        Chat(writer, "chat", random.Random(1)).play(6)
+        writer.end("chat")
+    for seed, session in enumerate(("kept", "deleted"), start=50):
+        add_session(home, session, talk(10, seed), copies=1, title=f"The {session} one")
+    share_prompt(home, "deleted", "A synthetic prompt.")
+    home.transcripts.mkdir()
+    (home.transcripts / "deleted.jsonl").write_text("a synthetic transcript")
+    write_policy(home, POLICY)
 
-def interface(checkout):
-    return json.loads(subprocess.check_output([sys.executable, "-c", INTERFACE], cwd=checkout))
+    whole = {"kept": stored.session_fingerprint(home, "kept")}
+    run("sessions", "keep", "kept", "--yes")
+    run("sessions", "delete", "kept", "--no-undo", "--yes")
 
-
-def fingerprint(home):
-    files = {path.name: path.read_text() for path in sorted(home.transcripts.glob("*"))}
-    state = [oracle.table(home, name) for name in ("messages", "sessions")], files
-    return hashlib.sha256(repr(state).encode()).hexdigest()
-
-
-def record(checkout, name, folder):
-    def asking(home):
-        command = [sys.executable, "-m", "hermes_tui", "--home", home.folder]
-        return lambda *words: json.loads(
-            subprocess.check_output([*command, *words, "--json"], cwd=checkout)
-        )
-
-    asked, kept = Home.at(folder / "asked"), Home.at(folder / "home")
-    for home in (asked, kept):
-        asking(home)("demo", home.folder)
-    ask = asking(kept)
-    sessions = [entry["id"] for entry in ask("sessions", "list")]
-    small = [
-        entry["id"]
-        for entry in ask("sessions", "list")
-        if "flaky" in entry["title"] or "backup" in entry["title"]
-    ]
-    ask("sessions", "delete", *(set(sessions) - set(small)), "--no-undo", "--yes")
-    kept.transcripts.mkdir()
-    (kept.transcripts / f"{small[0]}.jsonl").write_text("a synthetic transcript")
     before_each_job = []
-    for words in (
-        ["prune", small[0], "--min-result-chars", "500", "--min-reclaim-tokens", "0"],
-        ["sessions", "reclaim"],
-        ["sessions", "delete", small[0]],
-    ):
-        before_each_job.append(fingerprint(kept))
-        assert ask(*words, "--yes")["rows"]
-    promised = interface(checkout) | {
-        "json": json_keys(asking(asked)),
-        "before_each_job": before_each_job,
-    }
-    (HERE / f"{name}.json").write_text(
-        json.dumps(promised, separators=(",", ":")).replace('],"', '],\n"') + "\n"
-    )
-    with tarfile.open(HERE / f"{name}.tar.xz", "w:xz") as archive:
-        archive.add(kept.folder, "home")
+    readings = {}
+    for line in JOBS_WITH_UNDO:
+        if "slim" in line:
+            for session in ("big", "middle", "deleted"):
+                whole[session] = stored.session_fingerprint(home, session)
+            for session in ("big", "middle"):
+                messages = run("sessions", "read", session, "--full")
+                readings[session] = stored.reading_fingerprint(messages)
+        before_each_job.append(stored.fingerprint(home))
+        assert run(*line.split(), "--yes")["rows"], line
+    return {"before_each_job": before_each_job, "whole_sessions": whole, "readings": readings}
+
+
+def record(checkout, name, scratch):
+    demo = Home.at(scratch / "demo")
+    answer(checkout, demo, "demo", demo.folder)
+    promised = interface(checkout)
+    promised["json"] = json_keys(demo, partial(answer, checkout, demo))
+    promised |= write_home(checkout, scratch / "home")
+
+    one_list_a_line = json.dumps(promised, separators=(",", ":")).replace('],"', '],\n"')
+    (stored.HERE / f"{name}.json").write_text(one_list_a_line + "\n")
+    with tarfile.open(stored.HERE / f"{name}.tar.xz", "w:xz") as archive:
+        archive.add(scratch / "home", "home")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        record(Path(sys.argv[1]), sys.argv[2], Path(scratch))
+    with tempfile.TemporaryDirectory() as folder:
+        record(Path(sys.argv[1]), sys.argv[2], Path(folder))

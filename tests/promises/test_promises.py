@@ -1,43 +1,83 @@
-"""What a release offered still works, and what it stored still opens. `record.py` writes the files for a release."""
+"""What a release offered still works, and what it stored still opens. See `record.py`."""
 
 import json
-import tarfile
-from functools import partial
 
 import pytest
 
-from hermes_tui.home.locate import Home
-from tests.promises.record import HERE, fingerprint, interface, json_keys
+from tests.promises import stored
+from tests.promises.questions import interface, json_keys
+from tests.promises.stored import promised, unpack
 from tests.support import oracle
-from tests.support.running import ask, job
+from tests.support.running import ask, invoke, job
 
-pytestmark = pytest.mark.parametrize("release", [path.stem for path in HERE.glob("*.json")])
+each_release = pytest.mark.parametrize("release", stored.RELEASES)
+each_release_with_cold_storage = pytest.mark.parametrize(
+    "release", [release for release in stored.RELEASES if "whole_sessions" in promised(release)]
+)
 
 
-def promised(release):
-    return json.loads((HERE / f"{release}.json").read_text())
+@pytest.fixture(scope="module")
+def todays_interface():
+    return interface(stored.HERE.parent.parent)
 
 
-def test_every_export_command_and_flag_is_still_there(release):
-    then, now = promised(release), interface(HERE.parent.parent)
+@each_release
+def test_every_export_command_and_flag_is_still_there(release, todays_interface):
+    then = promised(release)
     for command, flags in then["commands"].items():
-        assert set(flags) <= set(now["commands"][command]), command
+        assert set(flags) <= set(todays_interface["commands"][command]), command
     for name, members in then["exports"].items():
         for member, parameters in members.items():
-            assert now["exports"][name][member][: len(parameters)] == parameters, (name, member)
+            today = todays_interface["exports"][name][member]
+            assert today[: len(parameters)] == parameters, (name, member)
 
 
-def test_every_json_key_is_still_there(release, demo):
-    now = json_keys(partial(ask, demo))
-    missing = {line: set(keys) - set(now[line]) for line, keys in promised(release)["json"].items()}
-    assert not {line: keys for line, keys in missing.items() if keys}
+def test_every_json_key_is_still_there(demo):
+    def answer(*words):
+        return json.loads(invoke("--home", demo.folder, *words, "--json").stdout)
+
+    today = json_keys(demo, answer)
+    missing = [
+        (release, question, key)
+        for release in stored.RELEASES
+        for question, keys in promised(release)["json"].items()
+        for key in keys
+        if key not in today[question]
+    ]
+    assert missing == []
 
 
+@each_release
 def test_its_undo_files_still_restore_every_row(release, tmp_path):
-    with tarfile.open(HERE / f"{release}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    home = Home.at(tmp_path / "home")
+    home = unpack(release, tmp_path)
     for before in reversed(promised(release)["before_each_job"]):
         assert job(home, "undo")["skipped"] == []
-        assert fingerprint(home) == before
+        assert stored.fingerprint(home) == before
     oracle.assert_sound(home)
+
+
+@each_release_with_cold_storage
+def test_what_it_slimmed_is_still_read(release, tmp_path):
+    home = unpack(release, tmp_path)
+    for session, reading in promised(release)["readings"].items():
+        messages = ask(home, "sessions", "read", session, "--full")
+        assert stored.reading_fingerprint(messages) == reading, session
+    assert ask(home, "sessions", "export", "big", "--output", tmp_path / "big.md")["images"] == 2
+
+
+@each_release_with_cold_storage
+def test_what_it_slimmed_kept_or_deleted_is_still_restored(release, tmp_path):
+    home = unpack(release, tmp_path)
+    whole = promised(release)["whole_sessions"]
+    assert {entry["id"] for entry in ask(home, "sessions", "cold")} == set(whole)
+    job(home, "sessions", "restore", *whole)
+    assert {session: stored.session_fingerprint(home, session) for session in whole} == whole
+    oracle.assert_sound(home)
+
+
+@each_release_with_cold_storage
+def test_its_policy_still_runs(release, tmp_path):
+    home = unpack(release, tmp_path)
+    ask(home, "upkeep")
+    runs = [entry["id"] for entry in ask(home, "sessions", "list", "--source", "cron")]
+    assert len(runs) == 1
