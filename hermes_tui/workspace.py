@@ -30,8 +30,7 @@ class Workspace:
         from hermes_tui.home.config import Config  # not before it is needed: YAML is slow to import
 
         try:
-            # Hermes turned sessions.auto_prune on by default in the release that brought the display index.
-            auto_prunes = (await self.store.features()).has_display_index
+            auto_prunes = (await self.store.features()).auto_deletes_by_default
         except StoreError:
             auto_prunes = True
         return await asyncio.to_thread(Config.load, self.home.config, auto_prunes=auto_prunes)

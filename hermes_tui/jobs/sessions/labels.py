@@ -10,8 +10,8 @@ from hermes_tui.jobs.engine.job import Job, argument, session_ids
 from hermes_tui.jobs.engine.proposal import Proposal, name_or_count
 from hermes_tui.jobs.engine.steps import EditLabels
 from hermes_tui.jobs.engine.writer import Edit
-from hermes_tui.store.tables import session_flags, sessions
-from hermes_tui.store.tables.lineage import Lineage
+from hermes_tui.store.tables import session_flags
+from hermes_tui.store.tables.lineage import Lineage, conversation_of
 
 
 @dataclass(frozen=True)
@@ -26,66 +26,59 @@ class Rename(Job):
     new_title: str = argument("TITLE")
 
     async def propose(self, inspection: Inspection) -> Proposal:
-        (named,) = await inspection.store.find([self.session])
-        title, tip = (
-            session_flags.clean_title(self.new_title),
-            (await inspection.store.read(sessions.chain_of, named.id))[-1],
-        )
-        await inspection.store.read(session_flags.check_title, tip, title)
+        store = inspection.store
+        (named,) = await store.find([self.session])
+        title = session_flags.clean_title(self.new_title)
+        newest_part = (await store.read(conversation_of, named.id))[-1]
+        await store.read(session_flags.check_title, newest_part, title)
+        edit = Edit(partial(session_flags.set_title, session_id=newest_part, title=title))
         return Proposal(
             f"“{named.label}” becomes “{title}”.",
             "Rename it?",
-            steps=(
-                EditLabels(
-                    "Renaming",
-                    (Edit(partial(session_flags.set_title, session_id=tip, title=title)),),
-                    1,
-                ),
-            ),
+            steps=(EditLabels("Renaming", (edit,), work=1),),
             report=lambda _: f"Renamed it to “{title}”.",
-            details={"id": tip, "title": title},
+            details={"id": newest_part, "title": title},
         )
 
 
 @dataclass(frozen=True)
 class _SetPinned(Job):
     pins: ClassVar[bool]
+    done: ClassVar[str]
     asks = False
 
     names: tuple[str, ...] = session_ids(required=True)
 
     async def propose(self, inspection: Inspection) -> Proposal:
-        if "pinned" not in (await inspection.store.features()).session_columns:
+        store = inspection.store
+        if not (await store.features()).can_pin:
             raise RefusedError(
                 "This store is from a Hermes that cannot pin sessions.", "Run `hermes update`."
             )
-        named, lineage = (
-            await inspection.store.find(self.names),
-            Lineage(await inspection.store.sessions(previews=False)),
+        named = await store.find(self.names)
+        lineage = Lineage(await store.sessions(previews=False))
+        chains = [[part.id for part in lineage.chain(session)] for session in named]
+        edits = tuple(
+            Edit(partial(session_flags.set_pinned, ids=chain, pinned=self.pins)) for chain in chains
         )
-        ids = list({part.id for session in named for part in lineage.chain(session)})
         what = name_or_count([session.label for session in named])
         return Proposal(
-            f"{what} will be {self.name}ned. Hermes's auto-prune and our filters spare a pinned session.",
+            f"{what} will be {self.done}.",
             f"{self.title} {what}?",
-            steps=(
-                EditLabels(
-                    self.title,
-                    (Edit(partial(session_flags.set_pinned, ids=ids, pinned=self.pins)),),
-                    1,
-                ),
-            ),
-            report=lambda _: f"{self.title}ned {what}.",
-            details={"sessions": len(ids)},
+            steps=(EditLabels(self.title, edits, work=len(edits)),),
+            report=lambda _: f"{self.done.capitalize()} {what}.",
+            notes=("Hermes's auto-delete and our filters spare a pinned session.",),
+            details={"sessions": len(set().union(*chains))},
         )
 
 
 @dataclass(frozen=True)
 class Pin(_SetPinned):
-    """Pin sessions, so that Hermes's auto-prune and our filters spare them."""
+    """Pin sessions, so that Hermes's auto-delete and our filters spare them."""
 
     name = "pin"
     title = "Pin"
+    done = "pinned"
     pins = True
 
 
@@ -95,4 +88,5 @@ class Unpin(_SetPinned):
 
     name = "unpin"
     title = "Unpin"
+    done = "unpinned"
     pins = False

@@ -19,10 +19,10 @@ from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.copies import mending, removal
 from hermes_tui.store.copies.copy_map import Restamps
 from hermes_tui.store.copies.mending import MendCounts
+from hermes_tui.store.hermes.tables import DISPLAY_TRIGGERS
 from hermes_tui.store.indexes import fts, trigrams
 from hermes_tui.store.ours.undo_file import UndoHolds
 from hermes_tui.store.sqlite import vacuum
-from hermes_tui.store.tables import row_edits
 from hermes_tui.store.tables.in_use import WhileOpen
 from hermes_tui.units import counted, format_bytes
 
@@ -68,7 +68,7 @@ class RemoveCopies(Step):
         writer.progress.begin("Deleting copies", self.work)
         await writer.run_alone(vacuum.skip_zeroing)
         async with writer.one_transaction():
-            triggers = await writer.run_alone(fts.drop_triggers, *row_edits.DISPLAY_TRIGGERS)
+            triggers = await writer.run_alone(fts.drop_triggers, *DISPLAY_TRIGGERS)
             for session_id in self.session_ids:
                 await self._remove(writer, session_id)
             await writer.run_alone(

@@ -27,12 +27,12 @@ TABLES = frozenset({
 # These two rewrite the display columns of a row's peers.
 DISPLAY_DELETE_TRIGGER = "messages_display_identity_delete"
 DISPLAY_UPDATE_TRIGGER = "messages_display_identity_update"
+DISPLAY_TRIGGERS = (DISPLAY_DELETE_TRIGGER, DISPLAY_UPDATE_TRIGGER)
 # Aborts the delete of a session that has a row in a ledger.
 DELETE_GUARD = "sessions_runtime_ledger_delete_guard"
 
 TRIGGERS = frozenset({
-    DISPLAY_DELETE_TRIGGER,
-    DISPLAY_UPDATE_TRIGGER,
+    *DISPLAY_TRIGGERS,
     DELETE_GUARD,
     "messages_display_order_insert",  # gives a new row its place in the history
     "messages_display_visibility_update",  # the same for a row that is undone, or comes back
@@ -69,6 +69,7 @@ UNFINISHED = ("queued", "started", "registered", "running", "unknown")
 
 # Prefixes of keys in state_meta.
 TOMBSTONE = "gateway.retired_session.v1."  # then an id, under which Hermes refuses every turn
+LOCAL_POLICY = "gateway.local_policy.v1:"  # its `lineage` lists the parts of a local conversation
 TURN_RESULT = "gateway.admission.result.v1."
 
 BOT_CHAT = "Bot Chat"  # Hermes finds the hidden session of this name by its title

@@ -17,6 +17,8 @@ from hermes_tui.text import SLIMMED_IMAGE, STRUCTURED, json_object, parse_json
 
 Message = dict[str, Any]
 
+_PICTURE = "[screenshot]"  # Hermes's placeholder
+_SUMMARY = re.compile(r"\[CONTEXT (COMPACTION|SUMMARY)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -26,20 +28,20 @@ def decode_cell(column: str, value: object) -> Any:
     text = value.decode("utf-8", "replace")
     if column == "content" and text.startswith(STRUCTURED):
         parsed = parse_json(text.removeprefix(STRUCTURED))
-        return text if parsed is None else parsed
-    if column in JSON_COLUMNS and isinstance(parsed := parse_json(text), list | dict):
-        return parsed
+        if parsed is not None:
+            return parsed
+    elif column in JSON_COLUMNS:
+        parsed = parse_json(text)
+        if isinstance(parsed, list | dict):
+            return parsed
     return text
 
 
 def decode(raw: Raw) -> Message:
     message: Message = {"role": None, "content": None}
     for column, value in raw.items():
-        if (
-            value is not None
-            and column not in BOOKKEEPING
-            and (value or column not in ZERO_WHEN_ABSENT)
-        ):
+        is_absent = value is None or (column in ZERO_WHEN_ABSENT and not value)
+        if not is_absent and column not in BOOKKEEPING:
             message[column] = decode_cell(column, value)
     return message | {"_row_id": raw["id"]}
 
@@ -49,75 +51,86 @@ def encode_cell(column: str, value: object) -> object:
         return 0 if column in ZERO_WHEN_ABSENT else None
     if isinstance(value, bytes | int | float):
         return value
-    if not isinstance(value, str) or (column == "content" and value.startswith(STRUCTURED)):
-        try:
-            value = (STRUCTURED if column == "content" else "") + json.dumps(value)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The value of {column} cannot be stored: {error}.") from None
-    return bytearray(_SURROGATE.sub("\ufffd", value).encode())
+    return bytearray(_SURROGATE.sub("\ufffd", _as_text(column, value)).encode())
+
+
+def _as_text(column: str, value: object) -> str:
+    is_content = column == "content"
+    # Text that only looks structured is stored as JSON too, or it would be read back as a list.
+    if isinstance(value, str) and not (is_content and value.startswith(STRUCTURED)):
+        return value
+    try:
+        text = json.dumps(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The value of {column} cannot be stored: {error}.") from None
+    return STRUCTURED + text if is_content else text
 
 
 def encode(features: Features, message: Mapping[str, Any], source: Raw | None = None) -> Raw:
-    """Keys that are no columns are dropped. A value that `source` already holds keeps its bytes, so copies match."""
-    return {
-        column: source[column]
-        if source and decode_cell(column, source[column]) == value
-        else encode_cell(column, value)
-        for column, value in message.items()
-        if column in features.message_columns and column not in BOOKKEEPING
-    }
+    """Keys that are no columns are dropped.
+
+    A value that `source` already holds keeps its bytes, so that a copy matches its original.
+    """
+    row = {}
+    for column, value in features.fit_message(message).items():
+        if column in BOOKKEEPING:
+            continue
+        if source and decode_cell(column, source[column]) == value:
+            row[column] = source[column]
+        else:
+            row[column] = encode_cell(column, value)
+    return row
 
 
 def call_ids(tool_calls: object) -> tuple[str, ...]:
+    """One for each call; "" for a call without an id."""
     calls = tool_calls if isinstance(tool_calls, list) else parse_json(tool_calls)
-    return tuple(
-        str(call.get("call_id") or call.get("id") or "").partition("|")[0].strip()
-        if isinstance(call, dict)
-        else ""
-        for call in (calls if isinstance(calls, list) else ())
-    )
+    if not isinstance(calls, list):
+        return ()
+    return tuple(map(_call_id, calls))
+
+
+def _call_id(call: object) -> str:
+    if not isinstance(call, dict):
+        return ""
+    given = str(call.get("call_id") or call.get("id") or "")
+    return given.partition("|")[0].strip()
 
 
 def display_identity(features: Features, raw: Raw) -> bytes | None:
     """None where only Hermes can work out the key, which it then does on its next read."""
-    role, content, timestamp, call_id, calls, tool = (
-        value.decode("utf-8", "replace")
-        if isinstance(value := raw.get(column), bytearray)
-        else value
-        for column in PLAIN_KEY
-    )
-    if (
-        role == "user"
-        and isinstance(content, str)
-        and re.search(r"\[CONTEXT (COMPACTION|SUMMARY)", content)
-    ):
-        return None
-    if role == "assistant" and features.keys_calls_by_id and (ids := call_ids(calls)) and all(ids):
-        content, calls = None, ids
-    key = (
-        role,
-        content,
-        float(timestamp) if isinstance(timestamp, int) else timestamp,
-        call_id,
-        calls,
-        tool,
-    )
-    return hashlib.sha256(repr(key).encode("utf-8", "surrogatepass")).digest()
+    key = {column: raw.get(column) for column in PLAIN_KEY}
+    for column, value in key.items():
+        if isinstance(value, bytearray):
+            key[column] = value.decode("utf-8", "replace")
+    if isinstance(key["timestamp"], int):
+        key["timestamp"] = float(key["timestamp"])
+
+    if key["role"] == "user" and isinstance(key["content"], str):
+        if _SUMMARY.search(key["content"]):
+            return None
+    elif key["role"] == "assistant" and features.keys_calls_by_id:
+        ids = call_ids(key["tool_calls"])
+        if ids and all(ids):
+            key |= {"content": None, "tool_calls": ids}
+    return hashlib.sha256(repr(tuple(key.values())).encode("utf-8", "surrogatepass")).digest()
 
 
 def flushed_form(content: bytes) -> bytes:
-    """Content as Hermes stores it outside a commit and loads it: stripped, with a placeholder for each picture."""
-    parts = (
-        parse_json(content[len(STRUCTURED) :]) if content.startswith(STRUCTURED.encode()) else None
-    )
+    """Content as Hermes stores it at the end of a turn: stripped, and without its pictures."""
+    parts = None
+    if content.startswith(STRUCTURED.encode()):
+        parts = parse_json(content[len(STRUCTURED) :])
     if not isinstance(parts, list):
         return content.strip()
-    texts = (part.get("text", "[screenshot]") if isinstance(part, dict) else part for part in parts)
-    return (
-        "\n".join("[screenshot]" if SLIMMED_IMAGE in text else text for text in map(str, texts))
-        .encode("utf-8", "replace")
-        .strip()
-    )
+    return "\n".join(map(_flushed_part, parts)).encode("utf-8", "replace").strip()
+
+
+def _flushed_part(part: object) -> str:
+    if isinstance(part, dict):
+        part = part.get("text", _PICTURE)
+    text = str(part)
+    return _PICTURE if SLIMMED_IMAGE in text else text
 
 
 def is_model_only(raw: Raw) -> bool:
@@ -129,5 +142,6 @@ def as_model_only(metadata: object) -> bytearray:
 
 
 def live_ids(conn: Connection, session_id: str) -> list[int]:
-    query = f"SELECT m.id FROM messages m WHERE m.session_id = ? AND {conn.features.live()} ORDER BY +m.id"
+    live = conn.features.live()
+    query = f"SELECT m.id FROM messages m WHERE m.session_id = ? AND {live} ORDER BY +m.id"
     return conn.column(query, (session_id,))

@@ -7,7 +7,10 @@ from hermes_tui.store.sqlite.connection import Connection
 
 
 class Signature(NamedTuple):
-    """Changes whenever a session gains or loses a row, or a row stops being live. Read from an index alone."""
+    """Changes whenever a session gains or loses a row, or a row stops being live.
+
+    It can be read from an index alone.
+    """
 
     rows: int = 0
     id_sum: int = 0

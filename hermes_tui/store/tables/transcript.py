@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hermes_tui.errors import InputError, RefusedError
-from hermes_tui.store.hermes.features import FLAGS
+from hermes_tui.store.hermes.columns import BOOKKEEPING, FLAGS
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, Raw, listed
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.messages import (
-    BOOKKEEPING,
     call_ids,
     display_identity,
     encode,
@@ -24,13 +23,15 @@ from hermes_tui.store.tables.messages import (
 def require_states(conn: Connection) -> None:
     if not conn.features.has_states:
         raise RefusedError(
-            "This store has no row states (it is from Hermes 0.13), so a replaced message could not be kept.",
+            "This store has no row states (it is from Hermes 0.13), "
+            "so a replaced message could not be kept.",
             "Run `hermes update` and start Hermes once.",
         )
 
 
 def _check_columns(given: Mapping[str, object], known: Sequence[str], table: str) -> None:
-    if unknown := given.keys() - set(known):
+    unknown = given.keys() - set(known)
+    if unknown:
         raise InputError(
             f"This store's {table} table has no column {', '.join(sorted(unknown))} to set."
         )
@@ -44,16 +45,13 @@ def create_session(
         if conn.one("SELECT 1 FROM sessions WHERE id = ?", (session_id,)):
             raise InputError(f"There already is a session {session_id!r}.")
         given = {"started_at": time.time(), **columns, "id": session_id, "source": source}
-        rows.insert(
-            conn,
-            "sessions",
-            {column: encode_cell(column, value) for column, value in given.items()},
-        )
+        row = {column: encode_cell(column, value) for column, value in given.items()}
+        rows.insert(conn, "sessions", row)
 
 
 def append(conn: Connection, session_id: str, messages: Sequence[Mapping[str, Any]]) -> list[int]:
     with conn.transaction():
-        sessions.model_config(conn, session_id)
+        sessions.model_config(conn, session_id)  # raises if there is no such session
         ids = []
         settable = [
             column
@@ -75,7 +73,7 @@ def _insert(conn: Connection, session_id: str, row: Raw) -> int:
     row = {**row, "session_id": session_id}
     if row.get("timestamp") is None:
         row["timestamp"] = time.time()
-    if "message_uid" in features.message_columns and row.get("message_uid") is None:
+    if features.has_uids and row.get("message_uid") is None:
         row["message_uid"] = uuid.uuid4().hex
     if features.has_display_index:
         row["display_identity"] = display_identity(features, row)
@@ -105,8 +103,11 @@ def counters_of(conn: Connection, ids: Sequence[int]) -> tuple[int, int]:
 def shift_counters(conn: Connection, session_id: str, messages: int, calls: int) -> None:
     """A counter that is no whole number, as in a damaged store, is left as it is."""
     for counter, change in (("message_count", messages), ("tool_call_count", calls)):
-        shift = f"UPDATE sessions SET {counter} = {counter} + ? WHERE id = ? AND typeof({counter}) = 'integer'"
-        conn.execute(shift, (change, session_id))
+        conn.execute(
+            f"""UPDATE sessions SET {counter} = {counter} + ?
+                WHERE id = ? AND typeof({counter}) = 'integer'""",
+            (change, session_id),
+        )
 
 
 def _recount(conn: Connection, session_id: str) -> int:
@@ -118,11 +119,8 @@ def _recount(conn: Connection, session_id: str) -> int:
 def rewind(conn: Connection, session_id: str, first_id: int) -> None:
     with conn.transaction():
         require_states(conn)
-        _retire(
-            conn,
-            [row_id for row_id in live_ids(conn, session_id) if row_id >= first_id],
-            archived=False,
-        )
+        undone = [row_id for row_id in live_ids(conn, session_id) if row_id >= first_id]
+        _retire(conn, undone, archived=False)
         _recount(conn, session_id)
 
 
@@ -143,18 +141,17 @@ def archive_and_compact(
         require_states(conn)
         sessions.patch_model_config(conn, session_id, patch)
         live = live_ids(conn, session_id)
+        # Rows that Hermes added after the caller read. They follow the new transcript.
         unseen = [row_id for row_id in live if watermark is not None and row_id > watermark]
         _retire(conn, live[: len(live) - len(unseen)], archived=True)
         _retire(conn, unseen, archived=not conn.features.has_display_index)
         for message in messages:
-            row_id = message.get("_row_id")
-            source = rows.fetch(conn, row_id) if isinstance(row_id, int) else None
+            source = None
+            if isinstance(message.get("_row_id"), int):
+                source = rows.fetch(conn, message["_row_id"])
             _insert(conn, session_id, encode(conn.features, message, source))
         for row_id in unseen:
             original = rows.fetch(conn, row_id) or {}
-            _insert(
-                conn,
-                session_id,
-                {c: value for c, value in original.items() if c not in BOOKKEEPING},
-            )
+            copy = {name: value for name, value in original.items() if name not in BOOKKEEPING}
+            _insert(conn, session_id, copy)
         return _recount(conn, session_id)
