@@ -1,4 +1,4 @@
-"""Write conversations out as Markdown or JSONL: without copies, and with pruned results in full."""
+"""Write conversations out as Markdown or JSON: each message once, and in full."""
 
 import asyncio
 import base64
@@ -7,23 +7,34 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from hermes_tui import new_files
 from hermes_tui.errors import InputError, os_failure
 from hermes_tui.progress import Progress
-from hermes_tui.prune.tokens import calls_of
 from hermes_tui.store.reading import conversation
+from hermes_tui.store.reading.spoken import reasoning_in
+from hermes_tui.store.reading.tool_calls import calls_in
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.tables.messages import Message
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import STRUCTURED, Image, images_in, one_line, printable, readable
 from hermes_tui.units import counted, format_time, usable_time
 
-FORMATS = ("md", "jsonl")
-_SLICE = 1_000_000
+FORMATS = ("md", "jsonl", "json")
+_FORMAT_OF_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json"}
+_SLICE = 1_000_000  # characters written at once, so that a huge text is never encoded whole
+
+
+class Options(NamedTuple):
+    format: str
+    path: Path | None = None  # of the file, if it is one; Markdown's images go beside it
+    with_tool_output: bool = True
+
+
+def format_of(path: Path) -> str:
+    return _FORMAT_OF_SUFFIX.get(path.suffix.lower(), "md")
 
 
 def file_name(session: Session, format: str) -> str:
@@ -32,7 +43,7 @@ def file_name(session: Session, format: str) -> str:
 
 @contextmanager
 def new_file(path: Path) -> Iterator[TextIO]:
-    """Never over an existing file, private like the store, and removed again unless it was written whole."""
+    """It is private like the store, replaces nothing, and is removed unless written whole."""
     try:
         new_files.create_file(path)
     except FileExistsError:
@@ -48,23 +59,28 @@ def new_file(path: Path) -> Iterator[TextIO]:
 
 
 class Exported(NamedTuple):
+    sessions: int
     messages: int
     images: int
     warning: str
 
     def __str__(self) -> str:
-        return counted(self.messages, "message") + f" and {counted(self.images, 'image')}" * bool(
-            self.images
-        )
+        messages = counted(self.messages, "message")
+        if not self.images:
+            return messages
+        return f"{messages} and {counted(self.images, 'image')}"
 
 
 class _ImageFolder:
-    """Beside a Markdown file. It is made when the first image comes, and never over something that is there."""
+    """A new folder beside a Markdown file. It is made when the first image comes."""
 
     def __init__(self, document: Path) -> None:
         stem = re.sub(r"[^\w.-]+", "_", document.stem)
-        names = (document.with_name(f"{stem}_images{f'_{n}' if n > 1 else ''}") for n in count(1))
-        self.path = next(path for path in names if not os.path.lexists(path))
+        self.path = document.with_name(f"{stem}_images")
+        number = 1
+        while os.path.lexists(self.path):
+            number += 1
+            self.path = document.with_name(f"{stem}_images_{number}")
         self.saved = 0
 
     def save(self, image: Image) -> str:
@@ -75,61 +91,87 @@ class _ImageFolder:
         return f"![Image {self.saved}]({self.path.name}/{name})\n\n"
 
 
-async def export(
-    store: Store,
-    sessions: Sequence[Session],
-    format: str,
-    out: TextIO,
-    progress: Progress,
-    path: Path | None = None,
-) -> Exported:
-    """`path` is the file that `out` writes, if it is one. Markdown then gets its images as files beside it."""
-    render = _markdown if format == "md" else _jsonl
-    folder = _ImageFolder(path) if path and format == "md" else None
-    written = 0
+class _Writer:
+    def __init__(self, options: Options, out: TextIO) -> None:
+        self.messages = 0
+        self.images: _ImageFolder | None = None
+        if options.path is not None and options.format == "md":
+            self.images = _ImageFolder(options.path)
+        self._options = options
+        self._out = out
 
-    def write(session: Session, page: list[Message]) -> None:
+    def begin_session(self, session: Session) -> None:
+        if self._options.format == "md":
+            self._out.write(f"# {session.label}\n\n{session.byline}\n\n")
+
+    def write(self, session: Session, page: list[Message]) -> None:
         for message in page:
-            for text in render(session, message):
-                out.writelines(
-                    text[start : start + _SLICE] for start in range(0, len(text), _SLICE)
-                )
-            out.writelines(map(folder.save, images_in(message["content"])) if folder else ())
+            if message["role"] == "tool" and not self._options.with_tool_output:
+                continue
+            for text in self._render(session, message):
+                for start in range(0, len(text), _SLICE):
+                    self._out.write(text[start : start + _SLICE])
+            if self.images is not None:
+                self._out.writelines(map(self.images.save, images_in(message["content"])))
+            self.messages += 1
 
+    def _render(self, session: Session, message: Message) -> Iterator[str]:
+        if self._options.format == "md":
+            yield from _markdown(message)
+        elif self._options.format == "jsonl":
+            yield from _json(session, message)
+            yield "\n"
+        else:
+            yield ",\n" if self.messages else "[\n"
+            yield from _json(session, message)
+
+    def finish(self) -> None:
+        if self._options.format == "json":
+            self._out.write("\n]\n" if self.messages else "[]\n")
+
+
+async def export(
+    store: Store, sessions: Sequence[Session], options: Options, out: TextIO, progress: Progress
+) -> Exported:
+    writer = _Writer(options, out)
     async with store.connect() as db, store.cold() as cold:
         # All are looked up first, so that a damaged page shows before anything is written.
-        for session, ids in [
-            (session, await conversation.conversation_ids(db, session.id)) for session in sessions
-        ]:
+        row_ids = [await conversation.conversation_ids(db, session.id) for session in sessions]
+        for session, ids in zip(sessions, row_ids, strict=True):
             progress.begin("Exporting", len(ids))
-            if format == "md":
-                out.write(f"# {session.label}\n\n{session.byline}\n\n")
+            writer.begin_session(session)
             async for page in conversation.pages(db, ids, cold):
-                await asyncio.to_thread(write, session, page)
-                written += len(page)
+                await asyncio.to_thread(writer.write, session, page)
                 progress.done += len(page)
-    return Exported(written, folder.saved if folder else 0, cold.problem)
+    writer.finish()
+    images = writer.images.saved if writer.images else 0
+    return Exported(len(sessions), writer.messages, images, cold.problem)
 
 
-def _jsonl(session: Session, message: Message) -> Iterator[str]:
+def _json(session: Session, message: Message) -> Iterator[str]:
     row_id = message.pop("_row_id")
-    if isinstance(metadata := message.get("display_metadata"), dict):
+    metadata = message.get("display_metadata")
+    if isinstance(metadata, dict):
         metadata.pop("model_only", None)  # marks a twin, which here stands for the message itself
         if not metadata:
             del message["display_metadata"]
     message["timestamp"] = usable_time(message.get("timestamp"))
     # Escaped to ASCII, so that nothing in it can steer a terminal.
     encoder = json.JSONEncoder(default=lambda blob: {"base64": base64.b64encode(blob).decode()})
-    yield from encoder.iterencode({"session_id": session.id, "row_id": row_id, **message})
-    yield "\n"
+    return encoder.iterencode({"session_id": session.id, "row_id": row_id, **message})
 
 
-def _markdown(_session: Session, message: Message) -> Iterator[str]:
-    role, tool = one_line(str(message["role"])), one_line(str(message.get("tool_name", "")))
-    when = format_time(usable_time(message.get("timestamp")))
-    yield f"## {role.capitalize()}{f': {tool}' if tool else ''} · {when}\n\n"
-    if thinking := message.get("reasoning_content") or message.get("reasoning"):
-        yield "".join(f"> {line}\n" for line in printable(str(thinking)).splitlines()) + "\n"
+def _markdown(message: Message) -> Iterator[str]:
+    role = one_line(str(message["role"]))
+    speaker = role.capitalize()
+    if message.get("tool_name"):
+        speaker += f": {one_line(str(message['tool_name']))}"
+    yield f"## {speaker} · {format_time(usable_time(message.get('timestamp')))}\n\n"
+
+    reasoning = reasoning_in(message)
+    if reasoning:
+        yield from (f"> {line}\n" for line in printable(reasoning).splitlines())
+        yield "\n"
     content = message["content"]
     if isinstance(content, list | dict):
         content = STRUCTURED + json.dumps(content)
@@ -138,12 +180,12 @@ def _markdown(_session: Session, message: Message) -> Iterator[str]:
     if content:
         text = printable(readable(str(content)).replace("\r\n", "\n"))
         yield from _fenced(text) if role == "tool" else (text, "\n\n")
-    for call in calls_of(message):
-        function = call["function"] if isinstance(call.get("function"), dict) else call
-        yield f"Calls {one_line(str(function.get('name', '?')))}:\n\n"
-        yield from _fenced(printable(str(function.get("arguments", ""))))
+    for call in calls_in(message.get("tool_calls")):
+        yield f"Calls {call.name}:\n\n"
+        yield from _fenced(printable(call.arguments))
 
 
 def _fenced(text: str) -> tuple[str, ...]:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
+    longest_run = max(map(len, re.findall("```+", text)), default=2)
+    fence = "`" * (longest_run + 1)
     return fence, "\n", text, f"\n{fence}\n\n"

@@ -18,16 +18,16 @@ _COMMANDS = {
     "undo": "undo:undo",
     "files list": "files:list_files",
     "sessions cold": "retention:cold",
-    "sessions export": "reading:export",
-    "sessions list": "reading:list_sessions",
+    "sessions export": "export:export",
+    "sessions list": "listing:list_sessions",
     "sessions prune": "retention:no_such_prune",
     "sessions read": "conversation:read",
     "sessions resume": "conversation:resume",
     "sessions recover": "undo:recover",
     "sessions retention": "retention:retention",
-    "sessions search": "reading:search",
+    "sessions search": "search:search",
     "sessions show": "show:show",
-    "sessions stats": "reading:stats",
+    "sessions stats": "listing:stats",
 }
 _PATHS = (*_COMMANDS, *registry.COMMANDS)
 

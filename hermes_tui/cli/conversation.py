@@ -1,7 +1,7 @@
-"""sessions read and sessions resume."""
+"""The read and resume commands."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 
 import click
 
@@ -27,74 +27,76 @@ def read(name: str, full: bool, as_json: bool) -> None:
     """Print a conversation as it was said: each message once, through its whole chain."""
     array = JsonArray()
 
-    async def find(store: Store) -> Outline:
-        (session,) = await store.find([name])
-        async with store.connect() as db:
-            return await outline_of(db, session.id)
+    def print_from(store: Store) -> None:
+        outline = wait_for(_outline(store, name), Progress("Reading"))
+        wait_for(print_messages(store, outline), Progress())
 
-    async def write(store: Store, outline: Outline) -> None:
-        entries, position, speaker = outline.entries, 0, None
-        async with store.cold() as cold:
-            while position < len(entries):  # no connection is held while a pager keeps us waiting
-                page = await store.read(read_spoken, cold, entries, range(position, len(entries)))
-                position += len(page)
-                if as_json:
-                    array.extend(
-                        _as_json(message)
-                        for message in page
-                        if message.entry.part is not Part.COMPACTION
-                    )
-                for message in () if as_json else page:
-                    if (
-                        now := {Part.REQUEST: "You", Part.COMPACTION: ""}.get(
-                            message.entry.part, "Hermes"
-                        )
-                    ) != speaker or now == "You":
-                        say(
-                            f"\n{now}  {format_time(message.time)}"
-                            if now
-                            else f"\n── {COMPACTED_HERE} ──"
-                        )
-                    speaker = now
-                    for text in _lines(message, full=full):
-                        say("  " + text.replace("\r\n", "\n").replace("\n", "\n  "))
-        if cold.problem:
-            warn(cold.problem)
+    async def print_messages(store: Store, outline: Outline) -> None:
+        previous = None
+        async for message in _messages(store, outline):
+            if not as_json:
+                _print_plain(message, previous, full=full)
+            elif message.entry.part is not Part.COMPACTION:
+                array.extend([_as_json(message)])
+            previous = message.entry.part
 
-    despite_damage(
-        lambda store: wait_for(write(store, wait_for(find(store), Progress("Reading"))), Progress())
-    )
+    despite_damage(print_from)
     if as_json:
         array.close()
 
 
+async def _outline(store: Store, name: str) -> Outline:
+    (session,) = await store.find([name])
+    async with store.connect() as db:
+        return await outline_of(db, session.id)
+
+
+async def _messages(store: Store, outline: Outline) -> AsyncIterator[Spoken]:
+    unread = range(len(outline.entries))
+    async with store.cold() as cold:
+        while unread:  # a page at a time, so that no connection is held while a pager waits
+            page = await store.read(read_spoken, cold, outline.entries, unread)
+            unread = unread[len(page) :]
+            for message in page:
+                yield message
+    if cold.problem:
+        warn(cold.problem)
+
+
 def _as_json(message: Spoken) -> dict[str, object]:
-    entry = {
+    return {
         "row_id": message.entry.row_id,
         "role": message.role,
         "text": message.text,
         "time": iso_time(message.time),
-    }
-    calls = [call._asdict() for call in message.calls]
-    return entry | {
         "reasoning": message.reasoning or None,
-        "calls": calls,
+        "calls": [call._asdict() for call in message.calls],
         "pruned": message.entry.is_pruned,
     }
 
 
-def _lines(message: Spoken, *, full: bool) -> Iterator[str]:
-    if message.entry.part is Part.RESULT:
+def _print_plain(message: Spoken, previous: Part | None, *, full: bool) -> None:
+    part = message.entry.part
+    if part is Part.COMPACTION:
+        say(f"\n── {COMPACTED_HERE} ──")
+        return
+    if part is Part.REQUEST:
+        say(f"\nYou  {format_time(message.time)}")
+    elif previous not in (Part.REPLY, Part.RESULT):
+        say(f"\nHermes  {format_time(message.time)}")
+
+    texts = []
+    if message.reasoning:
+        texts.append(f"▸ reasoning  {format_bytes(len(message.reasoning))}")
+        if full:
+            texts.append(f"{message.reasoning}\n")
+    if part is Part.RESULT:
         (call,) = message.calls
-        yield f"▸ {call.name}  {call.subject}  {format_bytes(message.bytes)}{', pruned' * message.entry.is_pruned}"
-        yield from [message.text] * full
-    elif message.entry.part is not Part.COMPACTION:
-        if message.reasoning:
-            yield (
-                f"▸ reasoning  {format_bytes(len(message.reasoning))}"
-                + f"\n{message.reasoning}\n" * full
-            )
-        yield from filter(None, [message.text])
+        texts.append(f"▸ {call.name}  {call.subject}  {message.facts()}  {message.failure}".strip())
+    if message.text and (full or part is not Part.RESULT):
+        texts.append(message.text)
+    for text in texts:
+        say("  " + text.replace("\r\n", "\n").replace("\n", "\n  "))
 
 
 @click.command()

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import TypeVar
 
 import click
 
 from hermes_tui.cli.output import wait_for, warn
-from hermes_tui.errors import DamagedError, InputError
+from hermes_tui.errors import DamagedError, InputError, StoreError
 from hermes_tui.home.locate import Home, find_home, profile_home
 from hermes_tui.progress import Progress
 from hermes_tui.store.session_db import Store
@@ -17,6 +18,7 @@ from hermes_tui.workspace import Workspace
 T = TypeVar("T")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+all_profiles_option = click.option("--all-profiles", is_flag=True, help="In every profile.")
 
 
 class Count(click.ParamType[int]):
@@ -50,9 +52,9 @@ def workspace(ctx: click.Context | None = None) -> Workspace:
     return Workspace(home, bool(options.get("read_only")))
 
 
-def despite_damage(read: Callable[[Store], T]) -> T:
+def despite_damage(read: Callable[[Store], T], store: Store | None = None) -> T:
     """If `read` meets a damaged page, it is called again on a copy of what can be read."""
-    store = workspace().store
+    store = store or workspace().store
     try:
         return read(store)
     except DamagedError as damage:
@@ -63,3 +65,19 @@ def despite_damage(read: Callable[[Store], T]) -> T:
         with closing(copy):
             warn(f"{copy.notice} {damage.hint}")
             return read(copy.store)
+
+
+def in_each_profile(read: Callable[[str, Store], T], *, all_profiles: bool) -> list[T]:
+    """`read` gets a profile's name and its store. Of several, one that fails is only a warning."""
+    opened = workspace()
+    homes = opened.home.profiles() if all_profiles else [opened.home]
+    results = []
+    for home in homes:
+        store = Workspace(home, opened.read_only).store
+        try:
+            results.append(despite_damage(partial(read, home.profile), store))
+        except StoreError as error:
+            if len(homes) == 1:
+                raise
+            warn(f"The profile {home.profile} is left out. {error}")
+    return results

@@ -1,29 +1,36 @@
-"""sessions show."""
+"""The show command."""
 
 import json
+from typing import Any
 
 import click
 
 from hermes_tui.cli import complete
 from hermes_tui.cli.invocation import despite_damage, json_option, workspace
+from hermes_tui.cli.listing import session_entry
 from hermes_tui.cli.output import JsonArray, emit_json, say, table, wait_for, warn
-from hermes_tui.cli.reading import STATES, session_entry, show_usage
+from hermes_tui.cli.states import show_usage, state_option
 from hermes_tui.errors import InputError
 from hermes_tui.progress import Progress
-from hermes_tui.store.copies.copy_map import map_copies
+from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.hermes.features import State
 from hermes_tui.store.reading import browse
-from hermes_tui.store.reading.generations import GENERATION_HEADINGS, generations_of
+from hermes_tui.store.reading.browse import Head, Lines
+from hermes_tui.store.reading.generations import GENERATION_HEADINGS, Generation, generations_of
+from hermes_tui.store.reading.relatives import relatives_of
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.scan import usage_of
+from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
-from hermes_tui.text import clip
+from hermes_tui.text import clip, one_line
 from hermes_tui.units import format_bytes, iso_time
+
+_PAGE = 1000  # rows
 
 
 @click.command()
 @click.argument("name", metavar="ID", shell_complete=complete.session_ids)
-@click.option("--state", type=click.Choice(list(STATES)), help="Only rows in this state.")
+@state_option("Only rows in this state.")
 @click.option("--unfold", is_flag=True, help="Give each copy a line of its own.")
 @click.option(
     "--generations", is_flag=True, help="List what each prune or compaction stored, not the rows."
@@ -37,7 +44,12 @@ from hermes_tui.units import format_bytes, iso_time
 )
 @json_option
 def show(
-    name: str, state: str | None, unfold: bool, generations: bool, row_id: int | None, as_json: bool
+    name: str,
+    state: State | None,
+    unfold: bool,
+    generations: bool,
+    row_id: int | None,
+    as_json: bool,
 ) -> None:
     """Show one session and its rows. A unique prefix of the id works."""
 
@@ -45,12 +57,14 @@ def show(
         (session,) = wait_for(store.find([name]))
         if row_id is not None:
             wait_for(_show_body(store, session, row_id, as_json))
+            return
+        copy_map = wait_for(_map(store, session), Progress("Reading the session"))
+        entry = wait_for(_introduce(store, session, copy_map, as_json))
+        if generations:
+            _show_generations(wait_for(store.read(generations_of, copy_map)), entry, as_json)
         else:
-            progress, wanted = Progress("Reading the session"), STATES.get(state or "")
-            wait_for(
-                _show_rows(store, session, wanted, not unfold, generations, as_json, progress),
-                progress,
-            )
+            lines = browse.lines(copy_map, state, folded=not unfold)
+            wait_for(_show_rows(store, lines, entry, as_json), Progress())
 
     despite_damage(look)
 
@@ -60,89 +74,91 @@ async def _show_body(store: Store, session: Session, row_id: int, as_json: bool)
         raise InputError(f"Session {session.id!r} has no row {row_id}.")
     cells = await store.read(browse.body, row_id)
     if as_json:
-        emit_json(
-            {
-                "row_id": row_id,
-                "columns": {c.column: {"bytes": c.size, "text": c.text()} for c in cells},
-            }
-        )
+        columns = {cell.column: {"bytes": cell.size, "text": cell.text()} for cell in cells}
+        emit_json({"row_id": row_id, "columns": columns})
         return
     for cell in cells:
         say(f"── {cell.column}, {format_bytes(cell.size)}\n{cell.text()}")
 
 
-async def _show_rows(
-    store: Store,
-    session: Session,
-    state: State | None,
-    folded: bool,
-    generations: bool,
-    as_json: bool,
-    progress: Progress,
-) -> None:
+async def _map(store: Store, session: Session) -> CopyMap:
     async with store.connect() as db:
-        copy_map = await map_copies(db, session.id)
-        commits = await db.run(generations_of, copy_map) if generations else []
+        return await map_copies(db, session.id)
+
+
+async def _introduce(
+    store: Store, session: Session, copy_map: CopyMap, as_json: bool
+) -> dict[str, Any]:
+    """Prints what comes before the rows, and returns the same for the JSON."""
     usage = usage_of(copy_map)
-    warning = usage.resume_warning(await workspace().resume_limit())
-    progress.begin("")
-    entry = session_entry(session, usage.as_json()) | {"over_resume_limit": bool(warning)}
+    relatives = await store.read(relatives_of, [session.id])
+    hidden_because = Lineage(await store.sessions(previews=False)).hidden_because(session)
     if not as_json:
-        say(f"{session.label}\n{session.byline}\n")
+        say(f"{session.label}\n{session.byline}")
+        if hidden_because:
+            say(f"Hermes does not list it: {hidden_because}.")
+        for relative in relatives:
+            other = relative.session
+            say(f"{relative.relation.value}: {clip(other.label, 40)} ({one_line(other.id)})")
+        say()
         show_usage(usage)
         say()
+    warning = usage.resume_warning(await workspace().resume_limit())
     if warning:
         warn(warning)
-    if generations and as_json:
-        emit_json(
-            entry
-            | {"generations": [vars(c) | {"written_at": iso_time(c.written_at)} for c in commits]}
-        )
-    elif generations:
-        table([GENERATION_HEADINGS, *(commit.cells() for commit in commits)], "<<>>>")
+    return session_entry(session, usage.as_json()) | {
+        "over_resume_limit": bool(warning),
+        "parent": session.parent_id or session.delegate_of,
+        "children": [relative.session.id for relative in relatives if relative.is_child],
+        "hidden_because": hidden_because,
+    }
+
+
+def _show_generations(generations: list[Generation], entry: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        entries = [vars(one) | {"written_at": iso_time(one.written_at)} for one in generations]
+        emit_json(entry | {"generations": entries})
     else:
-        lines = browse.lines(copy_map, state, folded=folded)
-        array = JsonArray()
-        say(
-            json.dumps(entry)[:-1] + ', "rows":'
-            if as_json
-            else _line("Row", "State", "Role", "Size", "", "Text")
-        )
-        for start in range(0, len(lines.ids), 1000):
-            ids = lines.ids[start : start + 1000]
-            async with store.connect() as db:  # not held while a pager keeps us waiting
-                heads = await browse.heads(db, ids)
-            page = [
-                (heads[i], lines.copies[at] if folded else 1)
-                for at, i in enumerate(ids, start)
-                if i in heads
-            ]
+        table([GENERATION_HEADINGS, *(one.cells() for one in generations)], "<<>>>")
+
+
+async def _show_rows(store: Store, lines: Lines, entry: dict[str, Any], as_json: bool) -> None:
+    array = JsonArray()
+    if as_json:
+        say(json.dumps(entry).removesuffix("}") + ', "rows":')  # the rows follow as they are read
+    else:
+        say(_line("Row", "State", "Role", "Size", "", "Text"))
+    for start in range(0, len(lines.ids), _PAGE):
+        ids = lines.ids[start : start + _PAGE]
+        async with store.connect() as db:  # not held while a pager keeps us waiting
+            heads = await browse.heads(db, ids)
+        for row_id, copies in zip(ids, lines.copies[start : start + _PAGE], strict=True):
+            if row_id not in heads:
+                continue
             if as_json:
-                array.extend(
-                    {
-                        "row_id": h.id,
-                        "state": h.state.label,
-                        "role": h.role,
-                        "tool": h.tool or None,
-                        "bytes": h.size,
-                    }
-                    | {"copies": copies, "timestamp": iso_time(h.timestamp), "preview": h.preview}
-                    for h, copies in page
-                )
+                array.extend([_row_as_json(heads[row_id], copies)])
             else:
-                for h, n in page:
-                    say(
-                        _line(
-                            h.id,
-                            h.state.label,
-                            h.role,
-                            format_bytes(h.size),
-                            f"×{n}" if n > 1 else "",
-                            h.preview,
-                        )
-                    )
-        if as_json:
-            array.close("}")
+                say(_row_as_line(heads[row_id], copies))
+    if as_json:
+        array.close("}")
+
+
+def _row_as_json(head: Head, copies: int) -> dict[str, object]:
+    return {
+        "row_id": head.id,
+        "state": head.state.label,
+        "role": head.role,
+        "tool": head.tool or None,
+        "bytes": head.size,
+        "copies": copies,
+        "timestamp": iso_time(head.timestamp),
+        "preview": head.preview,
+    }
+
+
+def _row_as_line(head: Head, copies: int) -> str:
+    times = f"×{copies}" if copies > 1 else ""
+    return _line(head.id, head.state.word, head.role, format_bytes(head.size), times, head.preview)
 
 
 def _line(row_id: object, state: str, role: str, size: str, copies: str, text: str) -> str:

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from hermes_tui.store.reading.search import Query, Search
+from hermes_tui.store.reading.query import Query
+from hermes_tui.store.reading.search import Search
 from hermes_tui.store.session_db import Store
 from hermes_tui.units import format_bytes
 from tests.benchmarks.stores import LONG_SESSION, add_conversation

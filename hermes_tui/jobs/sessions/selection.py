@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from hermes_tui.errors import InputError
 from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.tables.lineage import Lineage
+from hermes_tui.store.tables.projects import project_test
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import parse_count, parse_size, parse_time
 
@@ -47,6 +48,11 @@ def _by_count(*, most: bool) -> Callable[[str], Test]:
 def _by_size(text: str) -> Test:
     limit = parse_size(text)
     return lambda _, size: size > limit
+
+
+def _by_project(text: str) -> Test:
+    is_wanted = project_test(text)
+    return lambda session, _: is_wanted(session.project)
 
 
 def _by_answer(is_so: Callable[[Session], bool]) -> Callable[[str], Test]:
@@ -116,6 +122,7 @@ FILTERS = {
         "With this in the model's name",
         lambda text: lambda s, _: text.lower() in s.model.lower(),
     ),
+    "project": Filter("NAME|PATH", "Of this project: billing, or ~/work", _by_project),
     "pinned": Filter("yes|no", "Pinned: yes or no", _by_answer(lambda session: session.pinned)),
     "ended": Filter("yes|no", "Ended: yes or no", _by_answer(lambda session: session.ended)),
     KEEP_LAST: Filter("N", "Scheduled runs, but for each job's newest N", _scheduled),

@@ -47,7 +47,13 @@ class State(IntEnum):
 
     @property
     def label(self) -> str:
+        """Its name in JSON."""
         return self.name.lower()
+
+    @property
+    def word(self) -> str:
+        """Its name for people."""
+        return "undone" if self is State.WITHDRAWN else self.label
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from hermes_tui.store.copies.copy_map import CopyMap
-from hermes_tui.store.hermes.features import PAYLOAD, State, bytes_of
+from hermes_tui.store.hermes.columns import PAYLOAD
+from hermes_tui.store.hermes.features import State, bytes_of
 from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
@@ -25,6 +26,8 @@ _CALLED = re.compile(r'"name": ?"([^"]{1,60})"')
 
 @dataclass(frozen=True, slots=True)
 class Head:
+    """What a list shows of a row."""
+
     id: int
     state: State
     role: str
@@ -42,113 +45,123 @@ class Cell:
 
     def text(self, *, raw: bool = False) -> str:
         """With placeholders for images, and not yet safe for a terminal."""
-        stored, unread = self.data.decode("utf-8", "replace"), self.size - len(self.data)
+        stored = self.data.decode("utf-8", "replace")
+        unread = self.size - len(self.data)
         text = without_images(stored, unread) if raw else readable(stored, unread)
-        return (
-            f"{text}\n[Only the first {format_bytes(BODY_LIMIT)} are shown; an export has it all.]"
-            if unread
-            else text
-        )
+        if unread:
+            limit = format_bytes(BODY_LIMIT)
+            text += f"\n[Only the first {limit} are shown; an export has it all.]"
+        return text
 
 
 @dataclass(frozen=True)
 class Lines:
-    """The lines of a session's table: the row that each shows, and how many rows it stands for."""
+    """The lines of a session's table of rows. All but `ids` may be empty, if not yet known."""
 
-    ids: Sequence[int] = ()
-    copies: Sequence[int] = ()  # only when folded
-    places: Sequence[
-        int
-    ] = ()  # only when folded: the id of each line's first copy, which the lines are ordered by
-    redundant: Sequence[bool] = ()  # only when unfolded
+    ids: Sequence[int] = ()  # the row that each line shows
+    first_ids: Sequence[int] = ()  # of the first row that it stands for
+    copies: Sequence[int] = ()  # how many rows it stands for
+    redundant: Sequence[bool] = ()
+
+    def nearest_to(self, first_id: int) -> int:
+        first_ids = self.first_ids or self.ids
+        if first_id in first_ids:
+            return first_ids.index(first_id)
+        return sum(other < first_id for other in first_ids)
 
 
 async def row_ids(db: Database, session_id: str) -> Sequence[int]:
-    # Sorting the ids from any session index is quick, and the oldest stores have no index in id order.
-    query = "SELECT json_group_array(id) FROM (SELECT id FROM messages WHERE session_id = ? ORDER BY id)"
-    return await db.run(lambda conn: array("q", json.loads(conn.one(query, (session_id,)))))
+    # Sorting the ids from any session index is quick, and the oldest stores have none in id order.
+    query = """
+        SELECT json_group_array(id)
+        FROM (SELECT id FROM messages WHERE session_id = ? ORDER BY id)"""
+    return array("q", json.loads(await db.run(Connection.one, query, (session_id,))))
 
 
-def lines(copy_map: CopyMap, state: State | None, *, folded: bool) -> Lines:
-    wanted = [at for at, found in enumerate(copy_map.states) if state is None or found == state]
-    if not folded:
-        order = sorted(wanted, key=copy_map.ids.__getitem__)
-        ids = array("q", (copy_map.ids[at] for at in order))
-        return Lines(ids, redundant=[copy_map.equals[at] > 0 for at in order])
-    shown = copy_map.shown(wanted)
-    copies = Counter(copy_map.leaders[at] for at in wanted)
-    places = array("q", sorted(shown))
+def lines(
+    copy_map: CopyMap, state: State | None, *, folded: bool, largest_first: bool = False
+) -> Lines:
+    """When `folded`, the copies of a message share one line, which stands where the first did."""
+    positions = [at for at, own in enumerate(copy_map.states) if state in (None, own)]
+    first_ids = copy_map.leaders if folded else copy_map.ids
+    copies = Counter(first_ids[at] for at in positions)
+    if folded:
+        positions = list(copy_map.shown(positions).values())
+    positions.sort(key=first_ids.__getitem__)
+    if largest_first:
+        positions.sort(key=copy_map.sizes.__getitem__, reverse=True)
     return Lines(
-        array("q", (copy_map.ids[shown[i]] for i in places)),
-        array("I", (copies[i] for i in places)),
-        places,
+        ids=array("q", (copy_map.ids[at] for at in positions)),
+        first_ids=array("q", (first_ids[at] for at in positions)),
+        copies=array("I", (copies[first_ids[at]] for at in positions)),
+        redundant=[not folded and copy_map.equals[at] > 0 for at in positions],
     )
 
 
 async def heads(db: Database, ids: Sequence[int]) -> dict[int, Head]:
-    return {
-        head.id: head async for page in db.in_chunks(partial(_heads, ids=ids), 0) for head in page
-    }
+    by_id = {}
+    async for page in db.in_chunks(partial(_heads, ids=ids), 0):
+        by_id.update({head.id: head for head in page})
+    return by_id
 
 
 def _heads(
-    conn: Connection, start: int, size: int, ids: Sequence[int]
+    conn: Connection, start: int, count: int, ids: Sequence[int]
 ) -> tuple[list[Head], int | None]:
-    found = conn.all(
-        f"""SELECT m.id, {conn.features.state()}, CAST(m.role AS TEXT), CAST(m.tool_name AS TEXT),
-                   {conn.features.size()}, m.timestamp,
-                   substr(CAST(m.content AS BLOB), 1, 400), substr(CAST(m.tool_calls AS TEXT), 1, 2000)
-            FROM messages m WHERE m.id {IN_LIST}""",
-        (listed(ids[start : start + size]),),
-    )
+    query = f"""
+        SELECT m.id, {conn.features.state()}, CAST(m.role AS TEXT), CAST(m.tool_name AS TEXT),
+               {conn.features.size()}, m.timestamp, substr(CAST(m.content AS BLOB), 1, 400),
+               substr(CAST(m.tool_calls AS TEXT), 1, 2000)
+        FROM messages m WHERE m.id {IN_LIST}"""
+    end = start + count
     page = []
-    for row_id, state, role, tool, row_size, timestamp, opening, calls in found:
+    for row in conn.all(query, (listed(ids[start:end]),)):
+        row_id, state, role, tool, size, timestamp, opening, calls = row
         called = ", ".join(dict.fromkeys(_CALLED.findall(calls or "")))
-        preview = opening_words(opening or b"") or (one_line(f"→ {called}") if called else "")
-        tool = one_line((tool or called)[:200])
-        page.append(
-            Head(
-                row_id,
-                State(state),
-                one_line(role or "?"),
-                tool,
-                row_size,
-                usable_time(timestamp),
-                preview,
-            )
+        preview = opening_words(opening or b"")
+        if called and not preview:
+            preview = one_line(f"→ {called}")
+        head = Head(
+            id=row_id,
+            state=State(state),
+            role=one_line(role or "?"),
+            tool=one_line((tool or called)[:200]),
+            size=size,
+            timestamp=usable_time(timestamp),
+            preview=preview,
         )
-    return page, start + size if start + size < len(ids) else None
+        page.append(head)
+    return page, end if end < len(ids) else None
 
 
 def body(conn: Connection, row_id: int) -> list[Cell]:
-    """The payload columns of a row that hold anything."""
-    cells = []
+    """The payload columns of a row that hold anything, with what a slim has moved out of them."""
+    cells = {}
     for column in conn.features.present(PAYLOAD):
-        query = f"SELECT {bytes_of(column)}, substr(CAST({column} AS BLOB), 1, ?) FROM messages WHERE id = ?"
-        cells += [
-            Cell(column, size, data) for size, data in conn.all(query, (BODY_LIMIT, row_id)) if size
-        ]
+        query = f"""
+            SELECT {bytes_of(column)}, substr(CAST({column} AS BLOB), 1, ?)
+            FROM messages WHERE id = ?"""
+        for size, data in conn.all(query, (BODY_LIMIT, row_id)):
+            if size:
+                cells[column] = Cell(column, size, data)
+    if sum(cell.size for cell in cells.values()) < BODY_LIMIT:
+        cells |= _slimmed_cells(conn, row_id)
+    return list(cells.values())
+
+
+def _slimmed_cells(conn: Connection, row_id: int) -> dict[str, Cell]:
     with closing(ColdStorage(conn.path)) as cold:
-        if (
-            cold.is_in_use
-            and sum(cell.size for cell in cells) < BODY_LIMIT
-            and (row := fetch(conn, row_id))
-        ):
-            whole = cold.thaw(row)
-            values = {
-                column: whole[column]
-                for column in conn.features.present(PAYLOAD)
-                if whole[column] is not row[column]
-            }
-            by_column = {cell.column: cell for cell in cells}
-            by_column |= {
-                column: Cell(column, len(value), bytes(value[:BODY_LIMIT]))
-                for column, value in values.items()
-            }
-            cells = list(by_column.values())
-            cells += [Cell("cold storage", len(cold.problem), cold.problem.encode())] * bool(
-                cold.problem
-            )
+        row = fetch(conn, row_id) if cold.is_in_use else None
+        if row is None:
+            return {}
+        whole = cold.thaw(row)
+    cells = {}
+    for column in conn.features.present(PAYLOAD):
+        value = whole[column]
+        if value is not row[column]:
+            cells[column] = Cell(column, len(value), bytes(value[:BODY_LIMIT]))
+    if cold.problem:
+        cells["cold storage"] = Cell("cold storage", len(cold.problem), cold.problem.encode())
     return cells
 
 

@@ -1,7 +1,7 @@
 """A session as it was spoken: each message once, in order, with pruned results in full."""
 
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import NamedTuple
 
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
@@ -11,10 +11,13 @@ from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
-from hermes_tui.store.tables import sessions
+from hermes_tui.store.tables import lineage
 from hermes_tui.store.tables.messages import Message, call_ids, decode
 
 _PAGE_BYTES = 2_000_000
+_PAGE_SECONDS = 0.05
+LONGEST_STUB = 400  # bytes
+_TEXT_SIZE = f"{bytes_of('m.content')} + {bytes_of('m.tool_calls')}"
 
 
 async def pages(
@@ -33,50 +36,66 @@ async def pages(
 def _page(
     conn: Connection, ids: Sequence[int], position: int, cold: ColdStorage | None
 ) -> tuple[list[Message], int]:
-    page, size, deadline = [], 0, time.monotonic() + 0.05
+    page = []
+    size = 0
+    deadline = time.monotonic() + _PAGE_SECONDS
     while position < len(ids) and size < _PAGE_BYTES and time.monotonic() < deadline:
-        if raw := rows.fetch(conn, ids[position]):
-            raw = cold.thaw(raw) if cold else raw
-            size += rows.size_of(raw)
-            page.append(decode(raw))
+        raw = rows.fetch(conn, ids[position])
         position += 1
+        if raw is None:
+            continue
+        if cold is not None:
+            raw = cold.thaw(raw)
+        size += rows.size_of(raw)
+        page.append(decode(raw))
     return page, position
 
 
+class _Purpose(NamedTuple):
+    """What a prune leaves as it is."""
+
+    role: str
+    answers: str | None  # the id of a call
+    calls: tuple[str, ...]
+
+
 class _Version(NamedTuple):
+    """One form of a message: in full, or as a prune has shortened it."""
+
     id: int
-    message: tuple[object, ...]  # role and call ids
+    purpose: _Purpose
     size: int
-    bracketed: bool
+    opens_with_bracket: bool  # as Hermes's stubs do
     model_only: bool
 
-    def stands_for(self, full: "_Version") -> bool:
+    def is_stub_of(self, full: "_Version") -> bool:
         """Whether this is what a prune made of `full`, given that the two share a timestamp."""
-        role, call_id, calls = self.message
-        if self.message != full.message or self.size >= full.size or role == "user":
+        if self.purpose != full.purpose or self.purpose.role == "user" or self.size >= full.size:
             return False
-        if full.model_only or calls:
+        if full.model_only or self.purpose.calls:
             return True
-        return call_id is not None and (self.bracketed or self.size < min(400, full.size / 2))
+        if self.purpose.answers is None:
+            return False
+        return self.opens_with_bracket or self.size < min(LONGEST_STUB, full.size / 2)
+
+    def is_twin_of(self, other: "_Version") -> bool:
+        """Whether an in-place prune stored this beside an older copy of the same text."""
+        return self.size == other.size and self.model_only and not other.model_only
 
 
 def _version(conn: Connection, row_id: int) -> _Version | None:
-    features = conn.features
-    found = conn.all(
-        f"""SELECT m.role, m.tool_call_id, m.tool_calls, {bytes_of("m.content")} + {bytes_of("m.tool_calls")},
-                   substr(CAST(m.content AS BLOB), 1, 1) IN (x'5b', x'00'), {features.model_only()}
-            FROM messages m WHERE m.id = ?""",
-        (row_id,),
-    )
-    for role, call_id, calls, size, bracketed, model_only in found:
-        return _Version(
-            row_id, (role, call_id, call_ids(calls)), size, bool(bracketed), bool(model_only)
-        )
+    query = f"""
+        SELECT m.role, m.tool_call_id, m.tool_calls, {_TEXT_SIZE},
+               substr(CAST(m.content AS BLOB), 1, 1) IN (x'5b', x'00'), {conn.features.model_only()}
+        FROM messages m WHERE m.id = ?"""
+    for role, call_id, calls, size, bracket, model_only in conn.all(query, (row_id,)):
+        purpose = _Purpose(role, call_id, call_ids(calls))
+        return _Version(row_id, purpose, size, bool(bracket), bool(model_only))
     return None
 
 
 def original_of(conn: Connection, row_id: int, copy_map: CopyMap | None) -> int | None:
-    """The row with the full text that this stub replaced, in its session or an earlier part of its chain."""
+    """The row with the full text that this stub replaced. It may be earlier in the chain."""
     stub = _version(conn, row_id)
     if stub is None:
         return None
@@ -86,62 +105,111 @@ def original_of(conn: Connection, row_id: int, copy_map: CopyMap | None) -> int 
         SELECT m.id FROM messages own CROSS JOIN messages m {conn.features.by_time}
         WHERE own.id = ? AND m.session_id = ? AND m.timestamp = own.timestamp
           AND m.role = own.role AND m.tool_call_id IS own.tool_call_id
-        ORDER BY {bytes_of("m.content")} + {bytes_of("m.tool_calls")} DESC, {conn.features.model_only()} DESC, m.id
+        ORDER BY {_TEXT_SIZE} DESC, {conn.features.model_only()} DESC, m.id
         LIMIT 1"""
-    for part in (session_id, *sessions.ancestors(conn, session_id)):
+    for part in (session_id, *lineage.earlier_parts_of(conn, session_id)):
         full = _version(conn, conn.one(largest, (first_id, part)))
-        if full and stub.stands_for(full):
+        if full and stub.is_stub_of(full):
             return full.id
     return None
 
 
 async def conversation_ids(db: Database, session_id: str) -> list[int]:
     """For each message that was not undone, the row that has it in full."""
-    return [
-        message.row_id
-        for message in await db.run(messages_in_full, await map_copies(db, session_id))
-    ]
+    copy_map = await map_copies(db, session_id)
+    return [message.row_id for message in await db.run(messages_in_full, copy_map)]
 
 
 class InFull(NamedTuple):
     row_id: int
-    first_id: int
+    first_id: int  # the lowest id among its rows that are not undone
+    is_result: bool
     is_pruned: bool
 
 
 def messages_in_full(conn: Connection, copy_map: CopyMap) -> list[InFull]:
-    pruned: set[int] = set()
-    inherits = bool(sessions.ancestors(conn, copy_map.session_id))
-    places: dict[int, int] = {}  # the row to show, and the lowest id of its message
+    """In the order in which they were said."""
+    continues_another = bool(lineage.earlier_parts_of(conn, copy_map.session_id))
+    messages: dict[int, InFull] = {}  # by row id, in the order of their timestamps
     for moment in copy_map.moments():
         shown = copy_map.shown(at for at in moment if copy_map.states[at] != State.WITHDRAWN)
-        fuller = (
-            _fuller_versions(conn, [copy_map.ids[at] for at in shown.values()])
-            if len(shown) > 1
-            else {}
-        )
-        for leader, at in shown.items():
-            row_id = fuller.get(copy_map.ids[at], copy_map.ids[at])
-            if inherits and copy_map.kinds[at] == Kind.TOOL and len(shown) == 1:
+        fuller = {}
+        if len(shown) > 1:
+            fuller = _fuller_versions(conn, [copy_map.ids[at] for at in shown.values()])
+        for first_id, at in shown.items():
+            own_id = copy_map.ids[at]
+            row_id = fuller.get(own_id, own_id)
+            if continues_another and copy_map.kinds[at] == Kind.TOOL and len(shown) == 1:
                 row_id = original_of(conn, row_id, copy_map) or row_id
-            pruned.update([row_id] * (row_id != copy_map.ids[at]))
-            places[row_id] = min(leader, places.get(row_id, leader))
-    return [
-        InFull(row_id, places[row_id], row_id in pruned)
-        for row_id in sorted(places, key=places.__getitem__)
-    ]
+            is_pruned = row_id != own_id
+            if row_id in messages:
+                first_id = min(first_id, messages[row_id].first_id)
+                is_pruned = is_pruned or messages[row_id].is_pruned
+            is_result = copy_map.kinds[at] in (Kind.TOOL, Kind.TODO)
+            messages[row_id] = InFull(row_id, first_id, is_result, is_pruned)
+    return _in_spoken_order(conn, list(messages.values()))
 
 
 def _fuller_versions(conn: Connection, ids: list[int]) -> dict[int, int]:
-    versions = [version for row_id in ids if (version := _version(conn, row_id))]
-    fullest = {
-        version.message: version for version in sorted(versions, key=lambda v: (v.size, -v.id))
-    }
-    return {
-        version.id: full.id
-        for version in versions
-        if version.stands_for(full := fullest[version.message])
-        or (
-            version.size == full.size and version.model_only and not full.model_only
-        )  # a twin beside an older copy
-    }
+    """Of rows that share a timestamp, those that another row shows better, with that row."""
+    versions = list(filter(None, (_version(conn, row_id) for row_id in ids)))
+    fullest = {}
+    for version in sorted(versions, key=lambda version: (version.size, -version.id)):
+        fullest[version.purpose] = version
+    fuller = {}
+    for version in versions:
+        full = fullest[version.purpose]
+        if version.is_stub_of(full) or version.is_twin_of(full):
+            fuller[version.id] = full.id
+    return fuller
+
+
+def _in_spoken_order(conn: Connection, by_time: list[InFull]) -> list[InFull]:
+    """By first id, except that a pruned result stays under its call.
+
+    An in-place prune keeps the full text in a new row at the end. Once a compaction has carried
+    the stub away, that row has the lowest id of its message, though it is far from the call.
+    """
+    by_id = sorted(by_time, key=lambda message: message.first_id)
+    if by_id == by_time:
+        return by_id
+    speaker_above = _speakers_before(by_id)
+    speaker_before = _speakers_before(by_time)
+    speaker_after = _speakers_before(reversed(by_time))  # it may share the result's timestamp
+
+    def place(message: InFull) -> tuple[int, int]:
+        row_id = message.row_id
+        if message.is_result and message.is_pruned:
+            for speaker in (speaker_before[row_id], speaker_after[row_id]):
+                if speaker is None:
+                    continue
+                if speaker is speaker_above[row_id]:
+                    break
+                number = _number_of_call(conn, speaker.row_id, row_id)
+                if number is not None:
+                    return speaker.first_id, number
+        return message.first_id, 0
+
+    return sorted(by_id, key=place)
+
+
+def _speakers_before(messages: Iterable[InFull]) -> dict[int, InFull | None]:
+    """For each result, by its row id, the last message before it that is no result."""
+    speakers: dict[int, InFull | None] = {}
+    speaker = None
+    for message in messages:
+        if message.is_result:
+            speakers[message.row_id] = speaker
+        else:
+            speaker = message
+    return speakers
+
+
+def _number_of_call(conn: Connection, caller_id: int, result_id: int) -> int | None:
+    """Which of the caller's calls the result answers, counted from 1."""
+    calls = call_ids(conn.one("SELECT tool_calls FROM messages WHERE id = ?", (caller_id,)))
+    answers = conn.one("SELECT tool_call_id FROM messages WHERE id = ?", (result_id,))
+    (call_id,) = call_ids([{"id": answers}])
+    if call_id not in calls:
+        return None
+    return calls.index(call_id) + 1

@@ -4,7 +4,15 @@ import os
 from collections.abc import Callable
 from pathlib import PureWindowsPath
 
+from hermes_tui.store.hermes.features import Features
 from hermes_tui.text import one_line
+
+
+def project_of(features: Features) -> str:
+    """SQL for the folder of the session `s`, or an empty text."""
+    repository = features.session_column("git_repo_root")
+    working_folder = features.session_column("cwd")
+    return f"CAST(coalesce(nullif({repository}, ''), {working_folder}, '') AS TEXT)"
 
 
 def project_name(folder: str) -> str:

@@ -14,6 +14,7 @@ from hermes_tui.store.hermes.features import Features
 from hermes_tui.store.hermes.tables import ADMISSIONS, BOT_CHAT, TOMBSTONE
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, listed, text_of
+from hermes_tui.store.tables.projects import project_of
 from hermes_tui.text import STRUCTURED, clip, json_object, one_line, parse_json, readable
 from hermes_tui.units import LATEST_TIME, format_time, usable_time
 
@@ -121,8 +122,7 @@ def _expressions(features: Features, *, previews: bool) -> list[str]:
     sql["cost"] = (
         f"coalesce(nullif({column('actual_cost_usd')}, 0), {column('estimated_cost_usd')})"
     )
-    repository = f"nullif({column('git_repo_root')}, '')"
-    sql["project"] = f"CAST(coalesce({repository}, {column('cwd')}) AS TEXT)"
+    sql["project"] = project_of(features)
     sql["is_routed"] = f"{column('session_key')} GLOB 'agent:*' OR {column('chat_id')} <> ''"
     config = column("model_config")
     sql["fork_config"] = f"CASE WHEN instr({config}, '_from') THEN {config} END"

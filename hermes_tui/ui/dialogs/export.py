@@ -8,10 +8,10 @@ from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
 from hermes_tui.errors import HermesTuiError
-from hermes_tui.export import export, file_name, new_file
+from hermes_tui.export import Options, export, file_name, format_of, new_file
 from hermes_tui.progress import Progress
 from hermes_tui.store.tables.sessions import Session
-from hermes_tui.ui.dialogs.base import Dialog, button
+from hermes_tui.ui.dialogs.base import Dialog, Tick, button
 from hermes_tui.ui.theme import content
 from hermes_tui.ui.workers import in_background
 from hermes_tui.units import counted
@@ -27,20 +27,14 @@ class ExportDialog(Dialog[None]):
 
     def compose_body(self) -> ComposeResult:
         first = self._sessions[0]
-        what = (
-            f"“{first.label}”"
-            if len(self._sessions) == 1
-            else counted(len(self._sessions), "session")
-        )
-        how = "A name that ends in .jsonl gives JSONL; any other, Markdown."
-        yield Static(
-            content(
-                f"Write {what} to a new file, without copies and with pruned results in full. ",
-                (how, "muted"),
-            ),
-            classes="text",
-        )
+        subject = f"“{first.label}”"
+        if len(self._sessions) > 1:
+            subject = counted(len(self._sessions), "session")
+        what = f"Write {subject} to a new file: each message once, and in full. "
+        how = "A name that ends in .json or .jsonl gives that; any other, Markdown."
+        yield Static(content(what, (how, "muted")), classes="text")
         yield Input(file_name(first, "md"), compact=True, max_length=1000)
+        yield Tick("Leave out tool output (Tab, then Space)", compact=True)
         with Horizontal(classes="buttons"):
             yield Static(id="question")
             yield button("esc  Cancel", "close")
@@ -56,14 +50,18 @@ class ExportDialog(Dialog[None]):
     def on_input_submitted(self) -> None:
         self.action_export()
 
+    def on_checkbox_changed(self) -> None:
+        self.query_one(Input).focus()  # where Enter exports
+
     def action_export(self) -> None:
         async def write() -> None:
-            path = Path(os.path.expanduser(self.query_one(Input).value.strip())).absolute()  # noqa: PTH111 (never raises)
+            typed = self.query_one(Input).value.strip()
+            path = Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111 (never raises)
+            with_tool_output = not self.query_one(Tick).value
+            options = Options(format_of(path), path, with_tool_output)
             with new_file(path) as file:
-                kind = "jsonl" if path.suffix == ".jsonl" else "md"
-                done = await export(
-                    self.app.catalog.store, self._sessions, kind, file, self._progress, path
-                )
+                store = self.app.catalog.store
+                done = await export(store, self._sessions, options, file, self._progress)
             self.app.say(f"Wrote {done} to {path}. {done.warning}")
             self.call_later(self.action_close)
 

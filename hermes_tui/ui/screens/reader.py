@@ -16,7 +16,7 @@ from hermes_tui.export import file_name
 from hermes_tui.store.reading import browse
 from hermes_tui.store.reading import outline as outlines
 from hermes_tui.store.reading.outline import Outline, Part, nearest_turn
-from hermes_tui.store.reading.search import MAX_QUERY, spans
+from hermes_tui.store.reading.query import MAX_QUERY, spans
 from hermes_tui.store.reading.spoken import images_of, read_spoken
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session

@@ -1,7 +1,6 @@
 """The rows of one session as they are stored, and the body of the one under the cursor."""
 
 import asyncio
-from bisect import bisect_left
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,7 +14,7 @@ from hermes_tui.store.hermes.features import State
 from hermes_tui.store.reading import browse, conversation
 from hermes_tui.store.reading.browse import Head, Lines
 from hermes_tui.store.reading.generations import GENERATION_HEADINGS, generations_of
-from hermes_tui.store.reading.search import MAX_QUERY, spans
+from hermes_tui.store.reading.query import MAX_QUERY, spans
 from hermes_tui.store.sizes.scan import usage_of
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.tables import sessions
@@ -131,15 +130,13 @@ class RowsScreen(SessionActions):
         """The cursor stays on its message, or on the one nearest to it."""
         row_id = self._wanted or (self.lines.ids[self.table.cursor] if self.table.cursor else None)
         leader = (
-            self.copy_map.leader_of(row_id) if self.copy_map and row_id and lines.copies else row_id
+            self.copy_map.leader_of(row_id) if self.copy_map and row_id and self.folded else row_id
         )
         self.lines, self._asked_for = lines, range(0)
         self.table.empty_text = (
             f"No {state_word(self.state) + ' ' if self.state is not None else ''}rows."
         )
-        self.table.show(
-            len(lines.ids), self._row, bisect_left(lines.places or lines.ids, leader or 0)
-        )
+        self.table.show(len(lines.ids), self._row, lines.nearest_to(leader or 0))
         if self.copy_map is not None:
             self._wanted = None
         if not lines.ids:

@@ -12,7 +12,8 @@ from textual.widgets import Input, Static
 
 from hermes_tui.errors import InputError
 from hermes_tui.store.hermes.features import State
-from hermes_tui.store.reading.search import Hit, Query, Search, spans
+from hermes_tui.store.reading.query import Query, spans
+from hermes_tui.store.reading.search import Hit, Reach, Search
 from hermes_tui.store.tables import sessions
 from hermes_tui.text import clip
 from hermes_tui.ui.screens.base import Tab
@@ -44,7 +45,6 @@ class SearchScreen(Tab):
         Binding("d", "next_period", "Date"),
         Binding("v", "next_state", "Live, history or undone messages", show=False),
         Binding("i", "this_session", "Only this session", show=False),
-        Binding("f", "scan", "Read every row"),
         Binding("escape", "stop", show=False),
     ]
 
@@ -63,14 +63,14 @@ class SearchScreen(Tab):
         yield self.table
         yield Static(id="status", classes="note")
 
-    def _change(self, scan: bool = False, **changes: Any) -> None:
-        self.wanted = replace(self.wanted, scan=scan, **changes)
+    def _change(self, **changes: Any) -> None:
+        self.wanted = replace(self.wanted, **changes)
         self.fetch(self.load)
 
     async def load(self) -> None:
         self._show_filters()
         try:
-            search = Search(self.wanted)
+            search = Search(self.wanted, Reach.INDEX_THEN_ROWS)
         except InputError as error:
             self.write("#status", (str(error), "error"))
             return
@@ -123,7 +123,7 @@ class SearchScreen(Tab):
         pieces: list[Piece] = []
         for name, value in chosen.items():
             pieces += [(f"{name} ", "muted"), (f"{value or 'any'}   ", "accent" if value else "")]
-        self.write("#filters", *pieces, ("every row is read" * query.scan, "accent"))
+        self.write("#filters", *pieces)
 
     def _cells(self, index: int) -> list[Cell]:
         hit = self.hits[index]
@@ -182,6 +182,3 @@ class SearchScreen(Tab):
     def action_this_session(self) -> None:
         here = self.hits[self.table.cursor].session_id if self.hits else None
         self._change(session_id=None if self.wanted.session_id else here)
-
-    def action_scan(self) -> None:
-        self._change(scan=True)

@@ -16,7 +16,8 @@ from rich.theme import Theme
 from textual.strip import Strip
 
 from hermes_tui.store.reading.outline import Part
-from hermes_tui.store.reading.spoken import Call, Spoken
+from hermes_tui.store.reading.spoken import Spoken
+from hermes_tui.store.reading.tool_calls import Call
 from hermes_tui.text import COMPACTED_HERE, clip, printable
 from hermes_tui.ui.theme import Piece
 from hermes_tui.ui.widgets.body_layout import laid_out, line_starts
