@@ -4,10 +4,10 @@ import asyncio
 import heapq
 from dataclasses import dataclass, replace
 
+from hermes_tui.context.entries import Describer, Entry
+from hermes_tui.context.replay import Outcome, replay
+from hermes_tui.context.thresholds import Thresholds
 from hermes_tui.progress import Progress
-from hermes_tui.prune.context import Settings
-from hermes_tui.prune.entries import Describer, Entry
-from hermes_tui.prune.replay import Outcome, replay
 from hermes_tui.store.reading import conversation
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.scan import take_census
@@ -74,7 +74,7 @@ class WhatIf:
         return ", ".join(word for word, applies in marks.items() if applies)
 
 
-def what_if(sample: Sample, settings: Settings, also: int = 0) -> WhatIf:
+def what_if(sample: Sample, settings: Thresholds, also: int = 0) -> WhatIf:
     triggers = sorted({0, also, settings.trigger, *TRIGGERS})
     outcomes = [
         replay(sample.conversations, replace(settings, trigger=trigger)) for trigger in triggers

@@ -107,13 +107,13 @@ def tune(names: tuple[str, ...], as_json: bool, **tried: int | None) -> None:
     Without ids, the eight longest sessions are replayed. Nothing is saved.
     """
     from hermes_tui import tuning
-    from hermes_tui.jobs.sessions.prune import prune_settings
+    from hermes_tui.context.thresholds import Thresholds
 
     opened, progress = workspace(), Progress()
     loaded = wait_for(opened.config())
     configured = loaded.number(settings.TRIGGER)
     sample = wait_for(tuning.Sample.load(opened.store, progress, names), progress)
-    result = tuning.what_if(sample, prune_settings(loaded, **tried), also=configured)
+    result = tuning.what_if(sample, Thresholds.from_config(loaded, **tried), also=configured)
     if as_json:
         rows = [
             {"trigger": o.settings.trigger, "current": o.settings.trigger == configured}

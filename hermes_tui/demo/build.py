@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from hermes_tui import new_files
+from hermes_tui.context.prune import REARM_KEY, pruned
+from hermes_tui.context.thresholds import Thresholds
 from hermes_tui.demo.script import JOBS, TOPICS, Script, Topic
 from hermes_tui.demo.story import BILLING_STORY
 from hermes_tui.errors import InputError
 from hermes_tui.home.locate import Home
-from hermes_tui.prune.context import REARM_KEY, Settings, pruned
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.tables import transcript
 from hermes_tui.units import DAY
 
-_PRUNE = Settings(trigger=6000, min_result_chars=2000, min_reclaim_tokens=1000)
+_PRUNE = Thresholds(trigger=6000, min_result_chars=2000, min_reclaim_tokens=1000)
 _CONFIG = f"""\
 # A synthetic home, made by `hermes-tui demo`.
 compression:

@@ -4,9 +4,10 @@ from dataclasses import asdict
 
 import pytest
 
-from hermes_tui.prune.context import Settings, pruned
-from hermes_tui.prune.entries import Describer
-from hermes_tui.prune.replay import replay
+from hermes_tui.context.entries import Describer
+from hermes_tui.context.prune import pruned
+from hermes_tui.context.replay import replay
+from hermes_tui.context.thresholds import Thresholds
 from tests.interop.hermes import each_release
 from tests.support import oracle
 from tests.support.building import LONG_AGO, tool_round, user
@@ -38,7 +39,7 @@ def test_the_replay_counts_the_same_prunes(hermes):
             for m in random_transcript(random.Random(seed), 60)
             if "SUMMARY" not in str(m["content"])
         ]
-        settings = Settings(
+        settings = Thresholds(
             trigger=(6000, 12_000, 24_000)[seed % 3], min_result_chars=(2000, 8000)[seed % 2]
         )
         ours = replay([list(map(Describer(), messages))], settings).prunes

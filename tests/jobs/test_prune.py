@@ -4,11 +4,12 @@ import random
 
 import pytest
 
-from hermes_tui.prune import stubs
-from hermes_tui.prune.context import REARM_KEY, Settings, pruned
-from hermes_tui.prune.entries import Describer
-from hermes_tui.prune.replay import replay
-from hermes_tui.prune.tokens import message_tokens
+from hermes_tui.context import stubs
+from hermes_tui.context.entries import Describer
+from hermes_tui.context.prune import REARM_KEY, pruned
+from hermes_tui.context.replay import replay
+from hermes_tui.context.thresholds import Thresholds
+from hermes_tui.context.tokens import message_tokens
 from tests.support import oracle
 from tests.support.building import (
     LONG_AGO,
@@ -24,7 +25,7 @@ from tests.support.running import ask, holder, job, output, refusal
 from tests.support.shapes import RELEASES, reshape
 from tests.support.transcripts import random_settings, random_transcript
 
-EAGER = Settings(trigger=1, min_reclaim_tokens=0, protect_last=2, protect_first=0)
+EAGER = Thresholds(trigger=1, min_reclaim_tokens=0, protect_last=2, protect_first=0)
 TAIL = [user("next"), assistant("fine")]
 LARGE = "x" * 9000
 
@@ -55,21 +56,21 @@ def test_only_a_result_over_the_minimum_and_before_the_tail_becomes_a_stub():
 def test_each_gate_holds_the_prune_back():
     messages = [*tool_round("a", LARGE), *TAIL]
     assert changed(messages)
-    assert not changed(messages, Settings(0, 8000, 0, 2, 0))
-    assert not changed(messages, Settings(5000, 8000, 0, 2, 0), prompt_tokens=4999)
-    assert not changed(messages, Settings(1, 8000, 0, 2, protect_first=1))
+    assert not changed(messages, Thresholds(0, 8000, 0, 2, 0))
+    assert not changed(messages, Thresholds(5000, 8000, 0, 2, 0), prompt_tokens=4999)
+    assert not changed(messages, Thresholds(1, 8000, 0, 2, protect_first=1))
     assert not changed(messages, rearm=10_000)
-    assert not changed(messages, Settings(1, 8000, 3000, 2, 0))
+    assert not changed(messages, Thresholds(1, 8000, 3000, 2, 0))
 
 
 def test_the_rearm_mark_asks_for_regrowth():
-    _, prune = pruned([*tool_round("a", LARGE), *TAIL], Settings(5000, 8000, 0, 2, 0))
+    _, prune = pruned([*tool_round("a", LARGE), *TAIL], Thresholds(5000, 8000, 0, 2, 0))
     assert prune.rearm == prune.after + 5000
 
 
 def test_a_duplicate_goes_even_in_the_tail_and_the_newest_stays():
     messages = [user("q"), *TAIL, *TAIL, *tool_round("a", "d" * 200), *tool_round("b", "d" * 200)]
-    assert changed(messages, Settings(1, 8000, 0, 4, 0)) == {6: stubs.DUPLICATE}
+    assert changed(messages, Thresholds(1, 8000, 0, 4, 0)) == {6: stubs.DUPLICATE}
 
 
 def test_all_but_three_images_go():
@@ -78,7 +79,7 @@ def test_all_but_three_images_go():
         {"type": "image_url", "image_url": {"url": "data:..."}},
     ]
     messages = [*TAIL, *(row for n in range(5) for row in tool_round(str(n), picture)), *TAIL]
-    assert list(changed(messages, Settings(1, 8000, 0, 12, 0))) == [3, 5]
+    assert list(changed(messages, Thresholds(1, 8000, 0, 12, 0))) == [3, 5]
 
 
 def test_todo_results_and_skills_in_use_are_spared():
@@ -116,7 +117,7 @@ def test_the_prune_is_pure_and_pruning_twice_changes_nothing_more(seed):
 def test_a_lower_trigger_prunes_more_often_and_sends_less():
     entries = list(map(Describer(), talk(600)))
     off, low, high = (
-        replay([entries], Settings(trigger, 2000, 1000)) for trigger in (0, 5000, 60_000)
+        replay([entries], Thresholds(trigger, 2000, 1000)) for trigger in (0, 5000, 60_000)
     )
     assert off.prunes == off.old_path_bytes == 0 < high.prunes < low.prunes
     assert low.tokens_sent < high.tokens_sent < off.tokens_sent

@@ -6,9 +6,10 @@ import sqlite3
 import time
 from contextlib import closing, contextmanager
 
+from hermes_tui.context.prune import pruned
+from hermes_tui.context.thresholds import Thresholds
 from hermes_tui.demo.script import TOPICS, Script
 from hermes_tui.home.locate import Home
-from hermes_tui.prune.context import Settings, pruned
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import fetch
 from hermes_tui.store.tables import messages, schema, transcript
@@ -126,7 +127,7 @@ def talk(count, seed=1, began=LONG_AGO):
 
 
 def prune_the_old_way(writer, session):
-    shorter, prune = pruned(writer.live(session), Settings(1, 2000, 0, protect_last=6))
+    shorter, prune = pruned(writer.live(session), Thresholds(1, 2000, 0, protect_last=6))
     if prune:
         writer.compact(session, shorter)
 

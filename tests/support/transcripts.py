@@ -2,7 +2,7 @@
 
 import json
 
-from hermes_tui.prune.context import Settings
+from hermes_tui.context.thresholds import Thresholds
 from tests.support.building import assistant, tool_round, user
 
 _PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "QUJD" * 50}}
@@ -56,7 +56,7 @@ def random_transcript(rng, turns=None):
 
 
 def random_settings(rng):
-    return Settings(
+    return Thresholds(
         trigger=rng.choice([1, 1, 3000, 20_000]),
         min_result_chars=rng.choice([200, 2000, 8000]),
         min_reclaim_tokens=rng.choice([0, 0, 1000, 4096]),

@@ -1,11 +1,12 @@
-"""Prune in place: a changed row keeps its id and its slot, and one twin keeps its full text."""
+"""Prune in place. A changed row keeps its id and its place; an archived twin gets the text."""
 
 import logging
 from collections.abc import Sequence
 from typing import Any
 
 from hermes_tui.errors import PruneRowStaleError, PruneRowUnresolvedError
-from hermes_tui.store.hermes.features import PLAIN_KEY, alike
+from hermes_tui.store.hermes.columns import PLAIN_KEY
+from hermes_tui.store.hermes.features import State, alike
 from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.pruning.commit import PruneCommit
 from hermes_tui.store.pruning.resolve import Held, prove_prefix, resolve
@@ -26,7 +27,7 @@ def rewrite_pruned_rows(
 ) -> int:
     with conn.transaction():
         transcript.require_states(conn)
-        sessions.model_config(conn, session_id)
+        sessions.model_config(conn, session_id)  # raises if there is no such session
         edits = resolve(conn, session_id, changes)
         for row_id, columns in edits.items():
             rewrite_row(conn, rows.fetch(conn, row_id) or {}, columns)
@@ -43,23 +44,7 @@ def commit_prune(
 ) -> PruneCommit:
     try:
         with conn.transaction():
-            transcript.require_states(conn)
-            try:
-                if len(held) != len(pruned):
-                    raise PruneRowUnresolvedError("The prune changed the number of messages.")
-                changes = [pair for pair in zip(held, pruned, strict=True) if pair[0] != pair[1]]
-                return PruneCommit(
-                    "in_place", rewrite_pruned_rows(conn, session_id, changes, patch)
-                )
-            except PruneRowStaleError:
-                raise
-            except PruneRowUnresolvedError as error:
-                log.info(
-                    "Session %r: falling back to archive_and_compact. %s", session_id, error.message
-                )
-            watermark = prove_prefix(conn, session_id, held)
-            live = transcript.archive_and_compact(conn, session_id, pruned, watermark, patch)
-            return PruneCommit("archive_and_compact", live)
+            return _commit(conn, session_id, held, pruned, patch)
     except PruneRowStaleError as error:
         log.warning(
             "Session %r: the prune is stale, so nothing was written. %s", session_id, error.message
@@ -67,23 +52,45 @@ def commit_prune(
         raise
 
 
+def _commit(
+    conn: Connection,
+    session_id: str,
+    held: Sequence[Held],
+    pruned: Sequence[Held],
+    patch: dict[str, Any] | None,
+) -> PruneCommit:
+    """In place where every changed message maps to one row, and else as a whole new transcript."""
+    transcript.require_states(conn)
+    try:
+        if len(held) != len(pruned):
+            raise PruneRowUnresolvedError("The prune changed the number of messages.")
+        changes = [(old, new) for old, new in zip(held, pruned, strict=True) if old != new]
+        return PruneCommit("in_place", rewrite_pruned_rows(conn, session_id, changes, patch))
+    except PruneRowStaleError:
+        raise  # a fallback would put old text over a newer write
+    except PruneRowUnresolvedError as error:
+        log.info("Session %r: falling back to archive_and_compact. %s", session_id, error.message)
+    watermark = prove_prefix(conn, session_id, held)
+    live = transcript.archive_and_compact(conn, session_id, pruned, watermark, patch)
+    return PruneCommit("archive_and_compact", live)
+
+
 def rewrite_row(conn: Connection, row: Raw, columns: Raw) -> int:
     """Returns the id of the twin."""
     features = conn.features
     twin = {**row, "id": None, "active": 0, "compacted": 1}
-    if "display_metadata" in features.message_columns:
-        # Unflagged, the twin would turn up as the last message of the history.
+    if features.has_display_metadata:
+        # Without the flag, the twin would turn up as the last message of the history.
         twin["display_metadata"] = as_model_only(row["display_metadata"])
-        if not columns.keys().isdisjoint(PLAIN_KEY) and (
-            is_model_only(row) or _has_shown_copy(conn, row["id"])
-        ):
+        changes_key = any(column in PLAIN_KEY for column in columns)
+        if changes_key and (is_model_only(row) or _has_shown_copy(conn, row["id"])):
             # That copy keeps the message's place, so the stub would turn up at the end instead.
-            columns = columns | {
-                "display_metadata": as_model_only((row | columns)["display_metadata"])
-            }
+            metadata = columns.get("display_metadata", row["display_metadata"])
+            columns = columns | {"display_metadata": as_model_only(metadata)}
     twin_id = rows.insert(conn, "messages", twin)
-    indexed = row.get("display_identity") is not None
-    identity = display_identity(features, row | columns) if indexed else None
+    identity = None
+    if row.get("display_identity") is not None:
+        identity = display_identity(features, row | columns)
     trigrams.copy_form(conn, row["id"], twin_id)
     row_edits.overwrite(conn, row["id"], columns, identity, row.get("display_order"))
     return twin_id
@@ -93,6 +100,8 @@ def _has_shown_copy(conn: Connection, row_id: int) -> bool:
     features = conn.features
     query = f"""
         SELECT 1 FROM messages own CROSS JOIN messages m {features.by_time}
-        WHERE own.id = ? AND m.session_id = own.session_id AND m.timestamp = own.timestamp AND m.id <> own.id
-          AND {features.state()} = 1 AND {alike(PLAIN_KEY, "m", "own")} AND NOT {features.model_only()} LIMIT 1"""
+        WHERE own.id = ? AND m.session_id = own.session_id AND m.timestamp = own.timestamp
+          AND m.id <> own.id AND {features.state()} = {State.ARCHIVED:d}
+          AND {alike(PLAIN_KEY, "m", "own")} AND NOT {features.model_only()}
+        LIMIT 1"""
     return conn.one(query, (row_id,)) is not None

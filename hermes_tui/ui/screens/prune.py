@@ -10,12 +10,11 @@ from textual.containers import Container, Horizontal, Vertical
 from textual.widgets import Input, Label, Static, Switch
 
 from hermes_tui import tuning
+from hermes_tui.context.replay import Outcome, Request, replay
+from hermes_tui.context.thresholds import Thresholds
 from hermes_tui.errors import ConfigError, HermesTuiError, InputError
 from hermes_tui.home import settings
 from hermes_tui.home.config import Config
-from hermes_tui.jobs.sessions.prune import prune_settings
-from hermes_tui.prune.context import Settings
-from hermes_tui.prune.replay import Outcome, Request, replay
 from hermes_tui.text import clip
 from hermes_tui.ui.dialogs.base import Form, button
 from hermes_tui.ui.dialogs.save_config import confirm_and_save, diff_pieces, edit_for
@@ -26,7 +25,7 @@ from hermes_tui.ui.widgets.table import Column, Table
 
 
 class _Field(NamedTuple):
-    id: str  # also its name in Settings
+    id: str  # also its name in Thresholds
     key: str
     label: str
     meaning: str
@@ -199,9 +198,11 @@ class PruneScreen(Tab):
         await asyncio.sleep(0.1)  # a further key cancels this, so typing is never held up
         saved = config.number(settings.TRIGGER)
         self.result = result = await asyncio.to_thread(
-            tuning.what_if, self.sample, prune_settings(config, **tried), saved
+            tuning.what_if, self.sample, Thresholds.from_config(config, **tried), saved
         )
-        as_saved = prune_settings(config) == prune_settings(config, **tried | {"trigger": saved})
+        as_saved = Thresholds.from_config(config) == Thresholds.from_config(
+            config, **tried | {"trigger": saved}
+        )
         current = saved if as_saved else -1  # with another minimum, no line is the saved setting
         rows: list[list[Cell]] = [
             [*_short_cells(o), [(result.mark(o, current), "good")]] for o in result.outcomes
@@ -223,11 +224,13 @@ class PruneScreen(Tab):
             "#effect", (f"{self.sample}", "bold"), *rows_of_effect if self.sample.has_prune else ()
         )
         if self.sample.sessions:
-            await self._chart(self.sample, prune_settings(config), prune_settings(config, **tried))
+            await self._chart(
+                self.sample, Thresholds.from_config(config), Thresholds.from_config(config, **tried)
+            )
 
-    async def _chart(self, sample: tuning.Sample, saved: Settings, edited: Settings) -> None:
+    async def _chart(self, sample: tuning.Sample, saved: Thresholds, edited: Thresholds) -> None:
         number = self._charted % len(sample.sessions)
-        traces: dict[Settings, list[Request]] = {saved: [], edited: []}
+        traces: dict[Thresholds, list[Request]] = {saved: [], edited: []}
         for tried, trace in traces.items():
             await asyncio.to_thread(replay, [sample.conversations[number]], tried, trace)
         top = max((request.tokens for trace in traces.values() for request in trace), default=0)

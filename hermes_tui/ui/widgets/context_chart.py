@@ -5,7 +5,7 @@ from itertools import pairwise
 from textual.content import Content
 from textual.widget import Widget
 
-from hermes_tui.prune.replay import Request
+from hermes_tui.context.replay import Request
 from hermes_tui.ui.theme import Piece, content
 from hermes_tui.units import format_tokens
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hermes_tui.prune.context import Context, Settings
-from hermes_tui.prune.entries import Entry
+from hermes_tui.context.entries import Entry
+from hermes_tui.context.prune import Transcript
+from hermes_tui.context.thresholds import Thresholds
 
 CACHED_PRICE = 0.1  # of a token read from the provider's prompt cache, against a fresh one
 
@@ -17,7 +18,7 @@ class Request(NamedTuple):
 
 @dataclass
 class Outcome:
-    settings: Settings
+    settings: Thresholds
     prunes: int = 0
     peak_tokens: int = 0
     tokens_sent: int = 0
@@ -31,18 +32,20 @@ class Outcome:
 
 
 def replay(
-    conversations: Iterable[Sequence[Entry]], settings: Settings, trace: list[Request] | None = None
+    conversations: Iterable[Sequence[Entry]],
+    settings: Thresholds,
+    trace: list[Request] | None = None,
 ) -> Outcome:
     """`trace` gains every request."""
     outcome = Outcome(settings)
     for entries in conversations:
-        context, cached = Context(settings), 0
+        context, cached = Transcript(settings), 0
         for entry in entries:
             if (
                 entry.is_summary
             ):  # the session was compressed here: a summary and a tail replaced the rest
                 tail = context.entries[max(len(context.entries) - settings.protect_last, 0) :]
-                context, cached = Context(settings, [entry, *tail]), 0
+                context, cached = Transcript(settings, [entry, *tail]), 0
                 continue
             if entry.role == "assistant":
                 prunes_before = outcome.prunes
@@ -57,10 +60,10 @@ def replay(
     return outcome
 
 
-def _prune_if_due(context: Context, outcome: Outcome) -> int:
+def _prune_if_due(context: Transcript, outcome: Outcome) -> int:
     """Hermes checks after each tool round. Returns the tokens at the start of the prompt that are as they were."""
     after_tools = bool(context.entries) and context.entries[-1].role == "tool"
-    prune = context.due(context.tokens) if after_tools else None
+    prune = context.due_prune(context.tokens) if after_tools else None
     if prune is None:
         return context.tokens
     outcome.prunes += 1
