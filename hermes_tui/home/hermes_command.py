@@ -1,9 +1,11 @@
 """Calls of Hermes's own command, for one home. No word of them passes through a shell."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 
@@ -12,6 +14,13 @@ from hermes_tui.home.locate import Home, default_root
 from hermes_tui.text import clip, one_line
 
 _PATIENCE = 300  # seconds; a gateway finishes its turns before it stops
+_PLAIN_WORD = re.compile(r"[\w-]+")
+_NEW_PROCESS_GROUP = 0x200 if sys.platform == "win32" else 0
+
+
+def _quoted(word: str) -> str:
+    """For PowerShell, which takes typographic quotes for plain ones."""
+    return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
 
 
 @dataclass(frozen=True)
@@ -34,28 +43,24 @@ class HermesCommand:
 
     @property
     def argv(self) -> list[str]:
-        return [
-            "hermes",
-            "-p",
-            self.home.profile,
-            *self.words,
-        ]  # always -p, or the active profile would win
+        # Always with -p, or the active profile would win.
+        return ["hermes", "-p", self.home.profile, *self.words]
 
     @property
     def variables(self) -> dict[str, str]:
         """What must be set for Hermes to find this home."""
-        is_usual = (
-            self.home.root == default_root() and not os.environ.get("HERMES_HOME", "").strip()
-        )
-        return {} if is_usual else {"HERMES_HOME": str(self.home.root)}
+        if self.home.root == default_root() and not os.environ.get("HERMES_HOME", "").strip():
+            return {}
+        return {"HERMES_HOME": str(self.home.root)}
 
     def __str__(self) -> str:
-        return " ".join(
-            [
-                *(f"{name}={shlex.quote(value)}" for name, value in self.variables.items()),
-                shlex.join(self.argv),
-            ]
-        )
+        """As it is typed into a POSIX shell, or on Windows into PowerShell."""
+        if sys.platform == "win32":
+            settings = [f"$env:{name}={_quoted(value)};" for name, value in self.variables.items()]
+            words = [word if _PLAIN_WORD.fullmatch(word) else _quoted(word) for word in self.argv]
+            return " ".join([*settings, *words])
+        settings = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
+        return " ".join([*settings, shlex.join(self.argv)])
 
     def check_possible(self) -> None:
         self._program()
@@ -65,7 +70,8 @@ class HermesCommand:
             raise RefusedError(
                 f"Hermes does not use {self.home.store.name}, only the state.db beside it."
             )
-        if (program := shutil.which("hermes")) is None:
+        program = shutil.which("hermes")
+        if program is None:
             raise RefusedError(
                 "The hermes command is not on the path.", f"Where it is, run: {self}"
             )
@@ -81,24 +87,23 @@ class HermesCommand:
                     continue
 
     def run(self) -> None:
-        """In a session of its own, so that our Ctrl+C does not stop it halfway."""
-        with tempfile.TemporaryFile(
-            "w+", errors="replace"
-        ) as said:  # a gateway that it starts would hold a pipe open
+        """In a session or group of its own, so that our Ctrl+C does not stop it halfway."""
+        # Not a pipe, which a gateway that it starts would hold open.
+        with tempfile.TemporaryFile("w+", errors="replace") as output:
             try:
                 status = subprocess.call(
                     self._program(),
                     env=os.environ | self.variables,
                     stdin=subprocess.DEVNULL,
-                    stdout=said,
-                    stderr=said,
+                    stdout=output,
+                    stderr=output,
                     timeout=_PATIENCE,
                     start_new_session=True,
+                    creationflags=_NEW_PROCESS_GROUP,
                 )
             except subprocess.TimeoutExpired:
                 raise HermesTuiError(f"`{self}` did not end within {_PATIENCE} seconds.") from None
-            said.seek(0)
             if status:
-                raise HermesTuiError(
-                    f"`{self}` failed: {clip(one_line(said.read()[-600:]), 400) or status}"
-                )
+                output.seek(0)
+                last_words = clip(one_line(output.read()[-600:]), 400)
+                raise HermesTuiError(f"`{self}` failed: {last_words or status}")

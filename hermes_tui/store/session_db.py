@@ -1,4 +1,7 @@
-"""SessionDB, the face of the store. Every start imports it, so each method imports what only it needs."""
+"""SessionDB, the face of the store.
+
+Every start imports this module, so each method imports what only it needs.
+"""
 
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
@@ -11,10 +14,9 @@ from hermes_tui import new_files
 from hermes_tui.errors import RefusedError, StoreError
 from hermes_tui.store.hermes.features import Features
 from hermes_tui.store.pruning.commit import PruneCommit
-from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.sqlite import vacuum, wal
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database, open_file, open_store
-from hermes_tui.store.sqlite.holders import check_shared_write, find_holders, has_wal_reset_fix
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
 
@@ -29,7 +31,7 @@ T = TypeVar("T")
 
 
 class SessionDB:
-    """A Hermes store. It holds no connection: each call opens the file, does its work and closes it."""
+    """A Hermes store. It holds no connection: each call opens the file and closes it again."""
 
     def __init__(self, path: str | os.PathLike[str], *, read_only: bool = False) -> None:
         self.path = Path(path).expanduser()
@@ -62,14 +64,12 @@ class SessionDB:
         """Returns the row id."""
         from hermes_tui.store.tables import transcript
 
-        return (
-            await self._write(
-                transcript.append, session_id, [{**columns, "role": role, "content": content}]
-            )
-        )[0]
+        message = {**columns, "role": role, "content": content}
+        (row_id,) = await self._write(transcript.append, session_id, [message])
+        return row_id
 
     async def get_messages(self, session_id: str) -> list[dict[str, Any]]:
-        """The live rows in order, as Hermes-style dicts with `_row_id`. NULL columns are left out."""
+        """The live rows in order, as Hermes-style dicts with `_row_id` and without NULL columns."""
         from hermes_tui.store.reading import conversation
         from hermes_tui.store.tables.messages import live_ids
 
@@ -84,7 +84,10 @@ class SessionDB:
         changes: Iterable[tuple[Held, Held]],
         model_config_patch: dict[str, Any] | None = None,
     ) -> int:
-        """Write each (original, replacement) over its own row, all or nothing. Returns the rows rewritten."""
+        """Write each (original, replacement) over its own row, all or nothing.
+
+        Returns the number of rows rewritten.
+        """
         from hermes_tui.store.pruning import rewrite
 
         return await self._write(
@@ -98,7 +101,10 @@ class SessionDB:
         model_config_patch: dict[str, Any] | None = None,
         watermark: int | None = None,
     ) -> int:
-        """Archive the live rows and insert `messages`; rows above `watermark` follow them. Returns the live count."""
+        """Archive the live rows and insert `messages`; rows above `watermark` follow them.
+
+        Returns the number of live rows.
+        """
         from hermes_tui.store.tables import transcript
 
         return await self._write(
@@ -116,7 +122,10 @@ class SessionDB:
         pruned: Sequence[Held],
         model_config_patch: dict[str, Any] | None = None,
     ) -> PruneCommit:
-        """Store a prune in place, or by `archive_and_compact` if a row cannot be named. Raises on anything stale."""
+        """Store a prune in place, or by `archive_and_compact` if a row cannot be named.
+
+        Raises on anything stale.
+        """
         from hermes_tui.store.pruning import rewrite
 
         return await self._write(rewrite.commit_prune, session_id, held, pruned, model_config_patch)
@@ -133,11 +142,9 @@ class SessionDB:
 
         def checked(conn: Connection) -> T:
             fts.check_writable(conn)
-            if not has_wal_reset_fix() and vacuum.journal_mode(conn) == "wal":
-                holders = find_holders(self.path)
-                if holders.processes:
-                    check_shared_write(holders, "wal")
-            return step(conn, *args, **kwargs)
+            result = step(conn, *args, **kwargs)
+            wal.checkpoint(conn)
+            return result
 
         async with self._open(write=True) as db:
             return await db.run(checked)
@@ -161,6 +168,22 @@ class Store(SessionDB):
 
         with closing(ColdStorage(self.path)) as cold:
             yield cold
+
+    async def pragma(self, name: str) -> Any:
+        async with self.connect() as db:
+            return await db.one(f"PRAGMA {name}")
+
+    async def is_wal(self) -> bool:
+        return bool(await self.pragma("journal_mode") == "wal")
+
+    async def is_incremental(self) -> bool:
+        return bool(await self.pragma("auto_vacuum") == vacuum.INCREMENTAL)
+
+    async def unused_bytes(self) -> int:
+        """Of the free pages."""
+        async with self.connect() as db:
+            query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+            return int(await db.one(query))
 
     async def features(self) -> Features:
         return await self.read(lambda conn: conn.features)

@@ -9,9 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hermes_tui.store.sqlite.holders import has_wal_reset_fix
 from tests.support import oracle
-from tests.support.building import sql
 
 PYTHONS = [path for path in os.environ.get("HERMES_PYTHONS", "").split(os.pathsep) if path]
 
@@ -89,8 +87,8 @@ class Hermes:
         self.stop()  # 0.22.2 holds the file even after it has closed the store
 
 
-def may_write_beside(home):
-    return has_wal_reset_fix() or sql(home, "PRAGMA journal_mode") != [("wal",)]
+def may_write_beside(_home):
+    return True
 
 
 def views(hermes, home, words=("output1", "continue", "invoice")):

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
-from tests.interop.hermes import each_release, may_write_beside, views
+from tests.interop.hermes import each_release, views
 from tests.support import oracle
 from tests.support.building import LONG_AGO, sql, talk
 from tests.support.depth import ROUNDS
 from tests.support.histories import History
-from tests.support.running import ask, job, refusal
+from tests.support.running import ask, job
 
 
 def assert_all_appends_are_there(home, log):
@@ -32,12 +32,9 @@ def test_no_append_is_lost_during_reclaim_delete_and_undo(hermes, written, mode)
         shown, _ = views(hermes, written)
         hermes.create("busy")
         hermes.start_appending("busy")
-        if may_write_beside(written):
-            assert job(written, "sessions", "reclaim")["rows"] > 100
-            assert job(written, "sessions", "delete", "--source", "cli")["sessions"] == len(shown)
-            assert job(written, "undo")["rows"]
-        else:
-            assert "WAL-reset bug" in refusal(written, "sessions", "reclaim", "--yes")
+        assert job(written, "sessions", "reclaim")["rows"] > 100
+        assert job(written, "sessions", "delete", "--source", "cli")["sessions"] == len(shown)
+        assert job(written, "undo")["rows"]
         assert_all_appends_are_there(written, hermes.stop_appending())
         assert {session: hermes.view(session) for session in shown} == shown
     oracle.assert_sound(written)
@@ -55,10 +52,8 @@ def test_upkeep_beside_hermes_comes_close_to_a_full_vacuum(hermes, written, mode
     job(written, "sessions", "optimize", "--incremental")
     sql(written, f"PRAGMA journal_mode = {mode}")
     with hermes:
-        if sql(written, "PRAGMA journal_mode") != [(mode,)] or not may_write_beside(written):
-            pytest.skip(
-                "this Hermes chooses the other mode, or this Python's SQLite has the WAL-reset bug"
-            )
+        if sql(written, "PRAGMA journal_mode") != [(mode,)]:
+            pytest.skip("this Hermes chooses the other mode")
         shown = hermes.view("long")
         hermes.create("busy")
         hermes.start_appending("busy")
@@ -133,8 +128,6 @@ def test_soak_of_jobs_cancels_and_kills(hermes, written):
     rng, kills, number = random.Random(ROUNDS), 0, 0
     job(written, "sessions", "optimize", "--incremental")
     with hermes:
-        if not may_write_beside(written):
-            pytest.skip("this Hermes uses WAL, and this Python's SQLite has the WAL-reset bug")
         ended, _ = views(hermes, written)
         hermes.create("busy")
         hermes.start_appending("busy")

@@ -8,7 +8,7 @@ import pytest
 
 from hermes_tui.home.settings import TRIGGER
 from tests.cli.test_config import FORMS
-from tests.interop.hermes import Hermes, command, each_release, may_write_beside, messages_of, views
+from tests.interop.hermes import Hermes, command, each_release, messages_of, views
 from tests.support import oracle
 from tests.support.building import talk, user
 from tests.support.driving import browsing
@@ -71,11 +71,10 @@ def test_hermes_shows_the_same_after_each_job_and_undo_restores_every_row(hermes
 @pytest.mark.parametrize("seed", [100, 200])
 def test_random_histories_with_both_prunes_lose_nothing(hermes, place, seed):
     with hermes:
-        in_place = may_write_beside(place)
         for number in range(seed, seed + 6):
-            History(
-                hermes, place.store, f"s{number}", random.Random(number), in_place=in_place
-            ).play(40)
+            History(hermes, place.store, f"s{number}", random.Random(number), in_place=True).play(
+                40
+            )
         shown = views(hermes, place)
     before = oracle.table(place)
     assert job(place, "sessions", "reclaim")["rows"] > 100

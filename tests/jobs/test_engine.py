@@ -81,21 +81,6 @@ def test_a_damaged_store_is_refused(home, command):
     assert_refused(home, "hermes-tui check", *command)
 
 
-@each_job
-def test_a_held_wal_store_is_not_written_by_an_unfixed_sqlite(home, command, monkeypatch):
-    monkeypatch.setattr(holders, "has_wal_reset_fix", lambda: False)
-    sql(home, "PRAGMA journal_mode = WAL")
-    before = oracle.everything(home)
-    with holder(home):
-        assert "Stop Hermes" in refusal(home, *command, "--yes")
-    assert oracle.everything(home) == before
-
-
-def test_which_sqlite_versions_are_fixed():
-    assert all(map(holders.has_wal_reset_fix, [(3, 44, 6), (3, 50, 7), (3, 51, 3), (3, 52, 0)]))
-    assert not any(map(holders.has_wal_reset_fix, [(3, 40, 1), (3, 45, 9), (3, 50, 6), (3, 51, 2)]))
-
-
 @pytest.mark.parametrize(
     "command", [c for c in JOBS if c[1] not in ("optimize", "archive")], ids=" ".join
 )
@@ -120,7 +105,7 @@ def test_optimize_names_the_holder(home):
 
 def test_where_the_scan_cannot_tell_the_user_may_vouch(home, monkeypatch):
     monkeypatch.setattr(
-        inspection, "find_holders", lambda _: holders.Holders(doubt="the scan failed")
+        inspection, "find_holders", lambda *_, **__: holders.Holders(doubt="the scan failed")
     )
     assert_refused(home, "--assume-stopped", "sessions", "optimize")
     assert job(home, "sessions", "optimize", "--assume-stopped")["finished"]

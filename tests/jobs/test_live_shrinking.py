@@ -50,9 +50,6 @@ def test_the_switch_changes_no_row_and_has_a_way_back(home):
 @pytest.mark.parametrize("mode", ["delete", "wal"])
 @pytest.mark.parametrize("line", ["reclaim", "clean-up", "delete big", "slim --include-live"])
 def test_every_job_then_shrinks_the_file_beside_a_holder(home, tmp_path, monkeypatch, mode, line):
-    monkeypatch.setattr(
-        holders, "has_wal_reset_fix", lambda: True
-    )  # the holder is idle, so the bug cannot strike
     add_bulk(home)
     job(home, "sessions", "optimize", "--incremental")
     sql(home, f"PRAGMA journal_mode = {mode}")
@@ -157,10 +154,10 @@ def test_the_gateway_is_stopped_only_for_the_vacuum(home, monkeypatch, release):
     (stop, _), (start, size_at_start) = stand_in.calls(home)
     assert (stop, start) == (
         ["-p", "default", "gateway", "stop"],
-        ["-p", "default", "gateway", "start"],
+        ["-p", "default", "gateway", "ensure"],
     )
     assert size_at_start == receipt["bytes_after"] < 0.8 * receipt["bytes_before"]
-    assert bool(copies_at_stop[0]) == (release == "0.19.0" and not holders.has_wal_reset_fix())
+    assert copies_at_stop == [oracle.redundant(home)]
     oracle.assert_sound(home)
 
 
@@ -202,12 +199,12 @@ def test_the_gateway_is_started_again_whatever_happens(home, monkeypatch, reques
             home, "sessions", "optimize", "--restart-gateway", "--yes"
         )
         assert holders.find_holders(home.store).has_gateway
-    assert stand_in.verbs(home) == ["stop", "start"]
+    assert stand_in.verbs(home) == ["stop", "ensure"]
     oracle.assert_sound(home)
 
 
 def test_a_gateway_that_does_not_start_again_is_reported(home):
-    (home.folder / "fails-start").touch()
+    (home.folder / "fails-ensure").touch()
     with stand_in.gateway(home):
         assert "may still be stopped" in refusal(
             home, "sessions", "optimize", "--restart-gateway", "--yes"

@@ -17,7 +17,7 @@ from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.run import Run
 from hermes_tui.jobs.engine.steps import ReturnSpace
 from hermes_tui.store.ours.undo_file import UndoWriter
-from hermes_tui.store.sqlite import database, holders
+from hermes_tui.store.sqlite import database
 from hermes_tui.store.sqlite.connection import Connection
 from tests.support import oracle
 from tests.support.building import add_session, sql, talk, user
@@ -39,9 +39,6 @@ os._exit(9)
 
 
 def test_the_wal_of_a_holder_that_has_lost_its_locks_is_never_unlinked(home, monkeypatch):
-    monkeypatch.setattr(
-        holders, "has_wal_reset_fix", lambda: True
-    )  # the holder is idle, so that bug cannot bite
     monkeypatch.setattr(writer_module, "PAUSE", 0)
     sql(home, "PRAGMA journal_mode = WAL")
     command, wal = (
@@ -71,8 +68,8 @@ def test_a_delete_is_refused_when_the_search_index_has_lost_rows(home):
 def test_files_are_packed_outside_the_write_lock(home, monkeypatch):
     writers, transactions = [], []
 
-    def connect(path, *, write, plain=Connection.to):
-        conn = plain(path, write=write)
+    def connect(path, *, write, plain=Connection.to, **options):
+        conn = plain(path, write=write, **options)
         writers.extend([conn] * write)
         return conn
 
@@ -186,15 +183,6 @@ def test_optimize_storage_without_a_vacuum_names_the_pages_that_it_frees(home):
     plan = ask(home, "sessions", "optimize-storage", "--no-vacuum", "--dry-run")
     assert plan["gain"] > 1_000_000
     assert "MB of pages inside the file" in plan["summary"]
-
-
-def test_on_windows_a_scan_that_finds_nobody_is_not_sure(home, monkeypatch):
-    import psutil  # noqa: F401 (before the platform changes)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(sys, "platform", "win32")
-        found = holders.find_holders(home.store)
-    assert found.doubt
 
 
 def test_a_write_is_synced_as_hermes_syncs_it(home):

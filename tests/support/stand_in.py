@@ -1,6 +1,7 @@
-"""A stand-in for the `hermes` command, with a gateway that holds the store and a cron that keeps a list.
+"""A stand-in for the `hermes` command, with a gateway that holds the store and a cron list.
 
-Files in the home steer it: `fails-VERB` makes that verb fail, and `parks` makes a stop leave the store open.
+Files in the home steer it: `fails-VERB` makes that verb fail, `parks` makes a stop leave the store
+open, and `older` makes it a release without `gateway ensure`.
 """
 
 import json
@@ -70,13 +71,15 @@ def _cron(folder, verb, words):
 def _main(words):
     root, profile, command, verb = Path(os.environ["HERMES_HOME"]), *words[1:4]
     folder = root if profile == "default" else root / "profiles" / profile
+    if "--help" in words:
+        sys.exit(2 if (folder / "older").exists() else 0)
     with (folder / "calls").open("a") as log:
         print(json.dumps([words, (folder / "state.db").stat().st_size]), file=log)
     if (folder / f"fails-{verb}").exists():
         sys.exit(f"could not {verb}")
     if command == "cron":
         _cron(folder, verb, words)
-    elif verb == "start":
+    elif verb in ("start", "ensure"):
         _start(folder)
     elif verb == "stop" and not (folder / "parks").exists():
         _stop(folder)

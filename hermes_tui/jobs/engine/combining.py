@@ -12,7 +12,6 @@ from hermes_tui.jobs.engine.outcome import Outcome
 from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
-from hermes_tui.store.ours.undo_file import UndoWriter
 
 
 class Part(NamedTuple):
@@ -39,16 +38,9 @@ class _BeginPart(Step):
     opens_store = False
 
     async def run(self, writer: Writer) -> None:
-        home = writer.home
-        writer.undo_files.append(
-            UndoWriter(
-                home.undo_folder if self.keeps_undo else None,
-                self.job.name,
-                home.store,
-                self.job.undo_holds,
-            )
-        )
-        writer.outcomes.append(Outcome())
+        writer.begin_part()
+        if self.keeps_undo:
+            writer.begin_undo_file(self.job.name, self.job.undo_holds)
 
 
 async def combine(parts: Sequence[Part], inspection: Inspection, *, no_vacuum: bool) -> Proposal:

@@ -30,22 +30,16 @@ class Need:
 
 def sqlite_temp_folder() -> Path:
     """Where VACUUM builds its copy. SQLite's order differs from Python's."""
-    named = (
-        os.environ.get("SQLITE_TMPDIR"),
-        os.environ.get("TMPDIR"),
-        "/var/tmp",
-        "/usr/tmp",
-        "/tmp",
-    )
-    usable = (
-        Path(name)
-        for name in named
-        if name and os.name == "posix" and os.access(name, os.W_OK | os.X_OK)
-    )
-    return next((folder for folder in usable if folder.is_dir()), Path(tempfile.gettempdir()))
+    if os.name == "posix":
+        variables = os.environ.get("SQLITE_TMPDIR"), os.environ.get("TMPDIR")
+        for name in (*variables, "/var/tmp", "/usr/tmp", "/tmp"):
+            if name and Path(name).is_dir() and os.access(name, os.W_OK | os.X_OK):
+                return Path(name)
+    return Path(tempfile.gettempdir())
 
 
 def _existing(path: Path) -> Path:
+    """The path itself, or else the nearest folder above it."""
     return next(folder for folder in (path, *path.parents) if folder.exists())
 
 
@@ -72,14 +66,16 @@ def vacuum_copy(packed_bytes: int) -> int:
 
 
 def for_vacuum(store: Path, packed_bytes: int, scratch: Path | None) -> list[tuple[Path, int]]:
-    """The new file is built in the temp folder, and then goes through the journal or WAL beside the store."""
+    """The new file is built in the temp folder, and then goes through the journal or the WAL."""
     size = vacuum_copy(packed_bytes)
     return [(store.resolve().parent, size), (scratch or sqlite_temp_folder(), size)]
 
 
 def blockers(
-    found: Iterable[Need], hint: str = "Free some space there, and try again."
+    all_needs: Iterable[Need], hint: str = "Free some space there, and try again."
 ) -> tuple[RefusedError, ...]:
-    short = [need for need in found if need.missing]
+    short = [need for need in all_needs if need.missing]
+    if not short:
+        return ()
     message = f"Not enough free disk space: this needs {' and '.join(map(str, short))}."
-    return (RefusedError(message, hint),) if short else ()
+    return (RefusedError(message, hint),)

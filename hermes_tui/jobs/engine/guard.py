@@ -28,11 +28,10 @@ class Guard:
         fresh = sessions.by_id(conn, self.session_ids) if self.session_ids else {}
         for session_id in self.session_ids:
             session = fresh.get(session_id)
-            if (
-                reason := in_use.reason(session, self.while_open)
-                if session
-                else in_use.busy.get(session_id)
-            ):
+            reason = in_use.busy.get(session_id)
+            if session is not None:
+                reason = in_use.reason(session, self.while_open)
+            if reason:
                 return reason
         for then in self.previewed:
             if then.id in fresh and (then.id in written_to or _has_changed(then, fresh[then.id])):

@@ -10,15 +10,15 @@ from hermes_tui.home.locate import Home
 from hermes_tui.progress import Progress
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.space import Space
-from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.holders import Holders, find_holders
 from hermes_tui.store.tables.in_use import InUse
 from hermes_tui.workspace import Workspace
 
 
-async def scan_holders(home: Home, *, assume_stopped: bool) -> Holders:
-    found = await asyncio.to_thread(find_holders, home.store)
-    return replace(found, doubt="") if assume_stopped else found
+async def holders_now(home: Home, *, assume_stopped: bool, for_preview: bool = False) -> Holders:
+    """The user's word settles a doubt, but counts for nothing against a holder that is there."""
+    holders = await asyncio.to_thread(find_holders, home.store, must_be_fresh=not for_preview)
+    return replace(holders, doubt="") if assume_stopped else holders
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Permits:
 
 @dataclass
 class Inspection:
-    """Several jobs can plan from one inspection, and then share its measurement of the store."""
+    """Several jobs can plan from one inspection, and then share its measurements."""
 
     workspace: Workspace
     progress: Progress
@@ -52,7 +52,9 @@ class Inspection:
         previewed: bool = True,
     ) -> "Inspection":
         progress.begin("Looking at the store")
-        holders = await scan_holders(workspace.home, assume_stopped=permits.assume_stopped)
+        holders = await holders_now(
+            workspace.home, assume_stopped=permits.assume_stopped, for_preview=True
+        )
         return cls(workspace, progress, holders, permits, previewed)
 
     @property
@@ -72,7 +74,7 @@ class Inspection:
         return self.alone or self.permits.restart_gateway
 
     async def is_incremental(self) -> bool:
-        return await self.store.read(vacuum.is_incremental)
+        return await self.store.is_incremental()
 
     async def in_use(self) -> InUse:
         return await self.store.read(
@@ -80,7 +82,7 @@ class Inspection:
         )
 
     async def space(self, *, copies: bool = False, exact: bool = False) -> Space:
-        """Copies sharpen every estimate, so they are always looked for when somebody will read it."""
+        """Copies sharpen every estimate, so they are looked for whenever somebody will read it."""
         if exact or not (copies or self.previewed or self.measured):
             return await Space.measure(self.store, self.progress, copies=copies, exact=exact)
         self.measured = self.measured or await Space.measure(self.store, self.progress)

@@ -16,9 +16,8 @@ async def advice(inspection: Inspection, needs: Sequence[Need], size_after: int 
     steps = [step async for step in _steps(inspection, needs, size_after)]
     if len(steps) == 1:
         return steps[0]
-    return " ".join(
-        ["In this order:", *(f"({number}) {step}" for number, step in enumerate(steps, 1))]
-    )
+    numbered = [f"({number}) {step}" for number, step in enumerate(steps, 1)]
+    return " ".join(["In this order:", *numbered])
 
 
 async def _steps(
@@ -29,17 +28,19 @@ async def _steps(
         (need for need in needs if disk_space.same_volume(need.folder, home.folder)), None
     )
     missing = beside_store.missing if beside_store else 0
-    if missing and (
-        clutter := sum(
-            e.removable_bytes for e in await inspection.inventory() if e.kind in SAFE_FOR_ANYONE
-        )
-    ):
-        yield f"`files clean` needs no room, and frees {format_bytes(clutter)}."
-        missing -= clutter
+    if missing:
+        entries = await inspection.inventory()
+        clutter = sum(entry.removable_bytes for entry in entries if entry.kind in SAFE_FOR_ANYONE)
+        if clutter:
+            yield f"`files clean` needs no room, and frees {format_bytes(clutter)}."
+            missing -= clutter
     undo_files = await asyncio.to_thread(list_undo_files, home.undo_folder, home.store)
-    if missing > 0 and (spare := [info.bytes for info in undo_files if info.is_spare]):
-        files = counted(len(spare), "undo file")
-        yield f"`undo --discard NAME` on {files} of jobs that lost nothing frees {format_bytes(sum(spare))}."
+    spare = [info.bytes for info in undo_files if info.is_spare]
+    if missing > 0 and spare:
+        yield (
+            f"`undo --discard NAME` on {counted(len(spare), 'undo file')} "
+            f"of jobs that lost nothing frees {format_bytes(sum(spare))}."
+        )
         missing -= sum(spare)
     if size_after is None:
         yield _last_step(missing)
@@ -54,23 +55,25 @@ async def _steps(
     if missing > 0 and space.survey.total().redundant.rows:
         saved = max(copy - disk_space.vacuum_copy(reclaimed), 0)
         yield (
-            "`sessions reclaim --no-vacuum` needs almost no room. Hermes then has free pages to write to, "
-            f"and a VACUUM copies only {format_bytes(copy - saved)}."
+            "`sessions reclaim --no-vacuum` needs almost no room. Hermes then has free pages to "
+            f"write to, and a VACUUM copies only {format_bytes(copy - saved)}."
         )
         copy, missing = copy - saved, missing - saved * copies_on_volume
     is_temp_short = any(need.missing for need in needs if need is not beside_store)
     if is_temp_short or (missing > 0 and copies_on_volume == 2):
-        yield f"Pass --scratch DIR, with {format_bytes(copy + disk_space.MARGIN)} free on another volume."
+        room = format_bytes(copy + disk_space.MARGIN)
+        yield f"Pass --scratch DIR, with {room} free on another volume."
         missing -= copy * (copies_on_volume - 1)
     if missing > 0 and await inspection.is_incremental():
-        yield "Pass --no-vacuum: this store returns its pages a few at a time, which needs almost no room."
+        yield (
+            "Pass --no-vacuum: this store returns its pages a few at a time, "
+            "which needs almost no room."
+        )
     else:
         yield _last_step(missing)
 
 
 def _last_step(missing: int) -> str:
-    return (
-        f"Free {format_bytes(missing)} more there, and run this again."
-        if missing > 0
-        else "Run this again."
-    )
+    if missing > 0:
+        return f"Free {format_bytes(missing)} more there, and run this again."
+    return "Run this again."

@@ -1,6 +1,7 @@
 """What a plan is made of, and the steps that most jobs need."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,26 +12,31 @@ from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.store.changes.change import Change
 from hermes_tui.store.indexes import merging
+from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.sqlite.connection import Connection
 
 SHRINKS_LATER = (
-    "The file keeps its size for now, and Hermes reuses the freed pages. `sessions optimize` shrinks it, with Hermes "
-    "stopped. Run once with --incremental, it lets every later job shrink the file while Hermes runs."
+    "The file keeps its size for now, and Hermes reuses the freed pages. `hermes-tui optimize` "
+    "shrinks it, with Hermes stopped. Run once with --incremental, it lets every later job shrink "
+    "the file while Hermes runs."
 )
-_TOO_MANY_LEVELS = "The search index needs rebuilding. Run `sessions optimize --restart-gateway`, or stop Hermes first."
+_TOO_MANY_LEVELS = (
+    "The search index needs rebuilding. "
+    "Run `hermes-tui optimize --restart-gateway`, or stop Hermes first."
+)
 KEEP_HERMES_STOPPED = "Do not start Hermes while this runs: it could not open the store."
 
 
 class Step(ABC):
-    """It says what it needs. The engine checks that for the preview, and again before the first write."""
+    """It says what it needs. The engine checks that for the preview, and again before it runs."""
 
     opens_store: ClassVar[bool] = True
     needs_solitude: ClassVar[bool] = False
+    calls_hermes: ClassVar[bool] = False  # if so, it runs with the store closed and no lock held
     changes_messages: ClassVar[bool] = True
     expects_damage: ClassVar[bool] = False
-    is_slight: ClassVar[bool] = (
-        False  # if so, a quick check of the whole file would cost far more than the step
-    )
+    is_slight: ClassVar[bool] = False  # if so, checking a large file would cost far more than it
 
     def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return []
@@ -68,9 +74,14 @@ class MergeIndexes(Step):
         await writer.apply([Edit(partial(merging.merge_gradually, alone=writer.alone))])
 
 
+def _return_free_pages(conn: Connection, _undo: UndoWriter) -> Iterator[Change]:
+    for pages in vacuum.return_free_pages(conn):
+        yield Change(work=pages)
+
+
 @dataclass(frozen=True)
 class ReturnSpace(Step):
-    """The last step of every job that frees pages: a VACUUM, or else paced work that is safe beside Hermes."""
+    """The last step of a job that frees pages: a VACUUM, or paced work beside Hermes."""
 
     size_after: int
     no_vacuum: bool = False
@@ -88,12 +99,11 @@ class ReturnSpace(Step):
             writer.outcome.notes.append(_TOO_MANY_LEVELS)
         if await writer.read(vacuum.is_incremental):
             writer.progress.begin("Returning free pages", await writer.read(vacuum.free_pages))
-            await writer.apply(
-                [Edit(lambda conn, _: (Change(work=n) for n in vacuum.return_free_pages(conn)))]
-            )
-            await writer.trim_wal()
+            await writer.apply([Edit(_return_free_pages)])
         else:
             writer.outcome.notes.append(SHRINKS_LATER)
+        if not writer.alone:  # otherwise, closing the store empties the WAL
+            await writer.trim_wal()
 
     async def _vacuum(self, writer: Writer, incremental: bool | None = None) -> None:
         writer.progress.begin("Merging the search indexes")
@@ -115,4 +125,7 @@ class Vacuum(ReturnSpace):
 
     async def run(self, writer: Writer) -> None:
         await writer.run_alone(vacuum.enlarge_cache)
-        await (super().run(writer) if self.no_vacuum else self._vacuum(writer, self.incremental))
+        if self.no_vacuum:
+            await super().run(writer)
+        else:
+            await self._vacuum(writer, self.incremental)

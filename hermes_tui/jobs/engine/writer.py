@@ -1,6 +1,7 @@
 """The one place where jobs write: the lock, pacing, transactions, rechecks and undo records."""
 
 import asyncio
+import sys
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
@@ -9,22 +10,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
-from hermes_tui.errors import CheckFailedError
+from hermes_tui.errors import CheckFailedError, StoreBusyError
 from hermes_tui.home.files import open_sessions
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.guard import Guard
-from hermes_tui.jobs.engine.inspection import scan_holders
+from hermes_tui.jobs.engine.inspection import holders_now
 from hermes_tui.jobs.engine.outcome import Outcome
 from hermes_tui.progress import Progress
 from hermes_tui.store.changes.change import Change, Changes, Skip
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.health import page_checks
-from hermes_tui.store.ours.undo_file import UndoWriter
-from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.ours.undo_file import UndoHolds, UndoWriter
+from hermes_tui.store.sqlite import vacuum, wal
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
-from hermes_tui.store.sqlite.holders import Holders
+from hermes_tui.store.sqlite.holders import Holders, scan_for_holders
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.in_use import InUse
 from hermes_tui.store.tables.signature import signature
@@ -33,9 +34,17 @@ from hermes_tui.workspace import Workspace
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Seconds. Beside a running Hermes, whose retries come up to 150 ms apart, the pause must be longer than that.
-PACED_WORK, PAUSE = 0.05, 0.2
+# Seconds of work in one transaction, and of the pause after it. A waiting Hermes tries again up to
+# 150 ms later, so the pause must be longer than that.
+PACED_WORK = 0.05
+PAUSE = 0.2
 LONE_WORK = 0.5
+
+LONG_WAL = 32_000_000  # bytes; we add nothing to it until it can start afresh
+WAL_PATIENCE = 30.0  # seconds
+_SHORT_WAL = 100_000
+_TRIES_TO_TRIM = 5  # Hermes may write between our checkpoint and our write
+_NO_PREVIEW = 2**63 - 1  # as the newest previewed row: none counts as written since
 
 
 @dataclass(frozen=True)
@@ -58,16 +67,23 @@ class Writer:
     _db: Database
 
     def __init__(
-        self, workspace: Workspace, progress: Progress, undo: UndoWriter, newest_previewed_row: int
+        self,
+        workspace: Workspace,
+        progress: Progress,
+        newest_previewed_row: int,
+        scratch: Path | None,
     ) -> None:
-        self.home, self.progress = workspace.home, progress
-        self.outcomes = [Outcome()]  # and one more for each job of a combined run
+        self.home = workspace.home
+        self.progress = progress
+        self.scratch = scratch
         self.holders = Holders()
-        self.scratch: Path | None = None
-        self.undo_files = [undo]
-        self._store, self._newest_previewed_row = workspace.store, newest_previewed_row
+        self.outcomes = [Outcome()]  # and one more for each job of a combined run
+        self.undo_files = [UndoWriter(None, "", self.home.store)]  # only the last is written to
+        self._store = workspace.store
+        self._newest_previewed_row = newest_previewed_row
         self._uncommitted: list[Change] = []
         self._last_commit = 0.0
+        self._wal_in_use = 0  # bytes that the last checkpoint could not free
 
     @property
     def alone(self) -> bool:
@@ -81,30 +97,44 @@ class Writer:
     def _undo(self) -> UndoWriter:
         return self.undo_files[-1]
 
+    def begin_undo_file(self, job_name: str, holds: UndoHolds) -> None:
+        self.undo_files.append(UndoWriter(self.home.undo_folder, job_name, self.home.store, holds))
+
+    def begin_part(self) -> None:
+        """The next job of a combined run. It has an outcome of its own, and no undo file yet."""
+        self.outcomes.append(Outcome())
+        self.undo_files.append(UndoWriter(None, "", self.home.store))
+
     def for_home(self, home: Home) -> "Writer":
         """For a new store that this job has made. What it does counts in this job's receipt."""
-        other = Writer(Workspace(home), self.progress, UndoWriter(None, "", home.store), 2**63 - 1)
-        other.outcomes, other.scratch = self.outcomes, self.scratch
+        other = Writer(Workspace(home), self.progress, _NO_PREVIEW, self.scratch)
+        other.outcomes = self.outcomes
         return other
 
     @asynccontextmanager
     async def store_open(self, *, checked: bool = True) -> AsyncIterator[None]:
         """The store, checked for damage. With no holder it is locked, so that none can turn up."""
         async with self._store.connect(write=True) as self._db:
+            self._db.is_known_to_be_held = not self.alone
             if self.alone:
-                await vacuum.take_exclusively(self._db)
-                if latecomers := await scan_holders(self.home, assume_stopped=True):
-                    self._db.exclusive = False  # so that closing spares their WAL
-                    raise latecomers.refusal("It was opened just as the job began.")
+                await self._lock_store()
             if checked:
                 self.progress.begin("Checking the store")
                 await page_checks.check_sound(self._db)
             yield
         del self._db
 
+    async def _lock_store(self) -> None:
+        await vacuum.take_exclusively(self._db)
+        latecomers = await asyncio.to_thread(scan_for_holders, self.home.store)
+        if latecomers.processes and sys.platform != "win32":  # there, the scan only supplies names
+            self._db.exclusive = False  # so that closing spares their WAL
+            raise latecomers.refusal("It was opened just as the job began.")
+
     async def require_solitude(self) -> None:
         """For a step that cannot lock the store, just before it acts."""
-        if latecomers := await scan_holders(self.home, assume_stopped=True):
+        latecomers = await holders_now(self.home, assume_stopped=True)
+        if latecomers:
             raise latecomers.refusal("This job needs it to itself.")
 
     async def read(
@@ -124,7 +154,16 @@ class Writer:
         return await self._db.run(step, *args, **kwargs)
 
     async def trim_wal(self) -> None:
-        await self._db.run(vacuum.trim_wal)
+        """A checkpoint shortens the file, and the write that follows one shortens the WAL."""
+
+        def write_nothing(conn: Connection, _undo: UndoWriter) -> Iterator[Change]:
+            wal.write_nothing(conn)
+            yield Change()
+
+        for _ in range(_TRIES_TO_TRIM):
+            if vacuum.file_bytes(self.home.store, "-wal") < _SHORT_WAL:
+                return
+            await self.apply([Edit(write_nothing)])
 
     async def allow_dangling_references(self) -> None:
         """A session whose prompt was already missing when it was deleted must still come back."""
@@ -141,7 +180,7 @@ class Writer:
             await self._db.run(pack)
 
     async def copy_out(self, copiers: Iterable[Callable[[Connection], Iterator[int]]]) -> None:
-        """Slow reads whose results go to a file of ours. Each yields its progress wherever it holds no lock."""
+        """Slow reads into a file of ours. Each yields its progress wherever it holds no lock."""
 
         def for_a_moment(_conn: Connection, work: Iterator[int]) -> bool:
             deadline = time.monotonic() + PAUSE
@@ -157,13 +196,14 @@ class Writer:
                 self.require_disk([(self.home.folder, 0)])
 
     def require_disk(self, wanted: list[tuple[Path, int]]) -> None:
-        for refusal in disk_space.blockers(disk_space.needs(wanted, alone=self.alone)):
-            raise refusal
+        refusals = disk_space.blockers(disk_space.needs(wanted, alone=self.alone))
+        if refusals:
+            raise refusals[0]
 
     @asynccontextmanager
     async def one_transaction(self) -> AsyncIterator[None]:
         """All that is done inside commits together, or not at all. Only with no holder."""
-        await self.run_alone(Connection.execute, "BEGIN IMMEDIATE")
+        await self.run_alone(Connection.begin_write)
         try:
             yield
             self.progress.begin("Committing")
@@ -173,12 +213,25 @@ class Writer:
             raise
 
     async def apply(self, edits: Iterable[Edit]) -> None:
-        """In short transactions, with room for Hermes in between. An edit whose guard objects is skipped."""
+        """In short transactions, with room for Hermes in between. A guard can skip its edit."""
         waiting = deque(map(_Underway, edits))
         await self._db.run(self._commit_undo_records)  # whatever was packed beforehand
         while waiting:
             await asyncio.sleep(0 if self.alone else self._last_commit + PAUSE - time.monotonic())
+            await self._wait_for_short_wal()
             await self._db.run(self._transaction, waiting)
+
+    async def _wait_for_short_wal(self) -> None:
+        """A long read by another program keeps the WAL from starting afresh."""
+        deadline = time.monotonic() + WAL_PATIENCE
+        while self._wal_in_use > LONG_WAL:
+            if time.monotonic() > deadline:
+                raise StoreBusyError(
+                    "Another program is in a long read of the store, so its WAL keeps growing.",
+                    "Wait for it, or close it, and then run this again.",
+                )
+            self._wal_in_use = await self._db.run(wal.checkpoint)
+            await asyncio.sleep(PAUSE)
 
     def _commit_undo_records(self, conn: Connection) -> None:
         if not conn.in_transaction:
@@ -189,11 +242,12 @@ class Writer:
         if conn.in_transaction:  # a part of `one_transaction`
             self._work(conn, waiting)
             return
-        conn.execute("BEGIN IMMEDIATE")
         try:
-            conn.forget_features()  # Hermes may have migrated the store since the last one
+            conn.begin_write()
             self._work(conn, waiting)
             self._commit(conn)
+            if not self.alone:
+                self._wal_in_use = wal.checkpoint(conn)
         finally:
             self._roll_back(conn)
 
@@ -219,19 +273,25 @@ class Writer:
         while waiting:
             underway = waiting[0]
             edit = underway.edit
-            if reason := edit.guard.objection(conn, in_use, written_to):
-                reason = edit.if_cut_short.format(reason) if underway.changes else reason
+            stop_at = None if edit.whole and self.alone else deadline
+            reason = edit.guard.objection(conn, in_use, written_to)
+            if reason:
+                if underway.changes is not None:
+                    reason = edit.if_cut_short.format(reason)
                 self._uncommitted.append(Change(skipped=[Skip(edit.guard.session_ids[0], reason)]))
                 waiting.popleft()
-            elif self._advance(conn, underway, None if edit.whole and self.alone else deadline):
+            elif self._advance(conn, underway, stop_at):
                 waiting.popleft()
             if time.monotonic() >= deadline:
                 return
 
     def _advance(self, conn: Connection, underway: _Underway, deadline: float | None) -> bool:
         """Returns whether the edit is finished."""
-        edit, removed, finished = underway.edit, list[int](), True
-        underway.changes = underway.changes or edit.changes(conn, self._undo)
+        edit = underway.edit
+        removed: list[int] = []
+        finished = True
+        if underway.changes is None:
+            underway.changes = edit.changes(conn, self._undo)
         for change in underway.changes:
             self._uncommitted.append(change)
             self.progress.done += change.rows if change.work is None else change.work

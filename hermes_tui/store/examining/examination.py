@@ -22,7 +22,7 @@ from hermes_tui.store.hermes.features import is_search_object
 from hermes_tui.store.indexes import fts
 from hermes_tui.store.salvage.page_file import PageFile, read_pages
 from hermes_tui.store.salvage.remains import Remains
-from hermes_tui.store.sqlite import failures, holders, vacuum
+from hermes_tui.store.sqlite import failures, processes, vacuum
 from hermes_tui.store.sqlite.database import LONGEST_READ, Database, TooSlowError, open_store
 from hermes_tui.units import counted, format_bytes
 
@@ -215,7 +215,7 @@ def _foreign_owners(path: Path) -> Iterator[Problem]:
 
 
 def _orphaned_wal(path: Path) -> Iterator[Problem]:
-    if writers := holders.with_deleted_wal(path):
+    if writers := processes.with_deleted_wal(path):
         what = f"The WAL was deleted while {writers[0]} had it open. What that process has written since is in no file."
         yield Problem(
             "orphaned_wal",

@@ -1,4 +1,4 @@
-"""A SQLite connection that can be stopped, waits for locks in slices, and knows the store's features."""
+"""A SQLite connection that can be stopped, waits for locks, and knows the store's features."""
 
 import sqlite3
 import threading
@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from hermes_tui.store.hermes.features import Features
 
@@ -15,6 +16,21 @@ T = TypeVar("T")
 
 PATIENCE = 5.0  # seconds to wait for a lock
 BUSY_SLICE = 0.05  # SQLite's own wait ignores an interrupt, so it is kept short and repeated
+
+
+class _OpenConnections:
+    """Those of this process. None can be opened while `lock` is held."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.connections: WeakSet[Connection] = WeakSet()
+
+    def any_to(self, path: Path) -> bool:
+        with self.lock:
+            return any(conn.path.resolve() == path.resolve() for conn in self.connections)
+
+
+OPEN_CONNECTIONS = _OpenConnections()
 
 
 class Connection(sqlite3.Connection):
@@ -32,9 +48,18 @@ class Connection(sqlite3.Connection):
     def to(cls, path: Path, *, write: bool, frozen: bool = False) -> "Connection":
         """`frozen` is for a copy that nobody writes: SQLite then makes no files beside it."""
         uri = f"{path.absolute().as_uri()}?mode={'rw' if write else 'ro'}&immutable={int(frozen)}"
-        conn = cls(uri, timeout=BUSY_SLICE, uri=True, isolation_level=None, check_same_thread=False)
-        conn.path = path
+        with OPEN_CONNECTIONS.lock:
+            conn = cls(
+                uri, timeout=BUSY_SLICE, uri=True, isolation_level=None, check_same_thread=False
+            )
+            conn.path = path
+            OPEN_CONNECTIONS.connections.add(conn)
         return conn
+
+    def close(self) -> None:
+        super().close()
+        with OPEN_CONNECTIONS.lock:
+            OPEN_CONNECTIONS.connections.discard(self)
 
     def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
         deadline = time.monotonic() + PATIENCE
@@ -42,13 +67,15 @@ class Connection(sqlite3.Connection):
             try:
                 return super().execute(sql, parameters)
             except sqlite3.OperationalError as error:
-                if (
-                    error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY
-                    or time.monotonic() > deadline
-                ):
+                is_busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+                if not is_busy or time.monotonic() > deadline:
                     raise
                 time.sleep(0.002)
         raise sqlite3.OperationalError("interrupted")
+
+    def execute_once(self, sql: str) -> None:
+        """Even when told to stop, and with only one slice of waiting for a lock."""
+        super().execute(sql)
 
     def all(self, sql: str, parameters: Any = ()) -> list[Any]:
         return self.execute(sql, parameters).fetchall()
@@ -62,13 +89,13 @@ class Connection(sqlite3.Connection):
         return rows[0][0] if rows else None
 
     def raw(self, sql: str, parameters: Any = ()) -> list[dict[str, Any]]:
-        """Rows exactly as stored: TEXT comes as bytearray, so that it differs from a BLOB and needs no decoding."""
+        """Rows exactly as stored. TEXT comes undecoded, as a bytearray; a BLOB comes as bytes."""
         return self.map_raw(lambda row: row, sql, parameters)
 
     def map_raw(
         self, convert: Callable[[dict[str, Any]], T], sql: str, parameters: Any = ()
     ) -> list[T]:
-        """Like `raw`, but only what `convert` makes of each row is kept. It must not use the connection."""
+        """Like `raw`, but keeps only the results of `convert`, which must not run SQL."""
         decode, self.text_factory = self.text_factory, bytearray
         try:
             with closing(self.execute(sql, parameters)) as cursor:
@@ -85,9 +112,10 @@ class Connection(sqlite3.Connection):
 
     @cached_property
     def session_references(self) -> list[tuple[str, str, str]]:
-        """Table, column and ON DELETE action of each other foreign key to sessions, such as session_model_usage's."""
+        """Table, column and ON DELETE action of other tables' foreign keys to sessions."""
         return self.all("""
-            SELECT t.name, key."from", key.on_delete FROM sqlite_master t, pragma_foreign_key_list(t.name) key
+            SELECT t.name, key."from", key.on_delete
+            FROM sqlite_master t, pragma_foreign_key_list(t.name) key
             WHERE t.type = 'table' AND t.rootpage AND key."table" = 'sessions'
               AND t.name NOT IN ('sessions', 'messages')""")
 
@@ -95,15 +123,19 @@ class Connection(sqlite3.Connection):
         for cached in ("features", "session_references"):
             self.__dict__.pop(cached, None)
 
+    def begin_write(self) -> None:
+        """Every write transaction on the store begins here."""
+        self.execute("BEGIN IMMEDIATE")
+        self.forget_features()  # Hermes may have migrated the store since our last one
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Take the write lock first, so that what is read inside still holds at the commit. Nests."""
+        """Takes the write lock first, so that what is read inside still holds. It can be nested."""
         if self.in_transaction:
             yield
             return
-        self.execute("BEGIN IMMEDIATE")
         try:
-            self.forget_features()  # Hermes may have migrated the store since our last step
+            self.begin_write()
             yield
             self.execute("COMMIT")
         finally:

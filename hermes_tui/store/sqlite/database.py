@@ -2,15 +2,14 @@
 
 import asyncio
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import (
     ExitStack,
     asynccontextmanager,
-    closing,
     contextmanager,
-    nullcontext,
     suppress,
 )
 from functools import partial
@@ -19,10 +18,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import aiosqlite
 
-from hermes_tui.errors import NotAStoreError
-from hermes_tui.store.sqlite import failures
+from hermes_tui.errors import NotAStoreError, StoreError
+from hermes_tui.store.sqlite import failures, processes, wal
 from hermes_tui.store.sqlite.connection import BUSY_SLICE, Connection
-from hermes_tui.store.sqlite.holders import find_holders
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -71,7 +69,7 @@ _OPEN: set["Database"] = set()
 
 
 def _alone_if_huge(conn: Connection, read: Callable[[], T]) -> T:
-    """A statement holds a value several times over, so the connections of a scan take turns with huge ones."""
+    """A statement holds a value several times over, so connections take turns with huge ones."""
     usual = conn.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, HUGE_VALUE)
     try:
         return read()
@@ -85,15 +83,30 @@ def _alone_if_huge(conn: Connection, read: Callable[[], T]) -> T:
 
 
 class Database:
-    """aiosqlite opens and closes the connection. A step runs whole in a thread, so no lock is held across an await."""
+    """A read of one statement goes through aiosqlite's calls.
+
+    A step of several statements runs whole in a thread, so that no lock is held across an await.
+    """
 
     _conn: Connection
+    _aiosqlite: aiosqlite.Connection
 
     def __init__(self, path: Path, *, write: bool, frozen: bool = False) -> None:
         self.path = path
         self.exclusive = False  # once set, nobody can be waiting for us, and no step has a deadline
+        self.is_known_to_be_held = False  # by a program that a scan may not see
         self._writes = write
         self._frozen = frozen
+
+    async def all(self, sql: str, parameters: Any = ()) -> list[Any]:
+        """The rows of one short statement."""
+        reading = asyncio.ensure_future(self._aiosqlite.execute_fetchall(sql, parameters))
+        return list(await self._result_of(reading, None))
+
+    async def one(self, sql: str, parameters: Any = ()) -> Any:
+        """The first column of the first row, or None."""
+        rows = await self.all(sql, parameters)
+        return rows[0][0] if rows else None
 
     async def run(
         self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -101,22 +114,35 @@ class Database:
         return await self.run_within(None, lambda conn: step(conn, *args, **kwargs))
 
     async def run_within(self, seconds: float | None, step: Callable[[Connection], T]) -> T:
+        """Raises TooSlowError if the step takes longer."""
+
         def work() -> T:
-            with nullcontext() if self._writes else _READERS.passage(self._conn.stop):
+            if self._writes:
+                return step(self._conn)
+            with _READERS.passage(self._conn.stop):
                 return step(self._conn)
 
         running = asyncio.get_running_loop().run_in_executor(None, work)
+        return await self._result_of(running, None if self.exclusive else seconds)
+
+    async def _result_of(self, running: asyncio.Future[T], seconds: float | None) -> T:
         try:
-            await asyncio.wait([running], timeout=None if self.exclusive else seconds)
+            await asyncio.wait([running], timeout=seconds)
         finally:
-            if late := not running.done():
+            is_late = not running.done()
+            if is_late:
                 await self._halt(running)
         try:
             return running.result()
         except UnicodeDecodeError as error:  # SQLite's complaint quotes the noise that it found
             raise failures.damaged(self.path, "malformed database schema") from error
+        except MemoryError:
+            raise StoreError(
+                f"Memory ran out while working on {self.path}. Nothing is lost.",
+                "A very large message needs about five times its size. Allow more, and try again.",
+            ) from None
         except sqlite3.Error as error:
-            if late:
+            if is_late:
                 raise TooSlowError from None
             raise failures.explain(error, self.path) from error
 
@@ -126,7 +152,10 @@ class Database:
         start: Position,
         most: int = 16_384,
     ) -> AsyncIterator[T]:
-        """Repeat a read-only `step(conn, position, size)` until it returns no position. The size follows the clock."""
+        """Repeat a read-only `step(conn, position, size)` until it returns no position.
+
+        The size is adjusted so that each step is short.
+        """
         size = min(1024, most)
         position: Position | None = start
 
@@ -136,8 +165,9 @@ class Database:
 
         while position is not None:
             began = time.monotonic()
+            seconds = LONGEST_READ if size > 1 else None  # one row cannot be split
             try:
-                result, position = await self.run_within(LONGEST_READ if size > 1 else None, chunk)
+                result, position = await self.run_within(seconds, chunk)
             except TooSlowError:
                 size = max(1, size // 32)
             else:
@@ -146,38 +176,59 @@ class Database:
                 yield result
 
     async def _halt(self, running: asyncio.Future[Any]) -> None:
-        """Stop a step and wait until it has let go. Cancelling alone would leave the statement running."""
+        """Stop a step, and wait until it has let go. A cancel would leave its statement running."""
 
         async def interrupt() -> None:
+            # Again and again, because an interrupt that lands between two statements is lost.
             while not running.done():
-                self._conn.interrupt()  # again and again: one that lands between two statements is lost
+                self._conn.interrupt()
                 await asyncio.wait([running], timeout=BUSY_SLICE)
             self._conn.stop.clear()
-            running.exception()  # marks it as seen
+            if not running.cancelled():
+                running.exception()  # marks it as seen
 
         self._conn.stop.set()
         await to_the_end(interrupt)
 
-    def _connect(self) -> sqlite3.Connection:
-        self._conn = Connection.to(self.path, write=self._writes, frozen=self._frozen)
-        return self._conn
+    async def open(self) -> None:
+        def connect() -> sqlite3.Connection:
+            self._conn = Connection.to(self.path, write=self._writes, frozen=self._frozen)
+            return self._conn
 
-    def _protect_wal(self, until_closed: ExitStack) -> None:
-        """Keep our close from unlinking a WAL that a holder is using.
+        try:
+            self._aiosqlite = await aiosqlite.Connection(connect, iter_chunk_size=64)
+        except sqlite3.Error as error:
+            raise failures.explain(error, self.path) from error
 
-        SQLite unlinks it when it takes itself for the last connection, which it does beside a holder that has lost
-        its locks. So a read-only connection, which can neither checkpoint nor unlink, is the last one instead.
+    async def close(self) -> None:
+        """Beside a holder, this neither checkpoints nor deletes the WAL.
+
+        SQLite does both when it takes a connection for the last one, as it does if the holder has
+        lost its locks. So a read-only connection, which can do neither, is closed last.
         """
-        if self._writes and not self.exclusive and failures.side_file(self.path, "-wal").exists():
-            self._conn.rollback()
-            if find_holders(self.path):
-                reader = until_closed.enter_context(closing(Connection.to(self.path, write=False)))
-                with suppress(sqlite3.DatabaseError):  # on a damaged store it has its lock by then
-                    reader.all("PRAGMA schema_version")
+        with ExitStack() as closed_last:
+            try:
+                if self._shares_a_wal():
+                    self._conn.rollback()
+                    reader = Connection.to(self.path, write=False)
+                    closed_last.callback(reader.close)
+                    with suppress(sqlite3.DatabaseError):  # it has its lock before it meets damage
+                        reader.all("PRAGMA schema_version")
+            finally:
+                closed = self._aiosqlite.stop()  # unlike a task, it outlives a cancel of all tasks
+                if closed is not None:
+                    await to_the_end(lambda: asyncio.shield(closed))
+
+    def _shares_a_wal(self) -> bool:
+        if not self._writes or self.exclusive or sys.platform == "win32":  # no lock is lost there
+            return False
+        if not failures.side_file(self.path, "-wal").exists():
+            return False
+        return self.is_known_to_be_held or bool(processes.scan(self.path).pids)
 
 
 async def to_the_end(work: Callable[[], Awaitable[None]]) -> None:
-    """Finish `work`, which must be safe to start again, and only then pass on a cancel that came meanwhile."""
+    """Finish `work` before passing on a cancel. It must be safe to start again."""
     try:
         await work()
     except asyncio.CancelledError:
@@ -188,23 +239,15 @@ async def to_the_end(work: Callable[[], Awaitable[None]]) -> None:
 @asynccontextmanager
 async def open_file(path: Path, *, write: bool, frozen: bool = False) -> AsyncIterator[Database]:
     db = Database(path, write=write, frozen=frozen)
-    with ExitStack() as until_closed:
-        _OPEN.add(db)
-        until_closed.callback(_OPEN.remove, db)
-        try:
-            owner = await aiosqlite.Connection(db._connect, iter_chunk_size=64)
-        except sqlite3.Error as error:
-            raise failures.explain(error, path) from error
+    _OPEN.add(db)
+    try:
+        await db.open()
         try:
             yield db
         finally:
-            try:
-                db._protect_wal(until_closed)
-            finally:
-                if (
-                    closed := owner.stop()
-                ):  # unlike a task, this future outlives a cancel of all tasks
-                    await to_the_end(lambda: asyncio.shield(closed))
+            await db.close()
+    finally:
+        _OPEN.remove(db)
 
 
 async def no_connection_open() -> None:
@@ -221,14 +264,18 @@ async def open_store(path: Path, *, write: bool) -> AsyncIterator[Database]:
                 lambda conn: any(name.startswith("messages_fts") for name in conn.features.schema)
             ):
                 raise failures.damaged(path, "its schema lacks Hermes's sessions or messages table")
-            what = "is a SQLite database, but not a Hermes store: it lacks Hermes's sessions and messages tables"
-            raise NotAStoreError(f"{path} {what}.", "Check the path.")
+            raise NotAStoreError(
+                f"{path} is a SQLite database, but not a Hermes store: "
+                "it lacks Hermes's sessions and messages tables.",
+                "Check the path.",
+            )
         yield db
 
 
 def _prepare(conn: Connection) -> bool:
     conn.execute("PRAGMA foreign_keys = ON")
-    # Hermes sets these two after real corruption on macOS, where a plain fsync does not reach the disk.
+    # As Hermes does: on macOS, a plain fsync does not reach the disk.
     conn.execute("PRAGMA synchronous = FULL")
     conn.execute("PRAGMA checkpoint_fullfsync = ON")
+    wal.stop_automatic_checkpoints(conn)
     return conn.features.is_hermes

@@ -1,4 +1,4 @@
-"""Turn what the file system and SQLite report into errors that name the cause and the next step."""
+"""Turn the failures of files and of SQLite into errors that name the cause and the next step."""
 
 import os
 import sqlite3
@@ -59,7 +59,7 @@ def check_access(path: Path, *, write: bool) -> None:
 
 @cache
 def _header_says_wal(path: Path, _inode: int) -> bool:
-    # Cached so that it runs once, before our first connection: closing the file drops this process's locks on it.
+    # Cached, so that it runs before our first connection: closing a file drops our locks on it.
     with path.open("rb") as file:
         return file.read(19)[18:] == b"\x02"
 
@@ -75,7 +75,8 @@ def explain(error: sqlite3.Error, path: Path) -> HermesTuiError:
     if code == sqlite3.SQLITE_READONLY_ROLLBACK:
         return HotJournalError(
             f"{path} has a hot journal: a program stopped in the middle of a write.",
-            "Do not delete the -journal file. Start Hermes, or run `hermes-tui sessions recover`, to roll it back.",
+            "Do not delete the -journal file. "
+            "Start Hermes, or run `hermes-tui sessions recover`, to roll it back.",
         )
     if code == sqlite3.SQLITE_READONLY_DBMOVED:
         return StoreError(f"{path} was moved or replaced while it was open.", "Try again.")
@@ -101,7 +102,8 @@ def explain(error: sqlite3.Error, path: Path) -> HermesTuiError:
         case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
             return StoreError(
                 f"Cannot open {path} or the side files that SQLite needs beside it ({error}).",
-                "Its folder must be writable, even to read a store in WAL mode. Check the permissions, or use a copy.",
+                "Its folder must be writable, even to read a store in WAL mode. "
+                "Check the permissions, or use a copy.",
             )
         case sqlite3.SQLITE_CONSTRAINT:
             return RefusedError(f"The store refused the change: {error}.")
@@ -115,5 +117,6 @@ def explain(error: sqlite3.Error, path: Path) -> HermesTuiError:
 def cjk_refusal() -> RefusedError:
     return RefusedError(
         "This store has Hermes's CJK search index, whose tokenizer only Hermes can load.",
-        "Set sessions.cjk_fts to false and start Hermes once, so that it detaches the index; then try again.",
+        "Set sessions.cjk_fts to false and start Hermes once, so that it detaches the index; "
+        "then try again.",
     )

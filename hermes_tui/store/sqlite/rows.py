@@ -34,10 +34,7 @@ def fetch(conn: Connection, row_id: int) -> Raw | None:
 
 
 def existing(conn: Connection, ids: Iterable[int]) -> set[int]:
-    return {
-        row_id
-        for (row_id,) in conn.all(f"SELECT id FROM messages WHERE id {IN_LIST}", (listed(ids),))
-    }
+    return set(conn.column(f"SELECT id FROM messages WHERE id {IN_LIST}", (listed(ids),)))
 
 
 def size_of(row: Raw) -> int:
@@ -54,12 +51,11 @@ def _slot(value: object) -> str:
 
 
 def _write(conn: Connection, statement: str, values: list[object]) -> sqlite3.Cursor:
-    """A large value is lent. Bound, a copy of it would stay in memory with the cached statement."""
+    """A large value is lent, because a bound one stays in memory with the cached statement."""
     conn.lent[:] = values
+    parameters = [place if _is_large(value) else value for place, value in enumerate(values)]
     try:
-        return conn.execute(
-            statement, [at if _is_large(value) else value for at, value in enumerate(values)]
-        )
+        return conn.execute(statement, parameters)
     finally:
         conn.lent.clear()
 
@@ -67,11 +63,15 @@ def _write(conn: Connection, statement: str, values: list[object]) -> sqlite3.Cu
 def insert(conn: Connection, table: str, *rows: Mapping[str, object]) -> int:
     """Rows with the same columns, in one statement. Returns the id of the last."""
     columns = list(rows[0])
-    slots = ", ".join(f"({', '.join(_slot(row[column]) for column in columns)})" for row in rows)
-    statement = f"INSERT INTO {quoted(table)} ({', '.join(map(quoted, columns))}) VALUES {slots}"
-    return (
-        _write(conn, statement, [row[column] for row in rows for column in columns]).lastrowid or 0
-    )
+    values: list[object] = []
+    slots = []
+    for row in rows:
+        cells = [row[column] for column in columns]
+        values += cells
+        slots.append(f"({', '.join(map(_slot, cells))})")
+    names = ", ".join(map(quoted, columns))
+    statement = f"INSERT INTO {quoted(table)} ({names}) VALUES {', '.join(slots)}"
+    return _write(conn, statement, values).lastrowid or 0
 
 
 def update(conn: Connection, table: str, row_id: object, values: Mapping[str, object]) -> None:
@@ -85,12 +85,13 @@ def update(conn: Connection, table: str, row_id: object, values: Mapping[str, ob
 
 
 def digest(row: Mapping[str, object], columns: Iterable[str]) -> str:
-    """Equal only for equal bytes and types. NULLs add nothing, so a column that Hermes adds later changes no digest."""
+    """Equal only for equal bytes and types. NULLs add nothing, so nor does a new column."""
     import hashlib  # loads OpenSSL, which the first screen does not need
 
     hasher = hashlib.sha256()
     for column in columns:
-        if (value := row.get(column)) is None:
+        value = row.get(column)
+        if value is None:
             continue
         if isinstance(value, (bytes, bytearray)):
             hasher.update(f"{column}:{type(value).__name__}:{len(value)}:".encode())
