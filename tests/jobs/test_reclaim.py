@@ -133,11 +133,11 @@ def test_the_check_rolls_back_what_an_unknown_trigger_spoils(home, sabotage, eit
 def test_the_check_does_not_trust_the_rule(empty, monkeypatch):
     def keep_only_the_newest(rows, **_):
         for row in rows:
-            row.leader, row.equal = rows[0].id, 0 if row is rows[-1] else rows[-1].id
+            row.first_copy, row.equal = rows[0].id, 0 if row is rows[-1] else rows[-1].id
 
     add_session(empty, "s", talk(4), copies=3)
     monkeypatch.setattr(walk, "judge", keep_only_the_newest)
-    monkeypatch.setattr(walk, "_judge_shape", walk._judge_shape.__wrapped__)  # past its cache
+    monkeypatch.setattr(walk, "_judge_pattern", walk._judge_pattern.__wrapped__)  # past its cache
     before = oracle.everything(empty)
     assert "the history would have changed" in refusal(empty, "sessions", "reclaim", "--yes")
     assert oracle.everything(empty) == before

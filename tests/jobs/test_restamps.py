@@ -8,7 +8,7 @@ import pytest
 
 from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.writer import Writer
-from hermes_tui.store.copies import copy_map, restamps
+from hermes_tui.store.copies import copy_map, restamps, stored_row
 from hermes_tui.store.hermes.features import State
 from tests.support import oracle
 from tests.support.building import LONG_AGO, add_session, assistant, sql, tool_round, user, writing
@@ -262,13 +262,13 @@ def test_the_demo_has_a_gateway_session(demo):
 
 
 def test_a_commit_holds_each_message_once_and_equal_uids_are_one_message():
-    said = restamps.Said("assistant", (), 1, False)
+    said = stored_row.Gist("assistant", (), 1, False)
     original, first, second, third = (
-        restamps.StoredRow(n, State.ARCHIVED, float(n), said, 7) for n in range(1, 5)
+        stored_row.StoredRow(n, State.ARCHIVED, float(n), said, 7) for n in range(1, 5)
     )
     held = set()
     for row in (first, second):
-        restamps._link(row, original, held, since=2)
+        stored_row.link(row, original, held, first_id=2)
     assert (first.copy_of, second.copy_of) == (original, None)
     restamps._link_equal_uids([original, third])
     assert third.copy_of is original

@@ -1,25 +1,22 @@
-"""Delete redundant rows, check that nothing changed for it, and put them back."""
+"""Delete copies, check that nothing changed for it, and put them back.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+The checks read the store again and compare in ways of their own, so that they do not lean on the
+rule that chose the rows.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hermes_tui.errors import CheckFailedError
 from hermes_tui.store.changes.change import Change, Restored
 from hermes_tui.store.copies import mending
+from hermes_tui.store.copies.batches import in_batches
 from hermes_tui.store.copies.copy_map import CopyMap, todo_anchors
-from hermes_tui.store.hermes.features import (
-    DISPLAY,
-    FLAGS,
-    PLAIN_KEY,
-    UIDS,
-    Features,
-    State,
-    alike,
-    quoted,
-)
+from hermes_tui.store.hermes.columns import DISPLAY, FLAGS, PLAIN_KEY, UIDS
+from hermes_tui.store.hermes.features import Features, State, alike, quoted
 from hermes_tui.store.indexes import trigrams
-from hermes_tui.store.ours.undo_file import RECORD_BYTES, RECORD_ROWS, Record, UndoWriter
+from hermes_tui.store.ours.undo_file import Record, UndoWriter
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, Tally
@@ -27,223 +24,214 @@ from hermes_tui.store.tables import row_edits
 
 KIND = "copies"
 _OWN = (*FLAGS, *DISPLAY, *UIDS)  # the columns in which a copy may differ freely from its equal
+_MESSAGE_KEY = ("session_id", *PLAIN_KEY)
 
 
-@dataclass(frozen=True)
-class Batch:
+class _Batch(NamedTuple):
     equals: dict[int, int]  # each row to delete, and the kept row that covers it
     kept: list[int]  # all kept copies of the same messages
     bytes: int
 
 
-def _batches(copy_map: CopyMap) -> Iterator[Batch]:
-    """In id order within a message, so that a representative goes last and history holds after every batch."""
-    chosen: list[int] = []
-    size = 0
-    for at in copy_map.redundant():
-        chosen.append(at)
-        size += copy_map.sizes[at]
-        if len(chosen) >= RECORD_ROWS or size >= RECORD_BYTES:
-            yield _batch(copy_map, chosen)
-            chosen, size = [], 0
-    if chosen:
-        yield _batch(copy_map, chosen)
-
-
-def _batch(copy_map: CopyMap, chosen: list[int]) -> Batch:
-    leaders = {copy_map.leaders[at] for at in chosen}
-    around = copy_map.moment_around(chosen[0], chosen[-1])
-    kept = [
-        copy_map.ids[at]
-        for at in around
-        if not copy_map.equals[at] and copy_map.leaders[at] in leaders
-    ]
-    return Batch(
-        {copy_map.ids[at]: copy_map.equals[at] for at in chosen},
-        kept,
-        sum(copy_map.sizes[at] for at in chosen),
-    )
-
-
 class _Message(NamedTuple):
-    """What history shows as one."""
+    """What Hermes's history shows as one."""
 
-    plain_key: str
+    key: str  # a digest
     model_only: int
     display_kind: str
 
 
-class _Seen(NamedTuple):
-    """A row as the check sees it."""
-
+class _CheckedRow(NamedTuple):
     id: int
     state: int
     message: _Message
-    shows: object  # equal for rows that look the same when shown
-    small: Raw
+    appearance: str  # equal for rows that look the same when shown
+    own: Raw  # the values of _OWN
 
 
-def _observe(conn: Connection, ids: list[int]) -> dict[int, _Seen]:
-    """By digest, so that the check does not lean on the comparisons that chose the rows."""
-    features = conn.features
-    own = features.present(_OWN)
+class _Copy(NamedTuple):
+    """A row that is about to be deleted."""
 
-    def see(raw: Raw) -> _Seen:
-        key = rows.digest(raw, ("session_id", *PLAIN_KEY))
-        message = _Message(key, raw["_hidden"], repr(raw.get("display_kind")))
-        small = {column: raw[column] for column in own}
-        return _Seen(
-            raw["id"], raw["_state"], message, key + rows.digest(raw, features.compared), small
-        )
-
-    query = f"""
-        SELECT m.*, {features.state()} AS _state, {features.model_only()} AS _hidden
-        FROM messages m WHERE m.id {rows.IN_LIST}"""
-    return {seen.id: seen for seen in conn.map_raw(see, query, (rows.listed(ids),))}
-
-
-def _history(seen: list[_Seen], by_representative: bool) -> list[object]:
-    """What Hermes shows: one row per message, placed by its first copy (or, before 0.21.5, by the one shown)."""
-    first: dict[object, int] = {}
-    shown: dict[object, _Seen] = {}
-    for row in sorted(seen, key=lambda row: row.id):
-        if row.state != State.WITHDRAWN:
-            first.setdefault(row.message, row.id)
-            if row.state <= shown.get(row.message, row).state:
-                shown[row.message] = row
-    return [
-        (first[key], row.id if by_representative else 0, row.state, row.shows)
-        for key, row in shown.items()
-    ]
-
-
-def _claims(conn: Connection, batch: Batch) -> list[Raw]:
-    """For each doomed row: whether its equal covers it, where it is NULL instead, and its own small columns."""
-    features = conn.features
-    compared = [quoted(column) for column in features.compared]
-    covered = " AND ".join(
-        f"(m.{column} IS NULL OR m.{column} IS kept.{column})" for column in compared
-    )
-    gaps = " || ".join(
-        f"iif(m.{column} IS NULL AND kept.{column} IS NOT NULL, '{number} ', '')"
-        for number, column in enumerate(compared)
-    )
-    query = f"""
-        SELECT m.id, {", ".join(f"m.{column}" for column in features.present(_OWN))},
-               {features.state()} AS _state, {features.model_only()} AS _hidden, '' || {gaps or "''"} AS _gaps,
-               {alike(("session_id", *PLAIN_KEY), "m", "kept")} AND {covered or 1} AS _covered
-        FROM json_each(?) pair
-        CROSS JOIN messages m ON m.id = CAST(pair.key AS INTEGER) CROSS JOIN messages kept ON kept.id = pair.value"""
-    return conn.raw(
-        query, ("{" + ",".join(f'"{copy}":{equal}' for copy, equal in batch.equals.items()) + "}",)
-    )
+    row: _CheckedRow
+    difference: Raw  # from its equal, which is all that the undo file keeps of it
 
 
 def remove_copies(conn: Connection, undo: UndoWriter, copy_map: CopyMap) -> Iterator[Change]:
-    """Mend the re-stamped copies of a session, and then delete its redundant rows."""
+    """Mend the re-stamped copies of a session, and then delete its copies."""
     yield from mending.mend(conn, undo, copy_map)
     anchors = set(todo_anchors(conn, copy_map.session_id, copy_map.todos))
-    for batch in _batches(copy_map):
+    # The copies of a message come in id order. So the one that Hermes shows goes last, and its
+    # history is the same after every batch.
+    for positions in in_batches(copy_map, copy_map.redundant()):
+        batch = _batch_of(copy_map, positions)
         if not anchors.isdisjoint(batch.equals):
             raise CheckFailedError("the todo list would have changed")
         _remove(conn, copy_map.session_id, batch, undo)
         yield Change(rows=len(batch.equals), removed_ids=list(batch.equals))
 
 
-def _remove(conn: Connection, session_id: str, batch: Batch, undo: UndoWriter) -> None:
-    features = conn.features
-    kept = _observe(conn, batch.kept)
-    claims = _claims(conn, batch)
-    if len(claims) != len(batch.equals):
-        raise CheckFailedError("a row had gone")
-    doomed, differences = [], []
-    for claim in claims:
-        equal = kept.get(batch.equals[claim["id"]])
-        if (
-            not equal
-            or not claim["_covered"]
-            or claim["_state"] == State.LIVE
-            or equal.state == State.WITHDRAWN
-        ):
-            raise CheckFailedError(f"row {claim['id']} had no equal left")
-        gaps = [features.compared[int(number)] for number in claim["_gaps"].split()]
-        if claim["_state"] == State.ARCHIVED and (
-            "display_kind" in gaps or claim["_hidden"] != equal.message.model_only
-        ):
-            raise CheckFailedError(f"row {claim['id']} is shown differently from its equal")
-        doomed.append(
-            _Seen(claim["id"], claim["_state"], equal.message, gaps or equal.shows, equal.small)
-        )
-        own = {
-            column: claim[column] for column, value in equal.small.items() if claim[column] != value
-        }
-        flags = {flag: claim[flag] for flag in FLAGS}
-        differences.append(
-            {"id": claim["id"], "_equal": equal.id} | flags | own | dict.fromkeys(gaps)
-        )
+def _batch_of(copy_map: CopyMap, positions: list[int]) -> _Batch:
+    messages = {copy_map.first_copies[position] for position in positions}
+    kept = []
+    for position in copy_map.moment_around(positions[0], positions[-1]):
+        if not copy_map.equals[position] and copy_map.first_copies[position] in messages:
+            kept.append(copy_map.ids[position])
+    equals = {copy_map.ids[position]: copy_map.equals[position] for position in positions}
+    return _Batch(equals, kept, sum(copy_map.sizes[position] for position in positions))
+
+
+def _remove(conn: Connection, session_id: str, batch: _Batch, undo: UndoWriter) -> None:
+    kept = _read_kept(conn, batch.kept)
+    copies = _read_copies(conn, batch, kept)
     if undo.enabled:
-        marks = {
-            str(i): _marks(str(kept[i].shows), kept[i].small) for i in set(batch.equals.values())
-        }
-        header = {"compared": features.compared, "equals": marks}
-        undo.add(KIND, session_id, Tally(len(claims), batch.bytes), header, differences)
+        marks = {}
+        for row_id in set(batch.equals.values()):
+            marks[str(row_id)] = _marks(kept[row_id].appearance, kept[row_id].own)
+        header = {"compared": conn.features.compared, "equals": marks}
+        differences = [copy.difference for copy in copies]
+        undo.add(KIND, session_id, Tally(len(copies), batch.bytes), header, differences)
 
     changes = conn.total_changes
     row_edits.delete(conn, list(batch.equals))
 
-    # SQLite counts what triggers change too, so with an exact count there is no need to read the kept rows again.
-    nothing_else = conn.total_changes - changes == len(batch.equals) and kept.keys().isdisjoint(
-        batch.equals
-    )
-    after = kept if nothing_else else _observe(conn, batch.kept)
-    if after != kept:
+    # SQLite also counts what triggers change. If it counts only our rows, no other has changed.
+    has_exact_count = conn.total_changes - changes == len(batch.equals)
+    only_copies_changed = has_exact_count and kept.keys().isdisjoint(batch.equals)
+    if not only_copies_changed and _read_kept(conn, batch.kept) != kept:
         raise CheckFailedError("a row that was to stay had changed")
-    by_representative = not features.has_display_index
-    if _history([*kept.values(), *doomed], by_representative) != _history(
-        [*after.values()], by_representative
-    ):
+    before = [*kept.values(), *(copy.row for copy in copies)]
+    if _history(conn.features, before) != _history(conn.features, kept.values()):
         raise CheckFailedError("the history would have changed")
 
 
-def _marks(shows: str, small: Raw) -> list[str]:
-    """Short digests of an equal: of what it says, and of its display columns."""
-    return [rows.digest({"shows": shows}, ["shows"])[:16], rows.digest(small, DISPLAY)[:6]]
+def _read_kept(conn: Connection, ids: list[int]) -> dict[int, _CheckedRow]:
+    features = conn.features
+    own_columns = features.present(_OWN)
+
+    def checked(raw: Raw) -> _CheckedRow:
+        key = rows.digest(raw, _MESSAGE_KEY)
+        message = _Message(key, raw["_model_only"], repr(raw.get("display_kind")))
+        appearance = key + rows.digest(raw, features.compared)
+        own = {column: raw[column] for column in own_columns}
+        return _CheckedRow(raw["id"], raw["_state"], message, appearance, own)
+
+    query = f"""
+        SELECT m.*, {features.state()} AS _state, {features.model_only()} AS _model_only
+        FROM messages m WHERE m.id {rows.IN_LIST}"""
+    return {row.id: row for row in conn.map_raw(checked, query, (rows.listed(ids),))}
+
+
+def _read_copies(conn: Connection, batch: _Batch, kept: dict[int, _CheckedRow]) -> list[_Copy]:
+    """Raises unless each row to delete is still covered by its equal."""
+    compared_rows = conn.raw(_comparison(conn.features), (json.dumps(batch.equals),))
+    if len(compared_rows) != len(batch.equals):
+        raise CheckFailedError("a row had gone")
+    copies = []
+    for row in compared_rows:
+        equal = kept.get(batch.equals[row["id"]])
+        is_covered = row["_covered"] and row["_state"] != State.LIVE
+        if not is_covered or equal is None or equal.state == State.WITHDRAWN:
+            raise CheckFailedError(f"row {row['id']} had no equal left")
+        copies.append(_checked_copy(conn.features, row, equal))
+    return copies
+
+
+def _comparison(features: Features) -> str:
+    """The SQL that compares each row with its equal, given as a JSON object of their ids.
+
+    `_gaps` numbers the compared columns in which only the equal has a value.
+    """
+    covered = [alike(_MESSAGE_KEY, "m", "kept")]
+    gaps = ["''"]
+    for number, column in enumerate(map(quoted, features.compared)):
+        covered.append(f"(m.{column} IS NULL OR m.{column} IS kept.{column})")
+        gaps.append(f"iif(m.{column} IS NULL AND kept.{column} IS NOT NULL, '{number} ', '')")
+    own = ", ".join(f"m.{column}" for column in features.present(_OWN))
+    return f"""
+        SELECT m.id, {own}, {features.state()} AS _state, {features.model_only()} AS _model_only,
+               {" || ".join(gaps)} AS _gaps, {" AND ".join(covered)} AS _covered
+        FROM json_each(?) pair
+        CROSS JOIN messages m ON m.id = CAST(pair.key AS INTEGER)
+        CROSS JOIN messages kept ON kept.id = pair.value"""
+
+
+def _checked_copy(features: Features, row: Raw, equal: _CheckedRow) -> _Copy:
+    gaps = [features.compared[int(number)] for number in row["_gaps"].split()]
+    is_shown_alike = "display_kind" not in gaps and row["_model_only"] == equal.message.model_only
+    if row["_state"] == State.ARCHIVED and not is_shown_alike:
+        raise CheckFailedError(f"row {row['id']} is shown differently from its equal")
+
+    difference = {"id": row["id"], "_equal": equal.id}
+    for column, value in equal.own.items():
+        if column in FLAGS or row[column] != value:
+            difference[column] = row[column]
+    appearance = equal.appearance
+    for column in gaps:
+        difference[column] = None
+        appearance += f" without {column}"
+    checked = _CheckedRow(row["id"], row["_state"], equal.message, appearance, equal.own)
+    return _Copy(checked, difference)
+
+
+def _history(features: Features, checked: Iterable[_CheckedRow]) -> list[object]:
+    """What Hermes shows of these rows: of each message the live row, or else the newest."""
+    first_ids: dict[_Message, int] = {}
+    shown: dict[_Message, _CheckedRow] = {}
+    for row in sorted(checked, key=lambda row: row.id):
+        if row.state == State.WITHDRAWN:
+            continue
+        first_ids.setdefault(row.message, row.id)
+        if row.state <= shown.get(row.message, row).state:
+            shown[row.message] = row
+
+    history: list[object] = []
+    for message, row in shown.items():
+        place = [first_ids[message]]
+        if not features.has_display_index:  # such a Hermes also orders by the row that it shows
+            place.append(row.id)
+        history.append((place, row.state, row.appearance))
+    return history
+
+
+def _marks(appearance: str, own: Raw) -> list[str]:
+    """Short digests of an equal, for the undo file: of what it says, and of its place."""
+    return [rows.digest({"shows": appearance}, ["shows"])[:16], rows.digest(own, DISPLAY)[:6]]
 
 
 def restore(conn: Connection, record: Record) -> Restored:
     present = rows.existing(conn, [row["id"] for row in record.rows])
     absent = [difference for difference in record.rows if difference["id"] not in present]
-    rebuilt = (
-        _rebuilt(conn.features, record, row, rows.fetch(conn, row["_equal"])) for row in absent
-    )
-    restored = [row for row in rebuilt if row is not None]
-    forms = trigrams.forms(conn, [row["_equal"] for row in restored])
-    row_edits.put_back(
-        conn,
-        restored,
-        {row["id"]: forms[row["_equal"]] for row in restored if row["_equal"] in forms},
-    )
-    return Restored(
-        len(restored),
-        len(absent) - len(restored),
-        "the row that they copied has changed or is gone",
-    )
+    restored = []
+    for difference in absent:
+        row = _rebuild(conn, record, difference)
+        if row is not None:
+            restored.append(row)
+
+    # A copy goes into the substring index in the same form as its equal.
+    forms_of_equals = trigrams.forms(conn, [row["_equal"] for row in restored])
+    forms = {}
+    for row in restored:
+        if row["_equal"] in forms_of_equals:
+            forms[row["id"]] = forms_of_equals[row["_equal"]]
+    row_edits.put_back(conn, restored, forms)
+    reason = "the row that they copied has changed or is gone"
+    return Restored(len(restored), len(absent) - len(restored), reason)
 
 
-def _rebuilt(features: Features, record: Record, difference: Raw, equal: Raw | None) -> Raw | None:
+def _rebuild(conn: Connection, record: Record, difference: Raw) -> Raw | None:
+    """The deleted row, from its equal. None if that is no longer what it was."""
+    equal = rows.fetch(conn, difference["_equal"])
     if equal is None:
         return None
-    shows = rows.digest(equal, ("session_id", *PLAIN_KEY)) + rows.digest(
-        equal, record.header["compared"]
-    )
-    said, placed = _marks(shows, equal)
-    said_then, placed_then = record.header["equals"][str(equal["id"])]
-    undone_since = equal["active"] == 0 and equal["compacted"] != 1 and difference["compacted"] == 1
-    if said != said_then or undone_since:
+    appearance = rows.digest(equal, _MESSAGE_KEY) + rows.digest(equal, record.header["compared"])
+    text_now, place_now = _marks(appearance, equal)
+    text_then, place_then = record.header["equals"][str(equal["id"])]
+    is_undone = equal["active"] == 0 and equal["compacted"] != 1
+    if text_now != text_then or (is_undone and difference["compacted"] == 1):
         return None
-    current = (
-        {column: equal[column] for column in features.present(DISPLAY)}
-        if placed != placed_then
-        else {}
-    )
-    return equal | difference | current
+
+    row = equal | difference
+    if place_now != place_then:  # Hermes has moved the message, and its copies go with it
+        for column in conn.features.present(DISPLAY):
+            row[column] = equal[column]
+    return row

@@ -1,7 +1,7 @@
-"""Walk a session by timestamp, which puts exact copies side by side, and apply the safe rule to each moment.
+"""Walk a session by timestamp, which puts exact copies side by side, and judge each moment.
 
-SQLite compares each row with the one before it. So bodies stay out of Python, except for the rare rows of one size
-that must be told apart by digest.
+SQLite compares each row with the one before it. So bodies stay out of Python, except for the rare
+rows of one size that must be told apart by their digests.
 """
 
 import json
@@ -13,50 +13,39 @@ from itertools import accumulate
 from operator import add, itemgetter
 from typing import Any, NamedTuple
 
-from hermes_tui.store.copies.rule import Kind, Row, Variant, judge
-from hermes_tui.store.hermes.features import PAYLOAD, PLAIN_KEY, alike, bytes_of, holds_image
+from hermes_tui.store.copies.facts import Facts, Kind, decode_facts, facts_as_json
+from hermes_tui.store.copies.rule import Row, Variant, judge
+from hermes_tui.store.hermes.columns import PLAIN_KEY
+from hermes_tui.store.hermes.features import State, alike
 from hermes_tui.store.sqlite import rows as stored
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables.messages import flushed_form
 
-_KEY_WITHOUT_TIME = tuple(column for column in PLAIN_KEY if column != "timestamp")
-OPENS, DIFFERS, REPEATS = (
-    "ODR"  # a row opens a moment, or else differs from the row before it or repeats it
-)
-_SHARED_MOMENT = re.compile(f"{OPENS}[{DIFFERS}{REPEATS}]+")
+KEY_WITHOUT_TIME = tuple(column for column in PLAIN_KEY if column != "timestamp")
 
+# Each row gets one of these marks.
+OPENS = "O"  # it is the first of its moment
+DIFFERS = "D"  # from the row before it
+REPEATS = "R"  # the row before it, exactly
 
-class Facts(NamedTuple):
-    """Of a run of exact copies, in the order of Variant's fields."""
-
-    text_size: int
-    other_size: int
-    kind: int
-    model_only: bool
-    image: bool
+_MOMENT_OF_SEVERAL_ROWS = re.compile(f"{OPENS}[{DIFFERS}{REPEATS}]+")
+_LIVE_DIGIT = str(int(State.LIVE))
 
 
 class Walk(NamedTuple):
-    """Rows in columns, so that Python has next to nothing to do for each."""
+    """Rows as columns, so that Python has next to nothing to do for each."""
 
     ids: list[int]
     slots: list[int | None]
-    states: str  # a digit a row
-    marks: str  # a letter a row
-    facts: list[Facts]  # one for each row that does not repeat
+    states: str  # a digit for each row
+    marks: str  # a letter for each row
+    facts: list[Facts]
 
-    def facts_by_row(self) -> list[Facts]:
-        return [self.facts[count - 1] for count in accumulate(map(REPEATS.__ne__, self.marks))]
+    def joined(self, later: "Walk") -> "Walk":
+        return Walk._make(map(add, self, later))
 
-    def split_at_last_moment(self) -> tuple["Walk", "Walk"]:
-        at = self.marks.rindex(OPENS)
-        runs = at - self.marks.count(REPEATS, 0, at)
-        head = Walk(
-            self.ids[:at], self.slots[:at], self.states[:at], self.marks[:at], self.facts[:runs]
-        )
-        return head, Walk(
-            self.ids[at:], self.slots[at:], self.states[at:], self.marks[at:], self.facts[runs:]
-        )
+    def part(self, span: slice) -> "Walk":
+        return Walk._make(column[span] for column in self)
 
 
 START = Walk([], [], "", "", [])
@@ -64,162 +53,188 @@ START = Walk([], [], "", "", [])
 
 class Judged(NamedTuple):
     walk: Walk
-    facts: list[Facts]  # these three by row
-    leaders: list[int]
+    first_copies: list[int]
     equals: list[int]
 
 
 def next_moments(
     conn: Connection, unfinished: Walk, size: int, session_id: str
 ) -> tuple[Judged, Walk | None]:
-    """For `Database.in_chunks`, from START. The last moment may go on in the next chunk, so it is handed over."""
-    found = _read(conn, session_id, unfinished.ids[-1:], size)
-    walk = Walk._make(map(add, unfinished, found))
-    whole, rest = walk.split_at_last_moment() if len(found.ids) == size else (walk, None)
-    return _judge_all(conn, whole), rest
+    """A step for `Database.in_chunks`, which begins at START."""
+    chunk = _read(conn, session_id, unfinished, size)
+    walk = unfinished.joined(chunk)
+    if len(chunk.ids) < size:
+        return _judge_all(conn, walk), None
+    # The last moment may go on in the next chunk, so it is judged with that.
+    last_moment = walk.marks.rindex(OPENS)
+    return _judge_all(conn, walk.part(slice(last_moment))), walk.part(slice(last_moment, None))
 
 
-def _read(conn: Connection, session_id: str, after: list[int], size: int) -> Walk:
+def _read(conn: Connection, session_id: str, before: Walk, size: int) -> Walk:
+    """The next `size` rows after those of `before`."""
     features = conn.features
-    same = alike((*_KEY_WITHOUT_TIME, *features.compared), "m", "previous")
-    kind = f"""CASE WHEN m.role = 'tool' THEN iif(m.tool_name IN ('todo', 'todo_list'), {Kind.TODO}, {Kind.TOOL})
-                    WHEN {features.is_summary()} THEN {Kind.SUMMARY}
-                    WHEN m.role = 'user' THEN {Kind.USER} ELSE {Kind.OTHER} END"""
-    text_size = f"{bytes_of('m.content')} + {bytes_of('m.tool_calls')}"
-    # Summed apart, since SQLite loads a body anew wherever it is named.
-    rest = " + ".join(
-        bytes_of(features.column(c)) for c in PAYLOAD if c not in ("content", "tool_calls")
-    )
-    facts = f"{text_size}, {rest}, {kind}, {features.model_only()}, {holds_image('m.content')}"
-    resume = (
-        "AND (m.timestamp, m.id) > (SELECT timestamp, id FROM messages WHERE id = ?)"
-        if after
-        else ""
-    )
-    # One row for the whole chunk: SQLite builds it without the GIL, which a row at a time would fight for.
+    repeats = alike((*KEY_WITHOUT_TIME, *features.compared), "m", "previous")
+    resume = ""
+    if before.ids:
+        resume = "AND (m.timestamp, m.id) > (SELECT timestamp, id FROM messages WHERE id = ?)"
+    # The whole chunk comes as one row, which SQLite builds without holding Python's lock.
     query = f"""
-        SELECT json_group_array(id), json_group_array(slot), group_concat(state, ''),
-               group_concat(iif(opens, '{OPENS}', iif(facts IS NULL, '{REPEATS}', '{DIFFERS}')), ''),
-               group_concat(facts)
+        SELECT json_group_array(id), json_group_array(slot),
+               ifnull(group_concat(state, ''), ''),
+               ifnull(group_concat(
+                   iif(opens, '{OPENS}', iif(facts IS NULL, '{REPEATS}', '{DIFFERS}')), ''), ''),
+               ifnull(group_concat(facts), '')
         FROM (
-            SELECT m.id, {features.state()} AS state, CAST({features.column("display_order")} AS INTEGER) AS slot,
-                   previous.id IS NULL AS opens,
-                   CASE WHEN previous.id IS NOT NULL AND {same} THEN NULL ELSE json_array({facts}) END AS facts
+            SELECT m.id, {features.state()} AS state, previous.id IS NULL AS opens,
+                   CAST({features.column("display_order")} AS INTEGER) AS slot,
+                   CASE WHEN previous.id IS NOT NULL AND {repeats} THEN NULL
+                        ELSE {facts_as_json(features)} END AS facts
             FROM messages m {features.by_time}
             LEFT JOIN messages previous ON previous.id = (
                 SELECT max(id) FROM messages {features.by_time}
                 WHERE session_id = m.session_id AND timestamp = m.timestamp AND id < m.id)
             WHERE m.session_id = ? {resume}
             ORDER BY m.timestamp, m.id LIMIT ?)"""
-    ((ids, slots, states, marks, runs),) = conn.all(query, (session_id, *after, size))
-    facts_of_runs = list(map(Facts._make, json.loads(f"[{runs or ''}]")))
-    return Walk(json.loads(ids), json.loads(slots), states or "", marks or "", facts_of_runs)
+    ids, slots, states, marks, arrays = conn.all(query, (session_id, *before.ids[-1:], size))[0]
 
-
-class _Shape(NamedTuple):
-    """All that the rule looks at in a moment whose runs differ in size, and so need no digest."""
-
-    states: str
-    marks: str
-    runs: tuple[tuple[int, bool], ...]  # the kind of each, and whether it is model_only
-    slots: tuple[int | None, ...]  # numbered from 0
-    one_copy: bool
-
-
-Picker = Callable[[Sequence[int]], Any]
+    # A row that repeats has the facts of the row before it, which may be in the chunk before.
+    distinct = (before.facts[-1:] or [Facts()]) + decode_facts(features, json.loads(f"[{arrays}]"))
+    facts = [distinct[count] for count in accumulate(map(REPEATS.__ne__, marks))]
+    return Walk(json.loads(ids), json.loads(slots), states, marks, facts)
 
 
 def _judge_all(conn: Connection, walk: Walk) -> Judged:
-    judged = Judged(walk, walk.facts_by_row(), list(walk.ids), [0] * len(walk.ids))
+    first_copies = list(walk.ids)
+    equals = [0] * len(walk.ids)
     one_copy = conn.features.has_display_index
-    for match in _SHARED_MOMENT.finditer(walk.marks):
-        span = slice(*match.span())
-        if not walk.states[span].strip("0"):  # all live
+    for match in _MOMENT_OF_SEVERAL_ROWS.finditer(walk.marks):
+        span = slice(match.start(), match.end())
+        is_all_live = not walk.states[span].strip(_LIVE_DIGIT)
+        if is_all_live:
             continue
-        ids = walk.ids[span]
-        if shape := _shape(judged, span, one_copy):
-            pick_leaders, pick_equals = _judge_shape(shape)
-            judged.leaders[span], judged.equals[span] = pick_leaders(ids), pick_equals([*ids, 0])
+        pattern = _pattern_of(walk, span, one_copy)
+        if pattern:
+            verdict = _judge_pattern(pattern)
+            ids = [0, *walk.ids[span]]
+            first_copies[span] = verdict.first_copies(ids)
+            equals[span] = verdict.equals(ids)
         else:
-            moment = _rows(ids, walk.states[span], match[0], walk.slots[span], judged.facts[span])
+            moment = _as_rows(walk.part(span))
             judge_moment(conn, moment)
-            judged.leaders[span], judged.equals[span] = (
-                [row.leader for row in moment],
-                [row.equal for row in moment],
-            )
-    return judged
+            first_copies[span] = [row.first_copy for row in moment]
+            equals[span] = [row.equal for row in moment]
+    return Judged(walk, first_copies, equals)
 
 
-def _shape(judged: Judged, span: slice, one_copy: bool) -> _Shape | None:
-    walk, first = judged.walk, judged.facts[span.start]
+class _Pattern(NamedTuple):
+    """All that the rule looks at in a moment whose variants differ in size.
+
+    Most moments follow one of a few patterns, so each pattern is judged only once.
+    """
+
+    states: str
+    marks: str
+    variants: tuple[tuple[int, bool], ...]  # the kind of each, and whether it is model_only
+    slots: tuple[int | None, ...]  # numbered in order of appearance; empty for a single variant
+    one_copy: bool
+
+
+class _Verdict(NamedTuple):
+    """Each function takes a 0 followed by the ids of a moment, and picks a value for each row."""
+
+    first_copies: Callable[[Sequence[int]], Any]
+    equals: Callable[[Sequence[int]], Any]
+
+
+def _pattern_of(walk: Walk, span: slice, one_copy: bool) -> _Pattern | None:
+    """None where the rows themselves must be looked at."""
+    states = walk.states[span]
     marks = walk.marks[span]
     if DIFFERS not in marks:
-        return _Shape(walk.states[span], marks, ((first.kind, first.model_only),), (), one_copy)
-    runs = [facts for facts, mark in zip(judged.facts[span], marks, strict=True) if mark != REPEATS]
-    if any(run.image for run in runs) or len({run.text_size for run in runs}) < len(runs):
+        only = walk.facts[span.start]
+        return _Pattern(states, marks, ((only.kind, only.model_only),), (), one_copy)
+
+    marked = zip(walk.facts[span], marks, strict=True)
+    distinct = [facts for facts, mark in marked if mark != REPEATS]
+    sizes = {facts.text_size for facts in distinct}
+    if len(sizes) < len(distinct) or any(facts.image for facts in distinct):
         return None
     numbers: dict[int | None, int | None] = {None: None}
-    slots = tuple(numbers.setdefault(slot, len(numbers)) for slot in walk.slots[span])
-    return _Shape(
-        walk.states[span], marks, tuple((run.kind, run.model_only) for run in runs), slots, one_copy
-    )
+    slots = [numbers.setdefault(slot, len(numbers)) for slot in walk.slots[span]]
+    variants = [(facts.kind, facts.model_only) for facts in distinct]
+    return _Pattern(states, marks, tuple(variants), tuple(slots), one_copy)
 
 
 @lru_cache(maxsize=1024)
-def _judge_shape(shape: _Shape) -> tuple[Picker, Picker]:
-    """Most moments share a few shapes, so each is judged once. The first picker takes ids, the second ids and a 0."""
-    count, runs = len(shape.marks), [Facts(0, 0, *run, image=False) for run in shape.runs]
-    facts = Walk([], [], "", shape.marks, runs).facts_by_row()
-    moment = _rows(
-        range(1, count + 1), shape.states, shape.marks, shape.slots or [None] * count, facts
-    )
-    judge(moment, one_copy=shape.one_copy)
-    return itemgetter(*(row.leader - 1 for row in moment)), itemgetter(
-        *(row.equal - 1 for row in moment)
+def _judge_pattern(pattern: _Pattern) -> _Verdict:
+    """Judge a made-up moment of this pattern, whose ids count from 1."""
+    count = len(pattern.marks)
+    variants = iter(pattern.variants)
+    facts: list[Facts] = []
+    for mark in pattern.marks:
+        if mark == REPEATS:
+            facts.append(facts[-1])
+        else:
+            kind, model_only = next(variants)
+            facts.append(Facts(kind, model_only))
+    slots = list(pattern.slots) or [None] * count
+    moment = _as_rows(Walk(list(range(1, count + 1)), slots, pattern.states, pattern.marks, facts))
+    judge(moment, one_copy=pattern.one_copy)
+    return _Verdict(
+        first_copies=itemgetter(*[row.first_copy for row in moment]),
+        equals=itemgetter(*[row.equal for row in moment]),
     )
 
 
-def _rows(
-    ids: Sequence[int], states: str, marks: str, slots: Sequence[int | None], facts: list[Facts]
-) -> list[Row]:
-    moment: list[Row] = []
-    for row_id, state, mark, slot, its_facts in zip(ids, states, marks, slots, facts, strict=True):
-        variant = moment[-1].variant if mark == REPEATS else Variant(row_id, row_id, *its_facts)
-        moment.append(Row(row_id, int(state), slot, variant, row_id))
-    return moment
+def _as_rows(moment: Walk) -> list[Row]:
+    rows: list[Row] = []
+    for row_id, slot, state, mark, facts in zip(*moment, strict=True):
+        if mark != REPEATS:
+            variant = Variant(row_id, key=row_id, facts=facts)
+        rows.append(Row(row_id, int(state), slot, variant, first_copy=row_id))
+    return rows
 
 
 def judge_moment(conn: Connection, moment: list[Row]) -> None:
-    if all(row.variant is moment[0].variant for row in reversed(moment)):
-        judge(moment, one_copy=conn.features.has_display_index)
-        return
+    """Apply the safe rule, after reading from the store what it needs to know."""
     variants = list({row.variant.row_id: row.variant for row in moment}.values())
-    # Only variants of one size can hold the same message, so only those need their real keys.
-    alike_in_size = Counter((variant.text_size, variant.kind) for variant in variants)
-    for variant in variants:
-        if alike_in_size[variant.text_size, variant.kind] > 1 and (
-            raw := stored.fetch(conn, variant.row_id)
-        ):
-            variant.key = stored.digest(raw, _KEY_WITHOUT_TIME)
-            variant.columns = {
-                c: stored.digest(raw, [c]) for c in conn.features.compared if raw[c] is not None
-            }
+    if len(variants) > 1:
+        _read_digests(conn, variants)
     judge(moment, one_copy=conn.features.has_display_index)
-    if any(variant.image and variant.kind == Kind.USER for variant in variants):
-        _join_picture_forms(conn, [row for row in moment if row.variant.kind == Kind.USER])
+
+    requests = [row for row in moment if row.variant.facts.kind == Kind.USER]
+    if len(variants) > 1 and any(row.variant.facts.image for row in requests):
+        _join_picture_forms(conn, requests)
+
+
+def _read_digests(conn: Connection, variants: list[Variant]) -> None:
+    """Only variants of one size and kind can be the same message, so only those are read."""
+    alike_in_size = Counter((variant.facts.text_size, variant.facts.kind) for variant in variants)
+    for variant in variants:
+        if alike_in_size[variant.facts.text_size, variant.facts.kind] == 1:
+            continue
+        raw = stored.fetch(conn, variant.row_id)
+        if raw is None:
+            continue
+        variant.key = stored.digest(raw, KEY_WITHOUT_TIME)
+        filled = [column for column in conn.features.compared if raw[column] is not None]
+        variant.columns = {column: stored.digest(raw, [column]) for column in filled}
 
 
 def _join_picture_forms(conn: Connection, requests: list[Row]) -> None:
-    """Hermes first stores a pasted picture as a placeholder, and a commit stores it in full. Both forms stay."""
+    """Hermes first stores a pasted picture as a placeholder, and later in full.
+
+    Both forms stay, and count as one message.
+    """
     query = "SELECT CAST(content AS BLOB) FROM messages WHERE id = ?"
-    forms = {
-        leader: flushed_form(conn.one(query, (leader,)) or b"")
-        for leader in {row.leader for row in requests}
-    }
-    with_picture = {row.leader for row in requests if row.variant.image}
-    for leader in with_picture:
-        placeholders = {
-            other for other in forms.keys() - with_picture if forms[other] == forms[leader]
-        }
-        for row in (row for row in requests if row.leader == leader or row.leader in placeholders):
-            row.leader = min({leader, *placeholders})
+    messages = {row.first_copy for row in requests}
+    forms = {first: flushed_form(conn.one(query, (first,)) or b"") for first in messages}
+    with_picture = {row.first_copy for row in requests if row.variant.facts.image}
+    for picture in with_picture:
+        same_message = {picture}
+        for placeholder in messages - with_picture:
+            if forms[placeholder] == forms[picture]:
+                same_message.add(placeholder)
+        for row in requests:
+            if row.first_copy in same_message:
+                row.first_copy = min(same_message)

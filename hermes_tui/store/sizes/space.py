@@ -22,6 +22,7 @@ from hermes_tui.store.sizes import pages
 from hermes_tui.store.sizes.indexed_text import TextBySession
 from hermes_tui.store.sizes.pages import Pages
 from hermes_tui.store.sizes.survey import Survey
+from hermes_tui.store.sizes.usage import FileShares
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.sqlite.rows import IN_LIST, listed
@@ -252,6 +253,37 @@ class Space:
             self.size_after()
             - self.size_after(reclaimed=reclaimed, deleted=deleted, migrated=migrated),
             0,
+        )
+
+    def by_state(self) -> FileShares:
+        """The shares sum to `file_bytes`."""
+        usage = self.survey.total()
+        packed = min(self.size_after(), self.file_bytes)
+        other_tables = sum(
+            extent.packed
+            for extent in self.calibration.pages.extents.values()
+            if not extent.table.startswith("messages")
+        )
+        rows = max(packed - other_tables, 0)
+        copies = min(self.share(reclaimed=self.survey.usages), rows)
+        weights = {
+            name: tally.bytes + tally.rows * self.calibration.row_overhead
+            for name, tally in usage.parts().items()
+            if name != "redundant"
+        }
+        scale = (rows - copies) / max(sum(weights.values()), 1)
+        undone_copies = copies * usage.withdrawn_copy_bytes // max(usage.redundant.bytes, 1)
+        live = int(weights["live"] * scale)
+        archived = int(weights["history"] * scale) + copies - undone_copies
+        undone = int(weights["withdrawn"] * scale) + undone_copies
+        return FileShares(
+            live=live,
+            archived=archived,
+            undone=undone,
+            copies=copies,
+            unused=self.file_bytes - packed,
+            other=packed - live - archived - undone,
+            undone_copies=undone_copies,
         )
 
     def with_index_entries(self, row_bytes: int) -> int:

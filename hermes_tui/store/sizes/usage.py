@@ -96,6 +96,32 @@ class Usage(NamedTuple):
         }
 
 
+class FileShares(NamedTuple):
+    """The bytes of the store by state, each with its share of the indexes."""
+
+    live: int = 0
+    archived: int = 0  # with its copies
+    undone: int = 0  # with its copies
+    copies: int = 0  # a part of the two above, and what removing the copies frees
+    unused: int = 0  # what an optimize frees: free pages, dead index entries and the WAL
+    other: int = 0  # sessions, system prompts and Hermes's other tables
+    undone_copies: int = 0  # the part of `copies` that is in `undone`
+
+    @property
+    def total(self) -> int:
+        return self.live + self.archived + self.undone + self.unused + self.other
+
+    def parts(self) -> dict[str, int]:
+        """For a bar: parts that do not overlap."""
+        return {
+            "live": self.live,
+            "archived": self.archived - (self.copies - self.undone_copies),
+            "undone": self.undone - self.undone_copies,
+            "copies": self.copies,
+            "other": self.unused + self.other,
+        }
+
+
 _NO_ROWS = Usage()
 _FIELDS = [itemgetter(position) for position in range(len(Usage._fields))]
 
