@@ -1,17 +1,19 @@
-"""Kill each job, cancel it, or fill the disk under it: the store stays sound, and a rerun and undo work."""
+"""Kill a job, cancel it, or fill its disk: the store stays sound, and a rerun and undo work."""
 
 import os
 import random
 import shutil
 import subprocess
 import sys
+import tempfile
+from functools import cache
 
 import pytest
 
 from hermes_tui.home.locate import Home
 from tests.support import oracle
-from tests.support.depth import ROUNDS
 from tests.support.job_cases import CASES
+from tests.support.mishap import NEVER, Ending, suffer
 from tests.support.running import ask, job
 
 POINTS = int(os.environ.get("FAULT_POINTS", "2"))
@@ -33,94 +35,94 @@ ON_A_SMALL_DISK = """
     rm -r "$home" && cp -a "$disk/home" "$home" && exit $status"""
 
 
-def can_mount(folder):
-    command = ["unshare", "-rm", "mount", "-t", "tmpfs", "none", folder]
-    return shutil.which("unshare") and subprocess.run(command, capture_output=True).returncode == 0
+UNDONE_AT_ONCE = ("reclaim", "delete", "prune", "slim")
+HAVE_UNDO = (*UNDONE_AT_ONCE, "undouble", "upkeep")
 
 
-def suffer(home, mishap, step, command):
+@cache
+def can_mount():
+    if not shutil.which("unshare"):
+        return False
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["unshare", "-rm", "mount", "-t", "tmpfs", "none", folder]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
+
+def stop(home, mishap, step, command):
+    if mishap != "fill":
+        return suffer(mishap, step, ["--home", home.folder, *command, "--yes"])
     disk = home.folder.parent / "disk"
     disk.mkdir(exist_ok=True)
-    small = mishap == "fill"
-    wrapper = (
-        ["unshare", "-rm", "sh", "-c", ON_A_SMALL_DISK, "sh", home.folder, disk] if small else []
-    )
-    script = [
-        sys.executable,
-        "-m",
-        "tests.support.mishap",
-        mishap,
-        str(step),
-        "--home",
-        disk / "home" if small else home.folder,
-    ]
-    return subprocess.run([*wrapper, *script, *command, "--yes"], capture_output=True, text=True)
+    wrapper = ["unshare", "-rm", "sh", "-c", ON_A_SMALL_DISK, "sh", home.folder, disk]
+    program = [sys.executable, "-m", "tests.support.mishap", mishap, str(step)]
+    arguments = ["--home", disk / "home", *command, "--yes"]
+    result = subprocess.run([*wrapper, *program, *arguments], capture_output=True, text=True)
+    assert "Traceback" not in result.stderr, result.stderr
+    return Ending(result.returncode, result.stderr)
 
 
 def state_of(home):
     """Rows and files, without the twins' ids, which a rolled-back prune may have used up."""
-    rows = [
-        row | {"id": 0} if "model_only" in (row.get("display_metadata") or "") else row
-        for row in oracle.table(home)
-    ]
-    return (
-        rows,
-        oracle.table(home, "sessions"),
-        {path.name: path.read_text() for path in home.transcripts.glob("*.jsonl")},
-    )
+    rows = oracle.table(home)
+    for row in rows:
+        if "model_only" in (row.get("display_metadata") or ""):
+            row["id"] = 0
+    files = {path.name: path.read_text() for path in home.transcripts.glob("*.jsonl")}
+    return rows, oracle.table(home, "sessions"), files
+
+
+def points_to_stop_at(rng, steps, commits):
+    """Some on either side of a commit, where most can go wrong, and some spread over the job."""
+    edges = [step for commit in commits for step in (commit - 1, commit)]
+    points = set(rng.sample(edges, min(POINTS // 2, len(edges))))
+    for part in range(POINTS):
+        points.add(rng.randint(1 + steps * part // POINTS, 1 + steps * (part + 1) // POINTS))
+    return sorted(points)
 
 
 @pytest.mark.parametrize("mishap", ["kill", "cancel", "fill"])
 @pytest.mark.parametrize("name", [name for name in CASES if name not in TESTED_ELSEWHERE])
 def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
-    if ROUNDS < 4 and mishap != "kill" and name not in ("reclaim", "delete", "slim", "upkeep"):
-        pytest.skip("left to a deeper run")
-    if mishap == "fill" and not can_mount(tmp_path):
+    if mishap == "fill" and not can_mount():
         pytest.skip("needs a mount namespace, for a small volume")
-    case, rng = CASES[name], random.Random(name + mishap)
-    command = case.command
+    case = CASES[name]
+    rng = random.Random(name + mishap)
     home.transcripts.mkdir()
     (home.transcripts / "big.jsonl").write_text("a transcript")
     case.prepare(home)
-    start, shown = state_of(home), oracle.shown(home)
+    start = state_of(home)
+    shown = oracle.shown(home)
 
     def fresh_copy(label):
         return Home.at(shutil.copytree(home.folder, tmp_path / str(label)))
 
     undisturbed = fresh_copy("undisturbed")
-    steps, *commits = map(
-        int, suffer(undisturbed, mishap, -1, command).stderr.splitlines()[-1].split()
-    )
+    steps, commits = stop(undisturbed, "kill", NEVER, case.command).steps_and_commits()
     finished = state_of(undisturbed)
-    edges = [
-        commit - back for commit in commits for back in (0, 1)
-    ]  # either side of a commit is where it can go wrong
-    spread = [
-        rng.randint(1 + steps * n // POINTS, 1 + steps * (n + 1) // POINTS) for n in range(POINTS)
-    ]
-    stopped = 0
-    for step in {*rng.sample(edges, min(POINTS // 2, len(edges))), *spread}:
+    statuses = []
+    for step in points_to_stop_at(rng, steps, commits):
         victim = fresh_copy(step)
-        result = suffer(victim, mishap, step, command)
-        assert "Traceback" not in result.stderr
-        stopped += result.returncode != 0
+        statuses.append(stop(victim, mishap, step, case.command).status)
         ask(victim, "sessions", "recover")
         if case.is_sick:
             assert state_of(victim) == start
         else:
             oracle.assert_sound(victim)
-        assert "reclaim" not in name or oracle.shown(victim) == shown
-        if (
-            name in ("reclaim", "delete", "prune", "slim") and rng.random() < 0.5
-        ):  # undo straight away, with no rerun
+        if "reclaim" in name:
+            assert oracle.shown(victim) == shown
+        if name in UNDONE_AT_ONCE and rng.random() < 0.5:
             job(victim, "undo")
             assert state_of(victim) == start
-        job(victim, *command)
+        job(victim, *case.command)
         assert state_of(victim) == finished
-        if name.startswith(("reclaim", "delete", "prune", "slim", "undouble", "upkeep")):
-            while job(victim, "undo")["summary"] != "Nothing to undo.":
-                pass
+        if name.startswith(HAVE_UNDO):
+            undo_everything(victim)
             assert state_of(victim) == start
         oracle.assert_sound(victim)
         shutil.rmtree(victim.folder)
-    assert stopped
+    assert any(statuses)
+
+
+def undo_everything(home):
+    while job(home, "undo")["summary"] != "Nothing to undo.":
+        pass

@@ -1,0 +1,77 @@
+"""Our jobs, run as a user runs them. Any of them may be stopped at a random point."""
+
+
+def _one_or_all(chain):
+    """The ids to give a job that takes every session without them."""
+    return chain.rng.choice([[], [chain.any_session()]])
+
+
+def reclaim(chain):
+    chain.run_or_stop("reclaim", *_one_or_all(chain), "--yes")
+
+
+def slim(chain):
+    options = chain.rng.choice([[], ["--include-live"], ["--include-live"]])
+    chain.run_or_stop("slim", *_one_or_all(chain), *options, "--yes")
+
+
+def restore(chain):
+    session = chain.any_session()
+    if session in chain.away:
+        chain.bring_back(session)
+    else:
+        chain.run_or_stop("restore", session, "--yes")
+
+
+def keep(chain):
+    session = chain.any_session()
+    chain.bring_back(session)
+    if chain.run_or_stop("keep", session, "--yes"):
+        chain.kept.add(session)
+
+
+def delete(chain):
+    session = chain.any_session()
+    chain.run_or_stop("delete", session, "--yes")
+    chain.away.add(session)
+    chain.kept.discard(session)
+
+
+def prune(chain):
+    session = chain.any_session()
+    chain.bring_back(session)
+    chain.run_or_stop(
+        "prune", session, "--min-result-chars", 200, "--min-reclaim-tokens", 0, "--yes"
+    )
+    chain.pruned.add(session)
+
+
+def undo(chain):
+    chain.run_or_stop("undo", "--yes")
+
+
+def undouble(chain):
+    """No message was written twice, though many are equal."""
+    chain.run_or_stop("undouble", "--yes")
+
+
+def upkeep(chain):
+    chain.run_or_stop("upkeep")
+
+
+def optimize(chain):
+    chain.run_or_stop("optimize", *chain.rng.choice([[], ["--incremental"]]), "--yes")
+
+
+STEPS = {
+    reclaim: 3,
+    slim: 6,
+    restore: 3,
+    keep: 3,
+    delete: 3,
+    prune: 1,
+    undo: 4,
+    undouble: 0.5,
+    upkeep: 1,
+    optimize: 0.5,
+}
