@@ -1,9 +1,11 @@
 """Real Hermes releases, named by HERMES_PYTHONS: their interpreters, separated as in PATH."""
 
+import atexit
 import json
 import os
 import re
 import subprocess
+from collections import defaultdict
 from functools import cache, partial
 from pathlib import Path
 
@@ -12,31 +14,32 @@ import pytest
 from tests.support import oracle
 
 PYTHONS = [path for path in os.environ.get("HERMES_PYTHONS", "").split(os.pathsep) if path]
+_PRINT_VERSION = """
+import importlib.metadata
+print([each.version for each in importlib.metadata.distributions() if "hermes" in each.name])
+"""
 
 
 @cache
 def release_of(python):
-    probe = "import importlib.metadata as m; print([d.version for d in m.distributions() if 'hermes' in d.name])"
-    found = subprocess.run(
-        [python, "-Ic", probe], capture_output=True, text=True, check=True
-    ).stdout
-    return tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", found).groups()))
+    printed = subprocess.check_output([python, "-Ic", _PRINT_VERSION], text=True)
+    numbers = re.search(r"(\d+)\.(\d+)\.(\d+)", printed).groups()
+    return tuple(int(number) for number in numbers)
 
 
 def releases(since=(0,), before=(99,)):
-    return sorted(
-        (python for python in PYTHONS if since <= release_of(python) < before), key=release_of
-    )
+    wanted = [python for python in PYTHONS if since <= release_of(python) < before]
+    return sorted(wanted, key=release_of)
 
 
 def each_release(name="python", **between):
     """Parametrizes a test over the interpreters, and skips it where there is none."""
-    found = [
+    cases = [
         pytest.param(python, id=".".join(map(str, release_of(python))))
         for python in releases(**between)
     ]
     missing = pytest.param(None, marks=pytest.mark.skip("HERMES_PYTHONS names no such Hermes"))
-    return pytest.mark.parametrize(name, found or [missing])
+    return pytest.mark.parametrize(name, cases or [missing])
 
 
 def environment(home):
@@ -50,33 +53,57 @@ def command(python, home, *arguments):
     )
 
 
+# Processes that have imported Hermes, which is slow, and fork a new agent on request.
+_idle_servers = defaultdict(list)
+
+
+@atexit.register
+def _end_idle_servers():
+    for servers in _idle_servers.values():
+        for server in servers:
+            server.communicate()
+
+
 class Hermes:
-    """Its methods are those of `inside.Agent`. The process starts at the first call."""
+    """Its methods are those of `inside.Agent`. A new process starts at the first call."""
 
     def __init__(self, python, home):
-        self._command, self._home, self._process = (
-            [python, "-I", Path(__file__).with_name("inside.py")],
-            home,
-            None,
-        )
+        self._python = python
+        self._home = home
+        self._server = None
 
     def __getattr__(self, method):
         return partial(self._call, method)
 
     def _call(self, method, *arguments, **options):
-        if self._process is None:
-            self._home.folder.mkdir(parents=True, exist_ok=True)
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            self._process = subprocess.Popen(self._command, env=environment(self._home), **pipes)
-        print(json.dumps([method, arguments, options]), file=self._process.stdin, flush=True)
-        answer = self._process.stdout.readline()
-        assert answer, f"Hermes failed in {method}; see stderr"
+        if self._server is None:
+            self._start()
+        answer = self._exchange([method, arguments, options])
+        assert "error" not in answer, f"Hermes failed in {method}:\n{answer['error']}"
+        return answer["result"]
+
+    def _start(self):
+        self._home.folder.mkdir(parents=True, exist_ok=True)
+        if _idle_servers[self._python]:
+            self._server = _idle_servers[self._python].pop()
+        else:
+            program = [self._python, "-I", Path(__file__).with_name("inside.py")]
+            pipe = subprocess.PIPE
+            self._server = subprocess.Popen(program, stdin=pipe, stdout=pipe, text=True)
+        self._exchange(environment(self._home))
+
+    def _exchange(self, request):
+        print(json.dumps(request), file=self._server.stdin, flush=True)
+        answer = self._server.stdout.readline()
+        assert answer, "Hermes ended; see stderr"
         return json.loads(answer)
 
     def stop(self):
-        if self._process:
-            self._process.communicate()
-        self._process = None
+        """Ends the process, since 0.22.2 holds the file even after it has closed the store."""
+        if self._server is not None:
+            self._exchange(None)
+            _idle_servers[self._python].append(self._server)
+            self._server = None
 
     def __enter__(self):
         """Opens the store."""
@@ -84,7 +111,7 @@ class Hermes:
         return self
 
     def __exit__(self, *_):
-        self.stop()  # 0.22.2 holds the file even after it has closed the store
+        self.stop()
 
 
 def may_write_beside(_home):

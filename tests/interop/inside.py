@@ -1,11 +1,17 @@
-"""Runs under a real Hermes's Python. Each line on stdin is a call of an `Agent` method, answered on stdout."""
+"""Runs under a real Hermes's Python, and answers each line of JSON on stdin with one on stdout.
+
+The first line is an environment, in which a new process starts. Each later line is a call of an
+`Agent` method there, until a `null` ends that process. Then the next environment may follow.
+"""
 
 import inspect
 import json
 import os
 import sys
+import tempfile
 import threading
 import time
+import traceback
 from pathlib import Path
 
 SAID = (
@@ -89,6 +95,23 @@ class Agent:
         if self.has("set_message_reaction"):
             self.db.set_message_reaction(session, row_id, emoji)
 
+    # What else a chain needs.
+
+    def replace(self, session, rows):
+        self.db.replace_messages(session, rows, active_only=True)
+
+    def delete(self, session):
+        self.db.delete_session(session)
+
+    def exports_every_row(self):
+        return accepts(self.db.export_session, "include_inactive")
+
+    def reimport(self, session):
+        exported = json.dumps(self.db.export_session(session, include_inactive=True), default=repr)
+        self.db.delete_session(session)
+        report = self.db.import_sessions([json.loads(exported)])
+        assert report["imported"] == 1, report
+
     # What Hermes shows.
 
     def view(self, session):
@@ -164,18 +187,51 @@ class Agent:
         return self._log
 
 
-def serve():
-    answers, sys.stdout = sys.stdout, sys.stderr
+def import_hermes():
+    """Hermes imports most of itself on first use, so use it once, in a scratch home."""
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["HERMES_HOME"] = scratch
+        agent = Agent()
+        agent.open()
+        agent.create("first")
+        agent.append("first", [{"role": "user", "content": "Hello"}])
+        agent.view("first")
+        agent.live("first")
+        agent.db.close()
+
+
+def serve_calls(answer):
     agent = Agent()
-    for line in sys.stdin:
-        method, arguments, options = json.loads(line)
-        print(
-            json.dumps(getattr(agent, method)(*arguments, **options), default=repr),
-            file=answers,
-            flush=True,
-        )
+    while call := json.loads(sys.stdin.readline() or "null"):
+        method, arguments, options = call
+        try:
+            answer({"result": getattr(agent, method)(*arguments, **options)})
+        except Exception:
+            answer({"error": traceback.format_exc()})
     if agent.db:
         agent.db.close()
+
+
+def serve():
+    answers = sys.stdout
+    sys.stdout = sys.stderr  # Hermes prints
+
+    def answer(value):
+        print(json.dumps(value, default=repr), file=answers, flush=True)
+
+    import_hermes()
+    for environment in sys.stdin:
+        child = os.fork()
+        if child == 0:
+            os.environ.clear()
+            os.environ.update(json.loads(environment))
+            answer("started")
+            serve_calls(answer)
+            os._exit(0)
+        _, status = os.waitpid(child, 0)
+        if status:
+            sys.exit(f"The agent ended with status {status}")
+        answer("ended")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,9 @@ def _message(row):
     if isinstance(calls, str):
         calls = json.loads(calls)
     call_id = calls[0]["id"] if calls else row.get("tool_call_id")
-    return Message(row["role"], content, call_id, row.get("reasoning"), row.get("reasoning_content"))
+    return Message(
+        row["role"], content, call_id, row.get("reasoning"), row.get("reasoning_content")
+    )
 
 
 def _exported(home, sessions):
