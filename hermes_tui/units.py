@@ -12,22 +12,20 @@ LATEST_TIME = 4.2e9  # Hermes ignores timestamps outside 0 to this
 
 _AMOUNT = re.compile(r"(\d{1,3}(?:,\d{3}){1,5}|\d[\d_]{0,18})(\.\d{1,9})?\s*([a-z]*)", re.ASCII)
 _COUNT_UNITS = {"": 1, "k": 10**3, "m": 10**6}
-_SIZE_UNITS = {"": 1, "b": 1} | {
-    prefix + suffix: base**power
-    for power, prefix in enumerate("kmgt", 1)
-    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
-}
+_SIZE_UNITS = {
+    "": 1, "b": 1,
+    "k": 10**3, "kb": 10**3, "kib": 2**10,
+    "m": 10**6, "mb": 10**6, "mib": 2**20,
+    "g": 10**9, "gb": 10**9, "gib": 2**30,
+    "t": 10**12, "tb": 10**12, "tib": 2**40,
+}  # fmt: skip
 _TIME_UNITS = {
-    word: seconds
-    for words, seconds in (
-        ("s sec secs second seconds", 1),
-        ("m min mins minute minutes", 60),
-        ("h hr hrs hour hours", 3600),
-        ("d day days", DAY),
-        ("w wk wks week weeks", 7 * DAY),
-    )
-    for word in words.split()
-} | {"": DAY}
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
+    **dict.fromkeys(["", "d", "day", "days"], DAY),
+    **dict.fromkeys(["w", "wk", "wks", "week", "weeks"], 7 * DAY),
+}
 
 
 def _amount(text: str, units: dict[str, int]) -> Decimal | None:
@@ -56,14 +54,9 @@ def parse_size(text: str) -> int:
 
 def parse_time(text: str) -> float:
     """An age (`90`, `12h`, `2 weeks`) or an ISO date, as epoch seconds."""
-    if (age := _amount(text, _TIME_UNITS)) is not None:
-        if (
-            age >= 1970 * DAY and not text.strip()[-1].isalpha()
-        ):  # 2026 or 20260131, as days, would match everything
-            raise InputError(
-                f"{text!r} could be a date or a number of days.",
-                "Write it like 2026-01-31 or 2000d.",
-            )
+    age = _amount(text, _TIME_UNITS)
+    if age is not None:
+        _check_unambiguous(text.strip(), age)
         return time.time() - float(age)
     try:
         return datetime.fromisoformat(text.strip()).timestamp()
@@ -71,6 +64,16 @@ def parse_time(text: str) -> float:
         raise InputError(
             f"{text!r} is not an age or a date.", "Write it like 90d, 12h, 2w or 2026-01-31."
         ) from None
+
+
+def _check_unambiguous(text: str, age: Decimal) -> None:
+    if text.endswith("M"):
+        raise InputError(f"{text!r} could be months or minutes.", "Write it like 180d or 6min.")
+    # Taken as days, 2026 or 20260131 would match everything.
+    if age >= 1970 * DAY and not text[-1].isalpha():
+        raise InputError(
+            f"{text!r} could be a date or a number of days.", "Write it like 2026-01-31 or 2000d."
+        )
 
 
 def usable_time(value: object) -> float | None:
@@ -84,17 +87,17 @@ def format_bytes(size: float) -> str:
         size /= 1000
         if abs(size) < 999.5:
             break
-    return f"{size:.1f} {unit}" if abs(size) < 99.95 else f"{size:.0f} {unit}"
+    return f"{_three_digits(size)} {unit}"
+
+
+def _three_digits(amount: float) -> str:
+    return f"{amount:.1f}" if abs(amount) < 99.95 else f"{amount:.0f}"
 
 
 def format_tokens(tokens: int) -> str:
     for unit, scale in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
         if tokens >= scale * 0.9995:
-            return (
-                f"{tokens / scale:.1f}{unit}"
-                if tokens < 99.95 * scale
-                else f"{tokens / scale:.0f}{unit}"
-            )
+            return f"{_three_digits(tokens / scale)}{unit}"
     return str(tokens)
 
 
@@ -103,7 +106,9 @@ def format_cost(dollars: float) -> str:
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def format_age(moment: float | None) -> str:

@@ -88,7 +88,7 @@ def _part_of(name: str, table: str) -> str:
 def beside(entries: list[Entry], wal_bytes: int) -> dict[str, int]:
     """The rest of the home, without other profiles."""
     groups = dict.fromkeys(["store_copies", "retired_wal"], "backups")
-    groups |= dict.fromkeys(["request_dumps", "session_logs"], "transcripts")
+    groups |= dict.fromkeys(["request_dumps", "session_logs", "stray_history"], "transcripts")
     found = dict.fromkeys(BESIDE_NAMES, 0) | {"wal": wal_bytes}
     for entry in (entry for entry in entries if entry.kind not in ("store", "profiles")):
         found[entry.kind if entry.kind in found else groups.get(entry.kind, "home_files")] += (

@@ -3,69 +3,92 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from hermes_tui.home.locate import Home
+from hermes_tui.home.walking import File, list_folder
 from hermes_tui.text import parse_json
 
-_TRANSCRIPT_NAMES = (re.compile(r"(.+)\.jsonl?"), re.compile(r"session_(.+)\.json"))
-_REQUEST_DUMP = re.compile(r"request_dump_(.+)\.json")
+SESSION_LOG = re.compile(r"session_(.+)\.json")
+REQUEST_DUMP = re.compile(r"request_dump_(.+)\.json")
+_TRANSCRIPT = re.compile(r"(.+)\.jsonl?")
+_LARGEST_PID = 2**31 - 1
 
 
 def bytes_under(paths: Iterable[Path]) -> int:
     """Sizes come from stat alone: opening a store's file would drop this process's locks on it."""
     total = 0
     for path in paths:
-        inner = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-        for file in inner if path.is_dir() else [path]:
+        for file in _files_under(path):
             with suppress(OSError):
                 total += file.lstat().st_size
     return total
 
 
+def _files_under(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+    for folder, _, names in os.walk(path):
+        for name in names:
+            yield Path(folder, name)
+
+
+def owns_its_folder(home: Home) -> bool:
+    """False for a copy of the store that lies beside the real one."""
+    return home.store == Home.at(home.folder).store
+
+
+def transcript_files(home: Home) -> list[File]:
+    """Those that hold messages. The `.jsonl` files come first: only they have timestamps."""
+    files = sorted(list_folder(home.folder, home.transcripts.name).files)
+    files = [file for file in files if file.is_plain and file.bytes]
+    with_lines = [file for file in files if file.name.endswith(".jsonl")]
+    return with_lines + [file for file in files if SESSION_LOG.fullmatch(file.name)]
+
+
 def transcripts_by_session(home: Home, session_ids: Collection[str]) -> dict[str, list[Path]]:
-    """Match names found in the folder against ids, so that an id never becomes a path or a pattern."""
-    if home.store != Home.at(home.folder).store:
-        return {}  # a copy beside the real store does not own the files
-    found = defaultdict(list)
+    """The folder's names are matched against the ids, so that an id never becomes a path."""
+    if not owns_its_folder(home):
+        return {}
+    by_session = defaultdict(list)
     for path in sorted(home.transcripts.glob("*")):
-        owners = [
-            match[1] for pattern in _TRANSCRIPT_NAMES if (match := pattern.fullmatch(path.name))
-        ]
-        if dump := _REQUEST_DUMP.fullmatch(path.name):
-            # Longest first: the dumps of "a_next" must not go with "a".
-            owners += [
-                dump[1][:end] for end in reversed(range(len(dump[1]))) if dump[1][end] == "_"
-            ]
-        owner = next((owner for owner in owners if owner in session_ids), None)
-        if (
-            owner is not None
-            and path.name.isprintable()
-            and path.is_file()
-            and not path.is_symlink()
-        ):
-            found[owner].append(path)
-    return found
+        owners = [owner for owner in _possible_owners(path.name) if owner in session_ids]
+        if owners and path.name.isprintable() and path.is_file() and not path.is_symlink():
+            by_session[owners[0]].append(path)
+    return by_session
+
+
+def _possible_owners(name: str) -> Iterator[str]:
+    for pattern in (_TRANSCRIPT, SESSION_LOG):
+        match = pattern.fullmatch(name)
+        if match:
+            yield match[1]
+    dump = REQUEST_DUMP.fullmatch(name)
+    owner = dump[1] if dump else ""
+    while "_" in owner:  # longest first: the dumps of "a_next" must not go with "a"
+        owner = owner.rpartition("_")[0]
+        yield owner
 
 
 def open_sessions(home: Home) -> set[str]:
     """Sessions that a running Hermes has registered as open."""
-    import psutil
-
     try:
         registry = parse_json((home.folder / "runtime" / "active_sessions.json").read_bytes())
     except FileNotFoundError:
         return set()
     entries = registry.get("entries") if isinstance(registry, dict) else registry
+    if not isinstance(entries, list):
+        return set()
     return {
         str(entry.get("session_id"))
-        for entry in (entries if isinstance(entries, list) else [])
-        if isinstance(entry, dict)
-        and not (
-            isinstance(pid := entry.get("pid"), int)
-            and 0 < pid < 2**31
-            and not psutil.pid_exists(pid)
-        )
+        for entry in entries
+        if isinstance(entry, dict) and not _has_exited(entry.get("pid"))
     }
+
+
+def _has_exited(pid: object) -> bool:
+    import psutil  # slow to load, and the first screen does not need it
+
+    return isinstance(pid, int) and 0 < pid <= _LARGEST_PID and not psutil.pid_exists(pid)

@@ -1,38 +1,31 @@
-"""Every file of a home, by folder and kind, with those that may be removed. Symlinks are never followed."""
+"""Every file of a home, by folder and kind, with those that may be removed."""
 
-import os
 import re
-import stat
-import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from hermes_tui.home.file_kinds import FOLDER_KINDS
+from hermes_tui.home import spare_files
+from hermes_tui.home.file_kinds import FOLDER_KINDS, SAFE_FOR_ANYONE
+from hermes_tui.home.files import REQUEST_DUMP, SESSION_LOG
 from hermes_tui.home.locate import Home
-from hermes_tui.units import DAY
+from hermes_tui.home.restore_points import StoreCopy, store_copies
+from hermes_tui.home.walking import File, list_folder, walk
 
-_ROTATED_LOG = re.compile(r".+\.log\.\d+(\.gz)?")
-_REQUEST_DUMP, _SESSION_LOG = re.compile(r"request_dump_.+\.json"), re.compile(r"session_.+\.json")
-_BACKUP = re.compile(r"(pre-update|pre-migration|hermes-backup)-.+\.zip")
 _SIDE_FILE = re.compile("-(wal|shm|journal)$")
-_RECENT_OUTPUTS, _OLD_OUTPUT_DAYS = 10, 7
-_SPLIT = {
-    path.partition("/")[0] for path in FOLDER_KINDS if "/" in path
-}  # folders that hold several kinds
+_MIXED_FOLDERS = {path.partition("/")[0] for path in FOLDER_KINDS if "/" in path}
 
 
-class File(NamedTuple):
-    folder: str  # in the home, with forward slashes
-    name: str
-    bytes: int
-    modified: float
+@dataclass(frozen=True)
+class Proofs:
+    """What reading the files has shown, by their paths in the home.
 
-    @property
-    def path(self) -> str:
-        return f"{self.folder}/{self.name}" if self.folder else self.name
+    A file that can hold messages is removable only on one of these.
+    """
+
+    stray: Collection[str] = ()  # they hold messages that the store lacks
+    in_store: Collection[str] = ()  # they hold nothing that it lacks
+    opening: Collection[str] = ()  # of each kind of restore point, the newest that opens
 
 
 @dataclass
@@ -48,164 +41,150 @@ class Entry:
     def removable_bytes(self) -> int:
         return sum(file.bytes for file in self.removable)
 
-    def add(self, files: list[File]) -> "Entry":
-        self.bytes += sum([file.bytes for file in files])
+    @property
+    def removed_by_default(self) -> list[File]:
+        """The others go only when their kind is named."""
+        if self.kind not in SAFE_FOR_ANYONE:
+            return []
+        return [file for file in self.removable if not spare_files.holds_token_counts(file)]
+
+    def add(self, files: list[File], removable: Collection[File] = ()) -> None:
+        self.bytes += sum(file.bytes for file in files)
         self.files += len(files)
-        self.newest = max([self.newest, *[file.modified for file in files]])
-        return self
+        self.newest = max([self.newest, *(file.modified for file in files)])
+        self.removable += [file for file in removable if file.is_plain]
 
 
-def take_inventory(home: Home) -> list[Entry]:
-    """Largest first. Whether the store is sound enough to let restore points go is for the caller to check."""
-    walker = _Walker(home)
-    entries = [*walker.entries_of(""), *walker.loose_files()]
-    return sorted(
-        (entry for entry in entries if entry.files), key=lambda entry: (-entry.bytes, entry.path)
-    )
+def take_inventory(home: Home, proofs: Proofs = Proofs()) -> list[Entry]:
+    """Largest first. Whether the store is sound enough to let restore points go is not checked."""
+    entries = [entry for entry in _Inventory(home, proofs).take() if entry.files]
+    return sorted(entries, key=lambda entry: (-entry.bytes, entry.path))
 
 
-class _Walker:
-    def __init__(self, home: Home) -> None:
-        self._home, self._now = home, time.time()
-        self._links: set[tuple[str, str]] = set()
+def unit_of(path: str) -> str:
+    """What a file stays or goes with: its snapshot, its retired WAL, or the store it is beside."""
+    top, *rest = path.split("/")
+    if top == "state-snapshots" and rest:
+        return f"{top}/{rest[0]}"
+    if ".retired-wal-" in top:
+        return top
+    return _SIDE_FILE.sub("", path)
 
-    def _list(self, folder: str) -> tuple[list[File], list[str]]:
-        """Its files and its folders. What cannot be read is left out."""
-        files, folders = [], []
-        with suppress(OSError), os.scandir(os.path.join(self._home.folder, folder)) as found:  # noqa: PTH118 (many calls)
-            for item in found:
-                try:
-                    info = item.stat(follow_symlinks=False)
-                except OSError:
-                    continue
-                if stat.S_ISDIR(info.st_mode) and not getattr(info, "st_reparse_tag", 0):
-                    folders.append(f"{folder}/{item.name}" if folder else item.name)
-                    continue
-                files.append(File(folder, item.name, info.st_size, info.st_mtime))
-                if not stat.S_ISREG(info.st_mode):
-                    self._links.add((folder, item.name))
-        return files, folders
 
-    def _walk(self, folder: str) -> Iterator[list[File]]:
-        waiting = [folder]
-        while waiting:
-            files, folders = self._list(waiting.pop())
-            waiting += folders
-            yield files
+class _Inventory:
+    def __init__(self, home: Home, proofs: Proofs) -> None:
+        self._home = home
+        self._proofs = proofs
+        self._copies = {unit_of(copy.name): copy for copy in store_copies(home)}
+        self._entries: dict[tuple[str, str], Entry] = {}
 
-    def _plain(self, files: list[File]) -> list[File]:
-        return [file for file in files if file[:2] not in self._links] if self._links else files
-
-    def entries_of(self, parent: str) -> Iterator[Entry]:
-        for folder in self._list(parent)[1]:
+    def take(self) -> list[Entry]:
+        for folder in self._folders(""):
             if folder == "sessions":
-                yield from self._sessions()
-            elif folder in _SPLIT:
-                yield Entry(folder, "other").add(self._list(folder)[0])
-                yield from self.entries_of(folder)
+                self._add_sessions()
+            elif folder in ("state-snapshots", "backups"):
+                self._add_restore_points(folder)
+            elif folder in self._copies:
+                files = [file for files in walk(self._home.folder, folder) for file in files]
+                self._add_copy(self._copies[folder], files, listed_as=folder)
             else:
-                yield self._folder(folder, FOLDER_KINDS.get(folder, "other"))
+                self._add_folder(folder)
+        self._add_loose_files()
+        return list(self._entries.values())
 
-    def _folder(self, folder: str, kind: str) -> Entry:
-        entry = Entry(folder, kind)
-        for files in self._walk(folder):
-            entry.add(files)
-            entry.removable += self._removable(kind, self._plain(files))
-        if kind == "snapshots":
-            entry.removable = self._old_snapshots(entry.removable)
-        return entry
+    def _entry(self, path: str, kind: str) -> Entry:
+        return self._entries.setdefault((path, kind), Entry(path, kind))
 
-    def _removable(self, kind: str, files: list[File]) -> list[File]:
-        """Among the files of one folder."""
-        match kind:
-            case "logs":
-                return [file for file in files if _ROTATED_LOG.fullmatch(file.name)]
-            case "media_cache":
-                return [file for file in files if file.modified < self._now - DAY]
-            case "job_output":
-                return self._old_output(files)
-            case "backups":
-                return _newest_first(
-                    [f for f in files if f.folder == "backups" and _BACKUP.fullmatch(f.name)]
-                )[1:]
-        return files if kind == "snapshots" else []
+    def _folders(self, parent: str) -> Iterator[str]:
+        """Those whose files are all of one kind."""
+        for folder in list_folder(self._home.folder, parent).folders:
+            if folder in _MIXED_FOLDERS:
+                self._entry(folder, "other").add(list_folder(self._home.folder, folder).files)
+                yield from self._folders(folder)
+            else:
+                yield folder
 
-    def _old_output(self, files: list[File]) -> list[File]:
-        """Of one job. Its next run may be given the newest."""
-        ordered = _newest_first(
-            [file for file in files if file.name.endswith((".md", ".txt", ".log"))]
-        )
-        recent = ordered[1:_RECENT_OUTPUTS]
-        stale = [file for file in recent if file.modified < self._now - _OLD_OUTPUT_DAYS * DAY]
-        return stale + ordered[_RECENT_OUTPUTS:]
+    def _add_folder(self, folder: str) -> None:
+        kind = FOLDER_KINDS.get(folder, "other")
+        rule = spare_files.RULES.get(kind)
+        for files in walk(self._home.folder, folder):
+            self._entry(folder, kind).add(files, rule(folder, files) if rule else ())
 
-    def _old_snapshots(self, files: list[File]) -> list[File]:
-        """The newest stays, and so does the newest that holds a store: a large one is left out of a snapshot."""
-        snapshots: dict[str, list[File]] = defaultdict(list)
-        for file in (file for file in files if "/" in file.folder):
-            snapshots[file.folder.split("/")[1]].append(file)
-        names = {name: {file.name for file in held} for name, held in snapshots.items()}
-        known = [
-            name
-            for name in snapshots
-            if names[name] & {"manifest.json", "state.db"} and name[0] != "."
-        ]
-        by_time = sorted(known, key=lambda name: max(file.modified for file in snapshots[name]))
-        spared = {
-            *by_time[-1:],
-            *sorted(known)[-1:],
-            *[name for name in by_time if "state.db" in names[name]][-1:],
-        }
-        return [file for name in known if name not in spared for file in snapshots[name]]
-
-    def _sessions(self) -> Iterator[Entry]:
-        entries = {
-            kind: Entry("sessions", kind)
-            for kind in ("request_dumps", "session_logs", "transcripts")
-        }
-        for files in self._walk("sessions"):
-            by_kind: dict[str, list[File]] = defaultdict(list)
+    def _add_sessions(self) -> None:
+        by_kind: dict[str, list[File]] = defaultdict(list)
+        for files in walk(self._home.folder, "sessions"):
             for file in files:
-                is_dump, is_log = (
-                    _REQUEST_DUMP.fullmatch(file.name),
-                    _SESSION_LOG.fullmatch(file.name),
-                )
-                is_known = file.folder == "sessions" and (is_dump or is_log)
-                by_kind[
-                    ("request_dumps" if is_dump else "session_logs") if is_known else "transcripts"
-                ].append(file)
-            for kind, found in by_kind.items():
-                entries[kind].add(found).removable += (
-                    self._plain(found) if kind != "transcripts" else []
-                )
-        yield from entries.values()
+                by_kind[self._kind_in_sessions(file)].append(file)
+        for kind, files in by_kind.items():
+            self._entry("sessions", kind).add(files, () if kind == "transcripts" else files)
 
-    def loose_files(self) -> Iterator[Entry]:
+    def _kind_in_sessions(self, file: File) -> str:
+        if file.path in self._proofs.stray:
+            return "stray_history"
+        if SESSION_LOG.fullmatch(file.name) and file.path in self._proofs.in_store:
+            return "session_logs"
+        if REQUEST_DUMP.fullmatch(file.name) and file.folder == "sessions":
+            return "request_dumps"
+        return "transcripts"
+
+    def _add_restore_points(self, folder: str) -> None:
+        entry = self._entry(folder, FOLDER_KINDS[folder])
+        units: dict[str, list[File]] = defaultdict(list)
+        for files in walk(self._home.folder, folder):
+            for file in files:
+                units[unit_of(file.path)].append(file)
+        for unit, files in units.items():
+            copy = self._copies.get(unit)
+            if copy is None:
+                entry.add(files, files if self._is_old_snapshot(unit, files) else ())
+            elif copy.kind == entry.kind or copy.name in self._proofs.stray:
+                self._add_copy(copy, files, listed_as=folder)
+            else:
+                entry.add(files)
+
+    def _is_old_snapshot(self, unit: str, files: list[File]) -> bool:
+        """One with no store in it: Hermes leaves a large store out."""
+        is_snapshot = any(file.path == f"{unit}/manifest.json" for file in files)
+        time = max(file.modified for file in files)
+        return is_snapshot and self._has_newer_that_opens("snapshots", unit, time)
+
+    def _add_loose_files(self) -> None:
         """Each copy of the store is an entry of its own, so that its age shows."""
         store = self._home.store.name
-        groups: dict[str, list[File]] = defaultdict(list)
-        for file in self._list("")[0]:
-            name = _SIDE_FILE.sub("", file.name)
-            is_of_store = name == store or (
-                name.startswith(f"{store}.") and not name.endswith(".lock")
-            )
-            groups[name if is_of_store else "."].append(file)
-        restore_points = []
-        for name, files in groups.items():
-            entry = Entry(
-                name,
-                "store" if name == store else "retired_wal" if ".retired-wal" in name else "other",
-            ).add(files)
-            is_of_a_repair = name.startswith(f"{store}.malformed-backup-")
-            if entry.kind == "other" and (
-                is_of_a_repair or name.endswith(".bak") or ".pre-clean-markers-backup-" in name
-            ):
-                entry.kind, entry.removable = "store_copies", self._plain(files)
-                restore_points += [entry] * (not is_of_a_repair)
-            yield entry
-        if restore_points:
-            max(restore_points, key=lambda entry: entry.newest).removable = []
+        units: dict[str, list[File]] = defaultdict(list)
+        for file in list_folder(self._home.folder, "").files:
+            unit = unit_of(file.name)
+            is_of_store = unit.startswith(f"{store}.") and not unit.endswith(".lock")
+            units[unit if is_of_store or unit == store else "."].append(file)
+        for unit, files in units.items():
+            if unit == store:
+                self._entry(unit, "store").add(files)
+            elif ".retired-wal" in unit:
+                self._entry(unit, "retired_wal").add(files)
+            elif unit in self._copies:
+                self._add_copy(self._copies[unit], files, listed_as=unit)
+            else:
+                self._entry(unit, "other").add(files)
 
+    def _add_copy(self, copy: StoreCopy, files: list[File], listed_as: str) -> None:
+        unit = unit_of(copy.name)
+        if copy.name in self._proofs.stray:
+            is_the_users_own = copy.kind == "other"
+            self._entry(unit, "stray_history").add(files, () if is_the_users_own else files)
+            return
+        if copy.kind in ("other", "retired_wal"):
+            can_go = False
+        elif copy.is_set_aside:
+            can_go = copy.name in self._proofs.in_store
+        else:
+            can_go = self._has_newer_that_opens(copy.kind, unit, copy.time)
+        self._entry(listed_as, copy.kind).add(files, files if can_go else ())
 
-def _newest_first(files: list[File]) -> list[File]:
-    return sorted(files, key=lambda file: (file.modified, file.name), reverse=True)
+    def _has_newer_that_opens(self, kind: str, unit: str, time: float) -> bool:
+        for other_unit, other in self._copies.items():
+            if other.kind == kind and other.name in self._proofs.opening:
+                # A snapshot's name starts with its date, which a copy of the home does not change.
+                is_named_later = kind != "snapshots" or other_unit > unit
+                is_unfinished = "/." in unit
+                return other.time > time and is_named_later and not is_unfinished
+        return False

@@ -61,8 +61,8 @@ def never_ended(home):
 
 def clutter(home):
     for number in range(30):
-        put_file(home, f"cron/output/job/{number}.md", 50_000)
-        put_file(home, f"logs/agent.log.{number}", 50_000)
+        put_file(home, f"cron/output/job/2026-01-01_00-00-{number:02}.md", 50_000)
+        put_file(home, f"logs/errors.log.{number}", 50_000)
 
 
 def repair_copies(home):

@@ -244,7 +244,7 @@ def test_the_copy_of_a_vacuum_goes_to_the_scratch_folder(home, tmp_path):
 
 def test_a_full_disk_gets_the_steps_that_fit_in_order(home, monkeypatch):
     job(home, "sessions", "reclaim", "middle")
-    put_file(home, "logs/agent.log.1", 20_000)
+    put_file(home, "logs/errors.log.1", 20_000)
     monkeypatch.setattr(disk_space, "sqlite_temp_folder", lambda: home.folder)
     nearly_full = shutil.disk_usage(home.folder)._replace(free=disk_space.MARGIN + 100_000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: nearly_full)

@@ -64,7 +64,8 @@ def put_file(home, path, size=1000, days_old=30):
 
 
 def add_clutter(home):
-    for path in ("logs/agent.log.1", "sessions/request_dump_gone_1.json", "cache/images/a.png"):
+    put_file(home, "logs/agent.log.1")
+    for path in ("logs/errors.log.1", "sessions/request_dump_gone_1.json", "cache/images/a.png"):
         put_file(home, path)
 
 

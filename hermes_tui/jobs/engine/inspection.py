@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hermes_tui.home.files import open_sessions
-from hermes_tui.home.inventory import Entry, take_inventory
+from hermes_tui.home.inventory import Entry
 from hermes_tui.home.locate import Home
 from hermes_tui.progress import Progress
 from hermes_tui.store.session_db import Store
@@ -90,5 +90,8 @@ class Inspection:
 
     async def inventory(self) -> list[Entry]:
         if self.files is None:
-            self.files = await asyncio.to_thread(take_inventory, self.home)
+            # Imported late: it brings the readers of every file format with it.
+            from hermes_tui.jobs.stray_history.proofs import proved_inventory
+
+            self.files = await proved_inventory(self.home, self.progress)
         return self.files

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 
-from hermes_tui.home.file_kinds import SAFE_FOR_ANYONE
+from hermes_tui.home.inventory import take_inventory
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.disk_space import Need
 from hermes_tui.jobs.engine.inspection import Inspection
@@ -29,8 +29,8 @@ async def _steps(
     )
     missing = beside_store.missing if beside_store else 0
     if missing:
-        entries = await inspection.inventory()
-        clutter = sum(entry.removable_bytes for entry in entries if entry.kind in SAFE_FOR_ANYONE)
+        entries = await asyncio.to_thread(take_inventory, home)
+        clutter = sum(file.bytes for entry in entries for file in entry.removed_by_default)
         if clutter:
             yield f"`files clean` needs no room, and frees {format_bytes(clutter)}."
             missing -= clutter

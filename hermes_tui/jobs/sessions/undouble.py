@@ -1,8 +1,12 @@
 """Remove the second of two live rows that were written a moment apart."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from hermes_tui.errors import StoreError
+from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, no_vacuum_flag, session_ids
@@ -11,7 +15,11 @@ from hermes_tui.jobs.engine.steps import EditMessages, ReturnSpace
 from hermes_tui.jobs.engine.writer import Edit
 from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.copies import doubles
+from hermes_tui.store.ours.undo_file import UndoReader, list_undo_files
 from hermes_tui.units import counted, format_bytes
+
+_CHANGES_CONTEXT = "This changes what the model is sent when one of these sessions is resumed."
+_UNDO_BYTES_PER_ROW = 300  # beside its text, which packs to about half
 
 
 @dataclass(frozen=True)
@@ -25,45 +33,56 @@ class Undouble(Job):
     no_vacuum: bool = no_vacuum_flag()
 
     async def propose(self, inspection: Inspection) -> Proposal:
-        space, in_use = await inspection.space(), await inspection.in_use()
-        chosen = {
-            session.id: session
-            for session in await inspection.store.find(self.names) or space.sessions
-        }
+        space = await inspection.space()
+        in_use = await inspection.in_use()
+        sessions = await inspection.store.find(self.names) or space.sessions
+        live_rows = {session.id: space.survey.usage(session.id).live_rows for session in sessions}
+        begun = await asyncio.to_thread(_undoubled_before, inspection.home)
         async with inspection.store.connect() as db:
-            doubled = await doubles.find_doubles(
-                db, {i: space.survey.usage(i).live_rows for i in chosen}
-            )
+            doubled = await doubles.find_doubles(db, live_rows, begun)
+
         items, skipped, edits = [], [], []
-        for session_id, rows in doubled.items():
-            session, size = chosen[session_id], sum(size for _, size in rows)
-            if reason := in_use.reason(session):
-                skipped.append(Skip(session_id, reason, size))
+        for session in sessions:
+            if session.id not in doubled:
                 continue
-            items.append(Item(session_id, session.label, len(rows), size))
-            changes = partial(
-                doubles.remove, session_id=session_id, ids=sorted(row_id for row_id, _ in rows)
-            )
+            ids = {double.id for double in doubled[session.id]}
+            size = sum(double.bytes for double in doubled[session.id])
+            reason = in_use.reason(session)
+            if reason:
+                skipped.append(Skip(session.id, reason, size))
+                continue
+            items.append(Item(session.id, session.label, len(ids), size))
+            changes = partial(doubles.remove, session_id=session.id, ids=ids)
             edits.append(Edit(changes, Guard.as_previewed([session]), whole=True))
         if not items:
             return Proposal("No doubled messages can be removed.", skipped=tuple(skipped))
-        count, size = sum(item.rows for item in items), sum(item.bytes for item in items)
+
+        rows = sum(item.rows for item in items)
+        size = sum(item.bytes for item in items)
         size_after, gain = await space.estimate(without=space.with_index_entries(size))
         return Proposal(
-            f"{counted(count, 'live row')} in {counted(len(items), 'session')} repeat a row that was written a moment "
-            f"before. Removing them frees about {format_bytes(gain)}.",
-            f"Remove {counted(count, 'doubled row')}?",
+            f"Removing {counted(rows, 'live row')} that Hermes wrote twice, in "
+            f"{counted(len(items), 'session')}, frees about {format_bytes(gain)}.",
+            f"Remove {counted(rows, 'doubled row')}?",
             steps=(
-                EditMessages("Removing doubles", tuple(edits), count),
+                EditMessages("Removing doubles", tuple(edits), rows),
                 ReturnSpace(size_after, self.no_vacuum),
             ),
             report=lambda outcome: f"Removed {counted(outcome.rows, 'doubled row')}.",
-            rows=count,
+            rows=rows,
             gain=gain,
-            undo_bytes=size // 2 + 300 * count,
+            undo_bytes=size // 2 + _UNDO_BYTES_PER_ROW * rows,
             items=largest_first(items),
             skipped=tuple(skipped),
-            warnings=(
-                "This changes what the model is sent when one of these sessions is resumed.",
-            ),
+            warnings=(_CHANGES_CONTEXT,),
         )
+
+
+def _undoubled_before(home: Home) -> set[str]:
+    """The sessions that an earlier run took rows from. It may have been stopped partway."""
+    sessions: set[str] = set()
+    for info in list_undo_files(home.undo_folder, home.store):
+        if info.job == Undouble.name and not info.undone:
+            with suppress(StoreError):
+                sessions.update(UndoReader(info.path).by_session)
+    return sessions

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hermes_tui import new_files
-from hermes_tui.errors import StoreError
+from hermes_tui.errors import EmptyStoreError
 from hermes_tui.progress import Progress
 from hermes_tui.store.deleting import deletion
 from hermes_tui.store.health import orphans, reindexing
@@ -72,7 +72,7 @@ def rebuild(
         while not _has_rows(base):
             copies = [source for source in older if source.path.suffix != SUFFIX]
             if not copies:
-                raise StoreError(
+                raise EmptyStoreError(
                     f"Nothing can be read from {pages.path}, and the home has no older copy of it."
                 )
             older.remove(copies[0])

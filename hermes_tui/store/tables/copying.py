@@ -11,7 +11,6 @@ from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, text_of
 from hermes_tui.store.tables import row_edits, transcript
 
-_PROMPT_REFERENCES = ("system_prompt_hash", "tool_names")
 _LONGEST_TITLE = 100  # Hermes's limit
 
 
@@ -40,9 +39,7 @@ def read_session(conn: Connection, session_id: str) -> SessionCopy | None:
 
 
 def prompt_hashes(conn: Connection, session: Raw) -> set[str]:
-    if not columns_of(conn, "system_prompts"):
-        return set()
-    digests = (text_of(session.get(column)) for column in _PROMPT_REFERENCES)
+    digests = (text_of(session.get(column)) for column in conn.features.prompt_references)
     return {digest for digest in digests if digest}
 
 
@@ -86,7 +83,8 @@ def append_rows(
     Hermes keeps a message's place in history as a row id. `slots` maps each such place in the
     source to its place here, so pass the same dict for every part of one session.
     """
-    ids = range(_next_row_id(conn), _next_row_id(conn) + len(messages))
+    first_id = next_row_id(conn)
+    ids = range(first_id, first_id + len(messages))
     renumbered = []
     for row_id, message in zip(ids, messages, strict=True):
         slot = message.get("display_order")
@@ -112,21 +110,18 @@ def in_parts(messages: Iterable[Raw], most_rows: int, most_bytes: int) -> Iterat
         yield part
 
 
-def _next_row_id(conn: Connection) -> int:
+def next_row_id(conn: Connection) -> int:
     """Past every id that was ever given out, since undo files name deleted rows by id."""
     highest = conn.one("SELECT max(id) FROM messages") or 0
-    if "sqlite_sequence" in conn.features.schema:
-        ever = conn.one("SELECT seq FROM sqlite_sequence WHERE name = 'messages'") or 0
-        highest = max(highest, ever)
-    return int(highest) + 1
+    highest_ever = conn.one("SELECT seq FROM sqlite_sequence WHERE name = 'messages'") or 0
+    return int(max(highest, highest_ever)) + 1
 
 
 def _add_prompts(conn: Connection, session: Raw, prompts: Sequence[Raw]) -> None:
     """Into their table, or into the session's own row where the store is too old to have one."""
-    has_table = bool(columns_of(conn, "system_prompts"))
     for prompt in prompts:
         digest = text_of(prompt["hash"])
-        if not has_table:
+        if not conn.features.has_prompt_table:
             if digest == text_of(session.get("system_prompt_hash")):
                 session["system_prompt"] = prompt["prompt"]
         elif not conn.one("SELECT 1 FROM system_prompts WHERE hash = ?", (digest,)):
@@ -134,7 +129,7 @@ def _add_prompts(conn: Connection, session: Raw, prompts: Sequence[Raw]) -> None
 
 
 def _free_title(conn: Connection, title: object, label: str) -> object:
-    if not title or "idx_sessions_title_unique" not in conn.features.schema:
+    if not title or not conn.features.has_unique_titles:
         return title
     free, number = title, 1
     while conn.one("SELECT 1 FROM sessions WHERE title = CAST(? AS TEXT)", (free,)):

@@ -1,0 +1,125 @@
+"""Find the home's stray history: messages that only some other file in it holds."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hermes_tui.errors import InputError, StoreError
+from hermes_tui.home.files import owns_its_folder, transcript_files
+from hermes_tui.home.locate import Home
+from hermes_tui.home.restore_points import StoreCopy, store_copies
+from hermes_tui.progress import Progress
+from hermes_tui.store.importing.placing import Addition, Placer
+from hermes_tui.store.importing.source import Source
+from hermes_tui.store.importing.stores import StoreSource, oldest_row_time, open_store_source
+from hermes_tui.store.importing.transcripts import Transcript
+from hermes_tui.store.session_db import Store
+
+_UNREADABLE = (InputError, StoreError, OSError)
+
+
+@dataclass
+class ComparedFile:
+    name: str  # its path in the home
+    source: Source | None  # None for a file of nothing but zeros
+    lacking: list[Addition] = field(default_factory=list)
+
+    @property
+    def is_stray(self) -> bool:
+        return any(addition.row_ids for addition in self.lacking)
+
+    @property
+    def is_in_store(self) -> bool:
+        if isinstance(self.source, Transcript) and (self.source.unread or self.source.has_images):
+            return False  # the store has only a placeholder for each image
+        return not self.is_stray
+
+
+async def compare_files(home: Home, store: Store, progress: Progress) -> list[ComparedFile]:
+    """Each file that may hold stray history, against the store. An unreadable one is left out."""
+    if not owns_its_folder(home):
+        return []
+    copies = await asyncio.to_thread(store_copies, home)
+    compared = []
+    async for name, source in _stores(copies, store, progress):
+        compared.append(ComparedFile(name, source))
+
+    transcripts = await asyncio.to_thread(transcript_files, home)
+    if not compared and not transcripts:
+        return []
+    progress.begin("Looking for stray history", len(compared) + len(transcripts))
+    async with store.connect() as db:
+        for file in compared:
+            if file.source is not None:
+                file.lacking = await Placer(db).place(file.source)
+            progress.done += 1
+        for listed in transcripts:
+            with suppress(InputError, OSError):
+                transcript = await asyncio.to_thread(Transcript, home.folder / listed.path)
+                lacking = await Placer(db).place(transcript)
+                compared.append(ComparedFile(listed.path, transcript, lacking))
+            progress.done += 1
+    return compared
+
+
+async def _stores(
+    copies: Sequence[StoreCopy], store: Store, progress: Progress
+) -> AsyncIterator[tuple[str, StoreSource | None]]:
+    """Those that Hermes set aside, and the newest restore point of a store that it replaced."""
+    covered_until = 0.0  # a store set aside whole has all that was not deleted before this time
+    set_aside = [copy for copy in copies if copy.is_set_aside]
+    for copy in set_aside:
+        try:
+            source = await open_store_source(copy.path, progress)
+        except _UNREADABLE:
+            if await asyncio.to_thread(_is_all_zeros, copy.path):
+                yield copy.name, None
+            continue
+        if not source.unread:
+            covered_until = max(covered_until, copy.time)
+        yield copy.name, source
+
+    first_row_time = await store.read(oldest_row_time)
+    for copy in copies:
+        if copy.is_set_aside or copy.time < covered_until:
+            continue
+        was_replaced = copy.time < first_row_time or any(
+            copy.time <= aside.time for aside in set_aside
+        )
+        with suppress(*_UNREADABLE):
+            replaced = await _if_replaced(copy, store, progress, is_likely=was_replaced)
+            if replaced is not None:
+                yield copy.name, replaced
+                return  # what only an older one has was deleted
+
+
+async def _if_replaced(
+    copy: StoreCopy, store: Store, progress: Progress, *, is_likely: bool
+) -> StoreSource | None:
+    """The restore point, unless today's store grew out of it."""
+    try:
+        with closing(StoreSource(copy.path)) as unchecked:
+            if await store.read(unchecked.is_earlier_state_of):
+                return None
+    except StoreError:
+        if not is_likely:
+            return None  # it is packed or damaged, and so slow to open
+    with closing(await open_store_source(copy.path, progress)) as source:
+        if await store.read(source.is_earlier_state_of):
+            return None
+        return source
+
+
+def _is_all_zeros(path: Path) -> bool:
+    """With its WAL."""
+    try:
+        for file in (path, path.with_name(f"{path.name}-wal")):
+            with suppress(FileNotFoundError), file.open("rb") as opened:
+                for chunk in iter(lambda: opened.read(1 << 20), b""):
+                    if chunk.count(0) < len(chunk):
+                        return False
+    except OSError:
+        return False
+    return True

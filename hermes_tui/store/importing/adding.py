@@ -1,0 +1,164 @@
+"""Write an import's additions into the store, and take them out again."""
+
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hermes_tui.errors import CheckFailedError
+from hermes_tui.store.changes.change import Change, Counts, InTheWayError, Restored, Skip
+from hermes_tui.store.deleting import deletion
+from hermes_tui.store.hermes.columns import DISPLAY, PROMPT_HASHES
+from hermes_tui.store.hermes.tables import USAGE
+from hermes_tui.store.importing.matching import GUESSED_TIME
+from hermes_tui.store.importing.placing import LABEL, Addition
+from hermes_tui.store.importing.stores import StoreSource
+from hermes_tui.store.ours.undo_file import RECORD_BYTES, RECORD_ROWS, Record, UndoWriter
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.rows import Raw, Tally, text_of
+from hermes_tui.store.tables import copying, row_edits, sessions, transcript
+from hermes_tui.store.tables.copying import SessionCopy
+from hermes_tui.text import json_object
+
+KIND = "imported"
+_UNKNOWN_SOURCE = "import"  # as Hermes's own import calls it
+_HANDOFF = ("handoff_state", "handoff_platform", "handoff_error")
+_DEFAULTS = {"active": 1, "compacted": 0, "_compressed_summary": 0}  # an older store has NULLs
+_TICK = 0.001  # seconds
+
+
+@dataclass
+class ImportCounts(Counts):
+    sessions: int = 0
+    finished: list[str] = field(default_factory=list)  # one session id for each addition
+
+
+def add(conn: Connection, undo: UndoWriter, addition: Addition) -> Iterator[Change]:
+    session_id = addition.session_id
+    has_session = copying.exists(conn, session_id)
+    if has_session == addition.is_new or _row_count(conn, addition) != addition.rows_before:
+        yield Change(skipped=[Skip(session_id, "it changed after the preview")], is_last=True)
+        return
+    if addition.is_new:
+        _add_usage_table(conn, addition)
+        copying.add_session(conn, _new_session(addition), label=LABEL, session_id=session_id)
+        _record(undo, addition, range(0))
+
+    slots: dict[int, int] = {}
+    added = 0
+    for part in copying.in_parts(_fitted_rows(conn, addition), RECORD_ROWS, RECORD_BYTES):
+        if added and _row_count(conn, addition) != addition.rows_before + added:
+            yield Change(skipped=[Skip(session_id, "Hermes wrote to it meanwhile")], is_last=True)
+            return
+        _record(undo, addition, copying.append_rows(conn, session_id, part, slots))
+        added += len(part)
+        yield Change(len(part))
+
+    if _row_count(conn, addition) != addition.rows_before + len(addition.row_ids):
+        raise CheckFailedError(f"session {session_id!r} did not get all of its rows")
+    yield Change(counts=ImportCounts(finished=[session_id]), is_last=True)
+
+
+def _row_count(conn: Connection, addition: Addition) -> int:
+    return sessions.row_count(conn, addition.session_id)
+
+
+def _record(undo: UndoWriter, addition: Addition, ids: range) -> None:
+    """With no ids, it stands for the session's own row."""
+    header = {"first": ids.start, "count": len(ids), "source": str(addition.source.path)}
+    undo.add(KIND, addition.session_id, Tally(len(ids), 0), header, [])
+
+
+def _add_usage_table(conn: Connection, addition: Addition) -> None:
+    """A store that we created lacks it until Hermes has opened it."""
+    source = addition.source
+    if conn.features.has_usage_by_model or not isinstance(source, StoreSource):
+        return
+    if conn.features.has_states:
+        for statement in source.features.definitions([USAGE]).values():
+            conn.execute(statement)
+            conn.forget_features()
+
+
+def _new_session(addition: Addition) -> SessionCopy:
+    copy = addition.source.session(addition.source_id)
+    row = {column: value for column, value in copy.row.items() if value is not None}
+    row["source"] = row.get("source") or _UNKNOWN_SOURCE
+    row.setdefault("started_at", time.time())
+    row |= {"message_count": 0, "tool_call_count": 0}  # they rise as the rows come
+    for column in _HANDOFF:  # a gateway would carry out a handoff that was pending
+        row.pop(column, None)
+    if not copy.prompts:
+        row.pop(PROMPT_HASHES[0], None)
+
+    if addition.parent_id is not None:
+        _move_to_parent(row, addition.parent_id)
+    elif addition.is_renamed:
+        # Hermes lists only one continuation of a session.
+        row.pop("parent_session_id", None)
+    if addition.is_renamed:
+        # The session whose id it had keeps the chat.
+        row.pop("session_key", None)
+    return replace(copy, row=row)
+
+
+def _move_to_parent(row: Raw, parent_id: str) -> None:
+    """A branch or a delegate also names its parent in its settings."""
+    former = text_of(row["parent_session_id"])
+    row["parent_session_id"] = parent_id
+    settings = json_object(row.get("model_config"))
+    markers = [key for key, value in settings.items() if value == former]
+    if markers:
+        row["model_config"] = json.dumps(settings | dict.fromkeys(markers, parent_id))
+
+
+def _fitted_rows(conn: Connection, addition: Addition) -> Iterator[Raw]:
+    source = addition.source
+    # Where they are NULL, Hermes works the display columns out when it next reads the session.
+    keeps_display = (
+        addition.is_new
+        and isinstance(source, StoreSource)
+        and source.features.keys_calls_by_id == conn.features.keys_calls_by_id
+    )
+    query = "SELECT max(timestamp) FROM messages WHERE session_id = ? AND timestamp < ?"
+    newest = conn.one(query, (addition.session_id, time.time())) or 0
+    for row in source.rows(addition.source_id, addition.row_ids):
+        if row.get("active") == 0:
+            transcript.require_states(conn)
+        for column, default in _DEFAULTS.items():
+            if row.get(column) is None:
+                row[column] = default
+        if not keeps_display:
+            row |= dict.fromkeys(DISPLAY)
+        if GUESSED_TIME in row:
+            newest = row["timestamp"] = max(row["timestamp"], newest + _TICK)
+        yield row
+
+
+def take_out(conn: Connection, record: Record) -> Restored:
+    """Undo one record. A session that has gone on since stays as it is."""
+    session_id = record.key
+    ids = range(record.header["first"], record.header["first"] + record.header["count"])
+    if not copying.exists(conn, session_id):
+        return Restored()
+    if not _is_still_there(Path(record.header["source"])):
+        raise InTheWayError("the file that they came from is gone, so the store has the only copy")
+
+    later = "SELECT id FROM messages WHERE session_id = ? AND id >= ?"
+    remaining = set(conn.column(later, (session_id, ids.start)))
+    if not remaining.issubset(ids):
+        raise InTheWayError("the session has gone on since")
+    if not ids:
+        for change in deletion.delete_sessions(conn, UndoWriter(None, "", Path()), [session_id]):
+            for skip in change.skipped:
+                raise InTheWayError(skip.reason)
+        return Restored()
+    messages, calls = transcript.counters_of(conn, sorted(remaining))
+    row_edits.delete(conn, sorted(remaining))
+    transcript.shift_counters(conn, session_id, -messages, -calls)
+    return Restored(len(remaining))
+
+
+def _is_still_there(source: Path) -> bool:
+    return source.exists() or source.with_name(f"{source.name}-wal").exists()
