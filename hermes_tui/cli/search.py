@@ -40,7 +40,7 @@ class _SearchCommand(click.Command):
             if len(words) == 1 or word not in before_dashes or not word.startswith("--"):
                 continue
             name = word.partition("=")[0]
-            meant = get_close_matches(name, options, n=1, cutoff=0.75)
+            meant = get_close_matches(name, options, n=1, cutoff=0.82)
             if meant:
                 advice = f"Did you mean {meant[0]}? To search for it, put -- before the query."
                 raise click.UsageError(f"No such option {one_line(name)}. {advice}", ctx)

@@ -7,10 +7,19 @@ import pytest
 
 from hermes_tui.home.locate import Home
 from tests.support import stand_in
-from tests.support.building import add_session, assistant, new_home, sql, user, writing
+from tests.support.building import (
+    LONG_AGO,
+    add_session,
+    assistant,
+    new_home,
+    sql,
+    tool_round,
+    user,
+    writing,
+)
 from tests.support.chats import Chat
 from tests.support.depth import ROUNDS
-from tests.support.running import ask, invoke, output, refusal
+from tests.support.running import ask, invoke, job, output, refusal
 
 
 @pytest.mark.parametrize("uids", [True, False])
@@ -33,6 +42,32 @@ def test_read_prints_what_the_reader_shows(home):
     assert "▸ terminal" in (folded := output(home, "sessions", "read", "fresh"))
     assert "zebra1" not in folded
     assert "zebra1" in output(home, "sessions", "read", "fresh", "--full")
+
+
+@pytest.mark.parametrize("reclaims", [False, True])
+@pytest.mark.parametrize("carried", [30, 60])
+def test_a_pruned_result_stays_under_its_call_after_a_compaction(empty, carried, reclaims):
+    rounds = [[user(f"read {n}"), *tool_round(f"c{n}", f"{n} " * 5000)] for n in range(24)]
+    said = [row for turn in rounds for row in turn]
+    add_session(empty, "s", said)
+    assert job(empty, "prune", "s")["rows"] > 10
+    with writing(empty) as writer:
+        summary = user("[CONTEXT SUMMARY]: so far", timestamp=LONG_AGO + 999)
+        writer.compact("s", [summary, *writer.live("s")[-carried:]], tail=carried)
+    if reclaims:
+        job(empty, "reclaim")
+    assert [message["text"] for message in ask(empty, "read", "s")] == [r["content"] for r in said]
+
+
+def test_show_names_the_parent_and_the_children(empty):
+    add_session(empty, "a", [user("one")], title="Trunk")
+    for name, marker in (("branch", "_branched_from"), ("delegate", "_delegate_from")):
+        config = json.dumps({marker: "a"})
+        add_session(empty, name, [user(name)], parent_session_id="a", model_config=config)
+    trunk = ask(empty, "show", "a")
+    assert (trunk["parent"], trunk["children"]) == (None, ["branch", "delegate"])
+    assert ask(empty, "show", "branch")["parent"] == "a"
+    assert "Delegate of: Trunk (a)" in output(empty, "show", "delegate")
 
 
 def test_resume_gives_the_profile_and_the_whole_id(empty, tmp_path, monkeypatch):

@@ -1,10 +1,12 @@
 import json
+import random
 
 import pytest
 
-from tests.support.building import add_session, assistant, sql, tool_round, user, writing
-from tests.support.running import ask, job, output, refusal
-from tests.support.shapes import RELEASES, reshape
+from hermes_tui.store.reading.query import Matcher, text_of
+from tests.support.building import add_session, assistant, new_home, sql, tool_round, user, writing
+from tests.support.running import ask, invoke, output, refusal
+from tests.support.shapes import reshape
 
 TEXTS = [
     'she said "go on" AND left',
@@ -60,7 +62,8 @@ def test_filters_and_states(empty):
     ]
     for option in (["--session", "a"], ["--role", "user"], ["--state", "archived"]):
         assert snippets(empty, "walrus", *option) == ["walrus archived"]
-    assert snippets(empty, "walrus", "--state", "withdrawn") == ["walrus undone"]
+    for word in ("undone", "withdrawn"):
+        assert snippets(empty, "walrus", "--state", word) == ["walrus undone"]
 
 
 def test_a_scan_finds_what_the_index_omits(empty):
@@ -79,40 +82,61 @@ def test_an_index_that_hermes_has_not_finished_is_not_trusted(home):
     assert len(snippets(home, "zebra1")) == 1
 
 
-@pytest.mark.parametrize("release", RELEASES[:-1])
-def test_an_export_has_no_copies_and_pruned_results_in_full(empty, release):
-    full = "a ``` fence and " + "zebra " * 2000
-    rows = [
-        user("Q"),
-        *tool_round("old", full),
-        *tool_round("new", full + "!"),
-        *(user(str(n)) for n in range(22)),
-    ]
-    add_session(empty, "s", rows, copies=1)
-    with writing(empty) as writer:
-        live = writer.live("s")
-        writer.compact(
-            "s", [*live[:2], live[2] | {"content": "[terminal] (12,016 chars)"}, *live[3:]]
-        )
-    reshape(empty.store, release)
-    assert job(empty, "prune", "s", "--min-reclaim-tokens", "0")["rows"] == 1
-    lines = output(empty, "sessions", "export", "s", "--format", "jsonl").splitlines()
-    assert [json.loads(line)["content"] for line in lines] == [row["content"] for row in rows]
-    assert output(empty, "sessions", "export", "s").count(f"````\n{full}") == 2
-
-
-def test_an_export_never_overwrites(home, tmp_path):
-    path = tmp_path / "out.jsonl"
-    assert (
-        ask(home, "sessions", "export", "fresh", "-o", path)["messages"]
-        == len(path.read_text().splitlines())
-        == 29
-    )
-    assert "already exists" in refusal(home, "sessions", "export", "big", "-o", path)
-    assert len(path.read_text().splitlines()) == 29
-
-
 def test_a_snippet_of_json_is_shown_without_its_escapes(empty):
     plain = r"needle in C:\new"
     add_session(empty, "s", [user(plain), user(json.dumps({"output": 'a "needle"\nin C:\\new'}))])
     assert snippets(empty, "needle") == [r'{"output": "a "needle" in C:\new"}', plain]
+
+
+def test_a_word_that_is_only_in_a_title_is_found(empty):
+    add_session(empty, "s", [user("hello")], title="The Walrus plan")
+    (hit,) = ask(empty, "search", "walrus")
+    assert (hit["session_id"], hit["role"], hit["snippet"]) == ("s", "title", "The Walrus plan")
+
+
+def test_an_answer_from_the_index_says_that_it_may_be_partial(empty):
+    add_session(empty, "s", [user("walrus"), assistant("yes", reasoning="a walrus")])
+    for flags in ([], ["--json"]):
+        assert "may be partial" in invoke("--home", empty.folder, "search", "walrus", *flags).stderr
+    assert "partial" not in invoke("--home", empty.folder, "search", "walrus", "--scan").stderr
+
+
+@pytest.mark.parametrize("word", ["数据库", "ฐานข้อมูล"])
+def test_a_script_without_spaces_is_found_everywhere(empty, word):
+    sentence = word[0] + word + word[-1]
+    add_session(empty, "s", [user(sentence), *tool_round("c", sentence, command=sentence)])
+    assert {hit["role"] for hit in ask(empty, "search", word)} == {"tool", "assistant", "user"}
+
+
+def test_a_mistyped_option_is_no_part_of_the_query(empty):
+    add_session(empty, "s", [user("nginx --jsno --force")])
+    assert "Did you mean --json?" in refusal(empty, "search", "nginx", "--jsno", code=2)
+    assert len(snippets(empty, "nginx", "--force")) == 1
+    assert "--jsno" in output(empty, "search", "--", "nginx", "--jsno")
+
+
+def test_list_and_search_go_across_profiles_and_by_project(empty):
+    work = new_home(empty.folder / "profiles/work")
+    add_session(empty, "garden", [user("walrus")], cwd="/home/garden")
+    add_session(work, "zoo", [user("walrus")], cwd="/src/zoo/tests", git_repo_root="/src/zoo")
+    (new_home(empty.folder / "profiles/broken").store).write_text("no store")
+    for command in (["list"], ["search", "walrus"]):
+
+        def profiles(*options, command=command):
+            return sorted(e["profile"] for e in ask(empty, *command, "--all-profiles", *options))
+
+        assert profiles() == ["default", "work"]
+        assert profiles("--project", "Zoo") == profiles("--project", "/src") == ["work"]
+        assert profiles("--project", "garden") == ["default"]
+        assert profiles("--project", "tests") == []
+
+
+def test_the_quick_test_of_a_scan_misses_nothing():
+    dice = random.Random(1)
+    letters = "aAeEéÉèİiıßΣσςЖж数 K\u212a"
+    for _ in range(3000):
+        text = "".join(dice.choices(letters, k=12))
+        matcher = Matcher(["".join(dice.choices(letters, k=2))], whole_words=False)
+        for stored in (text.encode(), json.dumps(text).encode()):
+            if matcher.matches(text_of([stored])):
+                assert matcher.may_match(stored)

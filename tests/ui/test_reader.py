@@ -1,10 +1,13 @@
 """Reading a conversation."""
 
 import base64
+import json
 
 import pytest
 
 from hermes_tui.ui import catalog
+from hermes_tui.ui.screens.reader import ReaderScreen
+from hermes_tui.ui.screens.sent import SentScreen
 from tests.support.building import add_session, assistant, talk, tool_round, user, writing
 from tests.support.bulk import picture
 from tests.support.driving import browsing
@@ -22,7 +25,8 @@ async def test_markdown_is_rendered_once_and_calls_open_in_place(empty):
     )
     async with browsing(empty, (80, 24)) as driver:
         await driver.press("enter")
-        await driver.sees("▸ reasoning 15 B ▸ terminal make test 18 B It is fixed: round(net)")
+        await driver.sees("▸ reasoning 15 B ▸ terminal make test 18 B It is fixed:")
+        await driver.sees("▎ python · y copies ▎ round(net)")
         assert driver.text().count("It is fixed") == 1
         await driver.press(*"jjjj", "enter")
         await driver.sees("first the tests")
@@ -75,11 +79,12 @@ async def test_an_image_is_saved_also_from_cold_storage(empty, tmp_path, monkeyp
     assert picture(1)[1]["image_url"]["url"].endswith(base64.b64encode(saved.read_bytes()).decode())
 
 
-async def test_a_running_session_is_followed(empty, monkeypatch):
+async def test_a_running_session_opens_at_its_end_and_is_followed(empty, monkeypatch):
     monkeypatch.setattr(catalog, "POLL_SECONDS", 0.1)
     add_session(empty, "s", talk(60), ended_at=None)
     async with browsing(empty) as driver:
-        await driver.press("enter", "f")
+        await driver.press("enter")
+        await driver.sees("following")
         with writing(empty) as writer:
             writer.append("s", [assistant("This has just come in.")])
         await driver.sees("▌ This has just come in.")
@@ -117,3 +122,69 @@ async def test_rendered_markdown_is_inert(empty, text):
             if segment.style and (segment.style.link or segment.style.meta)
         ]
         assert not set(driver.text()) & set("\x1b\x9b\x07")
+
+
+async def test_the_outline_jumps_to_a_prompt(empty):
+    turns = [[user(f"question {n}"), assistant(f"answer {n}")] for n in range(1, 40)]
+    add_session(empty, "s", [message for turn in turns for message in turn], copies=1)
+    async with browsing(empty, (80, 24)) as driver:
+        await driver.press("enter", "o", "end", "up")
+        await driver.sees("question 38")
+        await driver.press("enter")
+        await driver.sees("turn 38 of 39")
+
+
+async def test_a_command_and_each_block_of_code_are_copied_by_themselves(empty):
+    reply = "First:\n```sh\nmake one\n```\n1. then\n   ```\n   make\ttwo\n   ```"
+    call = tool_round("c", "done", command="rsync -a 'my files/' far:")
+    add_session(empty, "s", [user("How?"), *call, assistant(reply)])
+    async with browsing(empty, (80, 24)) as driver:
+        await driver.press("enter")
+        for needle, copied in (
+            ("rsync", "rsync -a 'my files/' far:"),
+            ("make one", "make one"),
+            ("two", "make\ttwo"),
+            ("First", reply),
+        ):
+            await driver.press("slash", *needle, "enter", "y")
+            assert driver.app.clipboard == copied
+
+
+async def test_a_failed_call_is_marked_and_a_patch_is_a_diff(empty):
+    failed = tool_round("a", json.dumps({"output": "no", "exit_code": 2}), command="make")
+    fine = tool_round("b", json.dumps({"output": "error", "exit_code": 0, "error": None}))
+    change = {"path": "f.py", "old_string": "keep\nold", "new_string": "keep\nnew"}
+    patch = tool_round("c", json.dumps({"success": True}), "patch", **change)
+    add_session(empty, "s", [user("Go"), *failed, *fine, *patch])
+    async with browsing(empty, (80, 24)) as driver:
+        await driver.press("enter", "G", "enter")
+        await driver.sees("make ✗ failed, exit 2")
+        assert driver.text().count("failed") == 1
+        await driver.sees("patch f.py +1 -1 17 B keep -old +new")
+
+
+async def test_from_a_conversation_to_its_delegate_and_back(empty):
+    tasks = [{"goal": "Count the sheep"}, {"goal": "Shear the sheep"}]
+    call = tool_round("c", "{}", "delegate_task", tasks=tasks)
+    add_session(empty, "parent", [user("Farm " * 99), *call], title="The farm")
+    marked = {"parent_session_id": "parent", "model_config": '{"_delegate_from": "parent"}'}
+    add_session(empty, "count", [user("Count the sheep"), assistant("Twelve.")], **marked)
+    add_session(empty, "shear", [user("Shear the sheep"), assistant("Shorn.")], **marked)
+    async with browsing(empty, (80, 24)) as driver:
+        await driver.app.push_screen(ReaderScreen("parent"))
+        await driver.sees("2 delegates")
+        await driver.press("G", "k", "enter")
+        await driver.sees("Shorn.")
+        await driver.sees("Delegate of “The farm”")
+        await driver.press("escape", "o", "home", "enter")
+        await driver.sees("Twelve.")
+        await driver.press("o", "home", "enter")
+        await driver.sees("2 delegates")
+
+
+async def test_a_call_is_read_as_it_was_sent(empty):
+    ids = add_session(empty, "s", [user("left out"), user("sent"), *tool_round("c", "[a stub]")])
+    async with browsing(empty, (80, 24)) as driver:
+        await driver.app.push_screen(SentScreen("s", "Call 2", ids[1:], ids[-1:]))
+        await driver.sees("8 B, pruned")
+        assert "left out" not in driver.text()

@@ -15,9 +15,7 @@ class Call(NamedTuple):
     name: str
     arguments: str  # as JSON
 
-    @property
-    def main_argument(self) -> str:
-        """The one that says most about what was done, such as a terminal's command."""
+    def _main_argument(self) -> str:
         given = json_object(self.arguments)
         for key in _MAIN_ARGUMENTS:
             if key in given:
@@ -28,7 +26,15 @@ class Call(NamedTuple):
 
     @property
     def subject(self) -> str:
-        return clip(one_line(self.main_argument[:400]), 200)
+        """The argument that says most about what was done."""
+        return clip(one_line(self._main_argument()[:400]), 200)
+
+    @property
+    def command(self) -> str:
+        """What a call has a terminal or an interpreter run. Any other call has none."""
+        given = json_object(self.arguments)
+        command = given.get("command") or given.get("code")
+        return command if isinstance(command, str) else ""
 
     @property
     def goals(self) -> list[str]:

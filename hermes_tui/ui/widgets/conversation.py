@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from rich.segment import Segment
@@ -14,32 +14,41 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from hermes_tui.store.reading.outline import Entry
+from hermes_tui.store.reading.outline import Entry, Part
+from hermes_tui.store.reading.relatives import Relative
 from hermes_tui.store.reading.spoken import Spoken
 from hermes_tui.ui.widgets.line_view import style_of
-from hermes_tui.ui.widgets.message_layout import Line, Pen, Target, lay_out
+from hermes_tui.ui.widgets.message_layout import MessageLayout
+from hermes_tui.ui.widgets.pen import Line, Pen, Target
 
 _MESSAGES_KEPT = 400
-_GUTTER = 2
+_GUTTER = 2  # for the mark of the cursor
+_LAST_LINE = 10**9
 
 
 class Place(NamedTuple):
-    """Places are counted from a message, since the height of those that were never shown is not known."""
+    """A line is counted from its message, since the height of those never shown is not known."""
 
     message: int
     line: int = 0
 
 
 class Conversation(Widget, can_focus=True):
-    DEFAULT_CSS = "Conversation { height: 1fr; background: $background; }"
+    COMPONENT_CLASSES = {"conversation--code"}
+    DEFAULT_CSS = """
+    Conversation { height: 1fr; background: $background; }
+    Conversation > .conversation--code { background: $foreground 7%; }
+    """
     BINDINGS = [
         Binding("down,j", "move(1)", show=False),
         Binding("up,k", "move(-1)", show=False),
-        Binding("pagedown,space,ctrl+d", "page(1)", show=False),
+        Binding("pagedown,ctrl+d", "page(1)", show=False),
         Binding("pageup,ctrl+u", "page(-1)", show=False),
-        Binding("home,g", "start", show=False),
-        Binding("end,G", "end", show=False),
-        Binding("enter,right,l", "open", "Open", key_display="⏎"),
+        Binding("home", "start", show=False),
+        Binding(
+            "end,G", "end", "End", show=False, tooltip="Go to the end, and follow new messages"
+        ),
+        Binding("enter,right,l", "open", "Open", key_display="⏎", tooltip="Open or close a ▸ line"),
     ]
 
     @dataclass
@@ -54,71 +63,101 @@ class Conversation(Widget, can_focus=True):
 
     @dataclass
     class Opened(Message):
+        """Enter, on a line whose target is outside this widget."""
+
         message: Spoken
-        target: Target
+        line: Line
 
     def __init__(self) -> None:
         super().__init__()
         self.entries: list[Entry] = []
-        self.top = self.cursor = Place(0)
-        self.empty_text, self.needle = "Reading…", ""
+        self.relatives: list[Relative] = []
         self.messages: dict[Entry, Spoken] = {}
         self.opened: dict[int, set[Target]] = defaultdict(set)  # by row id
+        self.top = Place(0)
+        self.cursor = Place(0)
+        self.keeps_to_end = False
+        self.empty_text = "Reading…"
+        self.needle = ""  # highlighted wherever it stands
         self._laid_out: dict[Entry, list[Line]] = {}
         self._on_screen: list[Place] = []
-        self._asked_for: int | None = None
-        self._keeps_to_end = False
-        self._style = cache(lambda tone: style_of(self, tone))
+        self._has_asked = False  # for a message that it lacks
+        self._style = cache(partial(style_of, self))
 
     @property
-    def current(self) -> Spoken | None:
-        return self.messages.get(self.entries[self.cursor.message]) if self.entries else None
+    def current(self) -> Entry | None:
+        return self.entries[self.cursor.message] if self.entries else None
+
+    @property
+    def current_line(self) -> Line | None:
+        return self._line_at(self.cursor) if self.entries else None
 
     def show(self, entries: list[Entry], position: int | None = None) -> None:
         """With `position`, the message under the cursor is now there."""
         shift = 0 if position is None else position - self.cursor.message
-        self.entries, last = entries, max(len(entries) - 1, 0)
-        self.top, self.cursor = (
-            Place(min(max(p.message + shift, 0), last), p.line) for p in (self.top, self.cursor)
-        )
+        self.entries = entries
+        self.top = Place(self._within(self.top.message + shift), self.top.line)
+        self.cursor = Place(self._within(self.cursor.message + shift), self.cursor.line)
         self._laid_out.clear()
-        self._asked_for = None
+        self._has_asked = False
         self._settle()
 
     def add(self, messages: list[Spoken]) -> None:
         if len(self.messages) > _MESSAGES_KEPT:
-            near = self.entries[max(self.top.message - 100, 0) : self.top.message + 200]
-            self.messages = {
-                entry: self.messages[entry] for entry in near if entry in self.messages
-            }
+            near = set(self.entries[max(self.top.message - 100, 0) : self.top.message + 200])
+            self.messages = {entry: self.messages[entry] for entry in near & self.messages.keys()}
             self._laid_out.clear()
         self.messages |= {message.entry: message for message in messages}
-        self._asked_for = None
+        self._has_asked = False
         self._settle()
+
+    # Lines
 
     def lines(self, position: int) -> list[Line]:
         entry = self.entries[position]
         if entry not in self.messages:
-            if self._asked_for is None:
-                self._asked_for = position
+            if not self._has_asked:
+                self._has_asked = True
                 self.post_message(self.Wanted(position))
             return [Line(Strip([Segment("  …", self._style("muted"))]))]
         if entry not in self._laid_out:
-            before, after = (
-                self.entries[at].part if 0 <= at < len(self.entries) else None
-                for at in (position - 1, position + 1)
+            layout = MessageLayout(
+                self.messages[entry],
+                before=self._part_at(position - 1),
+                after=self._part_at(position + 1),
+                opened=self.opened[entry.row_id],
+                relatives=self.relatives,
+                pen=self._pen(),
             )
-            pen = Pen(
-                max(self.size.width - _GUTTER - 1, 10), self.app.current_theme.dark, self._style
-            )
-            self._laid_out[entry] = lay_out(
-                self.messages[entry], before, after, self.opened[entry.row_id], pen
-            )
+            self._laid_out[entry] = layout.lines()
         return self._laid_out[entry]
+
+    def _pen(self) -> Pen:
+        return Pen(
+            width=max(self.size.width - _GUTTER - 1, 10),
+            is_dark=self.app.current_theme.dark,
+            style=self._style,
+            code_background=self.get_component_rich_style("conversation--code").background_style,
+        )
+
+    def _part_at(self, position: int) -> Part | None:
+        if 0 <= position < len(self.entries):
+            return self.entries[position].part
+        return None
+
+    def _line_at(self, place: Place) -> Line | None:
+        lines = self.lines(place.message)
+        return lines[place.line] if place.line < len(lines) else None
+
+    # Scrolling
+
+    def _within(self, position: int) -> int:
+        return max(min(position, len(self.entries) - 1), 0)
 
     def _step(self, place: Place, by: int) -> Place:
         """`by` lines on, but not past either end."""
-        position, line = place.message, place.line + by
+        position = place.message
+        line = place.line + by
         while line < 0 and position > 0:
             position -= 1
             line += len(self.lines(position))
@@ -130,88 +169,44 @@ class Conversation(Widget, can_focus=True):
     def _visible_from(self, top: Place) -> list[Place]:
         places: list[Place] = []
         for position in range(top.message, len(self.entries)):
-            lines = range(top.line if position == top.message else 0, len(self.lines(position)))
-            places += [Place(position, line) for line in lines[: self.size.height - len(places)]]
-            if len(places) >= self.size.height:
-                break
+            first_line = top.line if position == top.message else 0
+            for line in range(first_line, len(self.lines(position))):
+                places.append(Place(position, line))
+                if len(places) == self.size.height:
+                    return places
         return places
 
     def _settle(self) -> None:
-        """Scroll as little as brings the cursor into view."""
+        """Scroll as little as brings the cursor into view, and leave no gap at the bottom."""
         self._on_screen = []
-        if self.entries and self.size.height:
-            if self._keeps_to_end:
-                self.cursor = self._step(Place(len(self.entries) - 1), 10**9)
-            self.cursor = self._step(
-                Place(
-                    self.cursor.message,
-                    min(self.cursor.line, max(len(self.lines(self.cursor.message)) - 1, 0)),
-                ),
-                0,
-            )
-            self.top = min(self._step(self.top, 0), self.cursor)
-            self._on_screen = self._visible_from(self.top)
-            if self.cursor not in self._on_screen or len(self._on_screen) < self.size.height:
-                last = self._on_screen[-1] if self.cursor in self._on_screen else self.cursor
-                self.top = self._step(last, 1 - self.size.height)
-                self._on_screen = self._visible_from(self.top)
-            self.post_message(self.Moved())
         self.refresh()
+        if not (self.entries and self.size.height):
+            return
+        if self.keeps_to_end:
+            self.cursor = Place(len(self.entries) - 1, _LAST_LINE)
+        last_line = max(len(self.lines(self.cursor.message)) - 1, 0)
+        self.cursor = self._step(Place(self.cursor.message, min(self.cursor.line, last_line)), 0)
+        self.top = min(self._step(self.top, 0), self.cursor)
+        self._on_screen = self._visible_from(self.top)
+        if self.cursor not in self._on_screen:
+            self._put_at_bottom(self.cursor)
+        elif len(self._on_screen) < self.size.height:
+            self._put_at_bottom(self._on_screen[-1])
+        self.post_message(self.Moved())
 
-    def go_to(self, position: int, line: int = 0) -> None:
-        self._keeps_to_end = False
+    def _put_at_bottom(self, place: Place) -> None:
+        self.top = self._step(place, 1 - self.size.height)
+        self._on_screen = self._visible_from(self.top)
+
+    def go_to(self, position: int, line: int = 0, *, lines_above: int = 0) -> None:
+        self.keeps_to_end = False
         if self.entries:
-            self.cursor = Place(max(min(position, len(self.entries) - 1), 0), line)
-            self.top = Place(self.cursor.message, max(line - self.size.height // 3, 0))
+            self.cursor = Place(self._within(position), line)
+            self.top = self._step(self.cursor, -lines_above)
             self._settle()
 
-    def reveal(self, position: int, needle: str) -> None:
-        """Go to the line of a message that has `needle`, opening what hides it."""
-        entry, self.needle = self.entries[position], needle
-
-        def line_with_it() -> int | None:
-            return next(
-                (
-                    at
-                    for at, line in enumerate(self.lines(position))
-                    if self._matches(line.strip.text)
-                ),
-                None,
-            )
-
-        if line_with_it() is None:
-            self.opened[entry.row_id] |= {"reasoning", "detail"}
-            self._laid_out.pop(entry, None)
-        found = line_with_it()
-        self.go_to(
-            position,
-            len(self.lines(position)) - 1
-            if found is None and self.messages[entry].is_cut
-            else found or 0,
-        )
-
-    def next_match(self, direction: int) -> bool:
-        """Within the message under the cursor."""
-        lines = self.lines(self.cursor.message) if self.entries else []
-        ahead = (
-            range(self.cursor.line + direction, len(lines) if direction > 0 else -1, direction)
-            if lines
-            else ()
-        )
-        found = next((at for at in ahead if self._matches(lines[at].strip.text)), None)
-        if found is not None:
-            self.action_move(found - self.cursor.line)
-        return found is not None
-
-    def _matches(self, text: str) -> list[tuple[int, int]]:
-        return (
-            [match.span() for match in re.finditer(re.escape(self.needle), text, re.IGNORECASE)]
-            if self.needle
-            else []
-        )
-
     def action_move(self, by: int) -> None:
-        self._keeps_to_end = False
+        self.keeps_to_end = False
         if self.entries:
             self.cursor = self._step(self.cursor, by)
             self._settle()
@@ -228,27 +223,70 @@ class Conversation(Widget, can_focus=True):
         self.go_to(0)
 
     def action_end(self) -> None:
-        self._keeps_to_end = True
+        self.keeps_to_end = True
         self._settle()
 
+    # Finding
+
+    def reveal(self, position: int, needle: str) -> None:
+        """Go to the line of a message that has `needle`, opening what hides it."""
+        entry = self.entries[position]
+        self.needle = needle
+        if not self._matching_lines(position):
+            self.opened[entry.row_id] |= {"reasoning", "detail"}
+            self._laid_out.pop(entry, None)
+        matching = self._matching_lines(position)
+        line = 0
+        if matching:
+            line = matching[0]
+        elif self.messages[entry].is_cut:
+            line = len(self.lines(position)) - 1  # which leads to the rest
+        self.go_to(position, line, lines_above=self.size.height // 2)
+
+    def next_match(self, direction: int) -> bool:
+        """Within the message under the cursor."""
+        if not self.entries:
+            return False
+        distances = [line - self.cursor.line for line in self._matching_lines(self.cursor.message)]
+        ahead = [distance for distance in distances if distance * direction > 0]
+        if ahead:
+            self.action_move(min(ahead, key=abs))
+        return bool(ahead)
+
+    def _matching_lines(self, position: int) -> list[int]:
+        return [at for at, line in enumerate(self.lines(position)) if self._spans(line.strip.text)]
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        if not self.needle:
+            return []
+        return [match.span() for match in re.finditer(re.escape(self.needle), text, re.IGNORECASE)]
+
+    # Opening
+
     def action_open(self) -> None:
-        if not (message := self.current) or not (lines := self.lines(self.cursor.message)):
+        """On a line without a target, the message's first target."""
+        entry, line = self.current, self.current_line
+        if entry not in self.messages or entry is None or line is None:
             return
-        target = lines[self.cursor.line].target or next(
-            (line.target for line in lines if line.target), ""
-        )
-        if target in ("rest", "images"):
-            self.post_message(self.Opened(message, target))
-        elif target:
-            self.opened[message.entry.row_id] ^= {target}
-            del self._laid_out[message.entry]
-            first = next(
-                at
-                for at, line in enumerate(self.lines(self.cursor.message))
-                if line.target == target
-            )
-            self.cursor, self._keeps_to_end = Place(self.cursor.message, first), False
-            self._settle()
+        if not line.target:
+            line = next((other for other in self.lines(self.cursor.message) if other.target), line)
+        if line.target in ("reasoning", "detail"):
+            self._toggle_fold(entry, line.target)
+        elif line.target:
+            self.post_message(self.Opened(self.messages[entry], line))
+
+    def _toggle_fold(self, entry: Entry, target: Target) -> None:
+        self.opened[entry.row_id] ^= {target}
+        del self._laid_out[entry]
+        targets = [line.target for line in self.lines(self.cursor.message)]
+        self.cursor = Place(self.cursor.message, targets.index(target))
+        self.keeps_to_end = False
+        # Bring what has opened into view, as far as the fold's own line stays on screen.
+        room = min(targets.count(target), self.size.height) - 1
+        self.top = max(self.top, self._step(self.cursor, room + 1 - self.size.height))
+        self._settle()
+
+    # Textual's events
 
     def on_resize(self) -> None:
         self.show(self.entries)
@@ -265,41 +303,41 @@ class Conversation(Widget, can_focus=True):
         self._scroll(-3)
 
     def on_click(self, event: events.Click) -> None:
-        if (offset := event.get_content_offset(self)) and offset.y < len(self._on_screen):
-            self.cursor, self._keeps_to_end = self._on_screen[offset.y], False
-            self._settle()
-            if self.lines(self.cursor.message)[self.cursor.line].strip.text.startswith(
-                ("  ▸", "  ▾")
-            ):
-                self.action_open()
+        offset = event.get_content_offset(self)
+        if offset is None or offset.y >= len(self._on_screen):
+            return
+        self.cursor = self._on_screen[offset.y]
+        self.action_move(0)
+        line = self.current_line
+        if line is not None and line.strip.text.startswith(("  ▸", "  ▾", "  →")):
+            self.action_open()
 
     def render_line(self, y: int) -> Strip:
+        segments = []
+        if y < len(self._on_screen):
+            place = self._on_screen[y]
+            line = self._line_at(place)
+            segments.append(Segment("▌ " if place == self.cursor else "  ", self._style("accent")))
+            if line is not None:
+                segments += self._highlighted(line.strip)
+        elif y == 0 and not self.entries:
+            segments.append(Segment(f"  {self.empty_text}", self._style("muted")))
         base = self.rich_style
-        if y >= len(self._on_screen):
-            text = f"  {self.empty_text}" if y == 0 and not self.entries else ""
-            return Strip([Segment(text, base + self._style("muted"))]).adjust_cell_length(
-                self.size.width, base
-            )
-        place = self._on_screen[y]
-        strip = next(
-            (line.strip for line in self.lines(place.message)[place.line :][:1]), Strip([])
-        )
-        gutter = Segment("▌ " if place == self.cursor else "  ", self._style("accent"))
-        return (
-            Strip([gutter, *self._highlighted(strip)])
-            .apply_style(base)
-            .adjust_cell_length(self.size.width, base)
-        )
+        return Strip(segments).apply_style(base).adjust_cell_length(self.size.width, base)
 
     def _highlighted(self, strip: Strip) -> list[Segment]:
+        spans = self._spans(strip.text)
+        if not spans:
+            return list(strip)
         segments = []
-        for text, style, _ in strip.simplify() if self.needle else strip:
+        offset = 0  # of the segment in its line; a match can run through several
+        for text, style, _ in strip:
             done = 0
-            for start, end in self._matches(text):
-                segments += [
-                    Segment(text[done:start], style),
-                    Segment(text[start:end], (style or Style()) + self._style("match")),
-                ]
+            for start, end in spans:
+                start, end = max(start - offset, done), max(end - offset, done)
+                segments.append(Segment(text[done:start], style))
+                segments.append(Segment(text[start:end], (style or Style()) + self._style("match")))
                 done = end
             segments.append(Segment(text[done:], style))
+            offset += len(text)
         return segments
