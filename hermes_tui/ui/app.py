@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,8 +14,9 @@ from textual.screen import Screen
 from hermes_tui.errors import HotJournalError
 from hermes_tui.progress import Progress
 from hermes_tui.ui.base_app import TABS, BaseApp
+from hermes_tui.ui.keys import bindings_of
 from hermes_tui.ui.screens.base import Tab
-from hermes_tui.ui.workers import in_background
+from hermes_tui.ui.workers import in_background, is_running
 from hermes_tui.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -25,9 +27,8 @@ _FIRST_TAB = "sessions"
 
 def _screen(tab: str) -> Screen[Any]:
     """A tab's module is imported when it is first shown."""
-    screen: Screen[Any] = getattr(
-        import_module(f"hermes_tui.ui.screens.{tab}"), f"{tab.capitalize()}Screen"
-    )()
+    module = import_module(f"hermes_tui.ui.screens.{tab}")
+    screen: Screen[Any] = getattr(module, f"{tab.capitalize()}Screen")()
     return screen
 
 
@@ -38,10 +39,11 @@ class HermesApp(BaseApp):
     DEFAULT_MODE = _FIRST_TAB
     BINDINGS = [
         *(Binding(str(number), f"tab('{tab}')", show=False) for number, tab in enumerate(TABS, 1)),
-        Binding("R,f5", "reload", "Refresh", show=False),
-        Binding("P", "profiles", "Profiles", show=False),
         Binding("u", "undo", "Undo the last job", show=False),
-        Binding("F", "cure", "Repair or rescue a sick store", show=False),
+        Binding("F", "cure", "Check the store and mend it", show=False),
+        Binding("K", "keep", "Keep a copy of what Hermes is about to delete", show=False),
+        Binding("R,f5", "reload", "Measure the store afresh", show=False),
+        Binding("P", "profiles", "Open another profile", show=False),
         Binding("question_mark,f1", "help", "Help"),
         Binding("q", "quit", "Quit"),
     ]
@@ -50,21 +52,22 @@ class HermesApp(BaseApp):
         super().__init__(workspace, is_demo=bool(demo_notice))
         self._demo_notice = demo_notice
         self._had_problem = False
+        if self.preferences.theme in self.available_themes:
+            self.theme = self.preferences.theme
 
     async def on_load(self) -> None:
-        # A locked store must not keep the screen blank.
-        await asyncio.wait(
-            [first_page := asyncio.ensure_future(self.catalog.read_first_page())], timeout=0.5
-        )
-        first_page.cancel()
-        await asyncio.wait([first_page])
+        by_size = self.preferences.order == "Size"
+        with suppress(TimeoutError):  # a locked store must not keep the screen blank
+            await asyncio.wait_for(self.catalog.read_first_page(by_size=by_size), 0.5)
 
     def get_default_screen(self) -> Screen[Any]:
-        """The first tab becomes a mode only once it is up: for a mode, Textual parses every stylesheet twice more."""
         return _screen(_FIRST_TAB)
 
     def on_mount(self) -> None:
+        # The first tab becomes a mode only now that it is up. To start in a mode, Textual would
+        # parse every stylesheet twice more.
         self.add_mode(_FIRST_TAB, self.get_default_screen)
+        self.watch(self, "theme", lambda theme: self.remember(theme=theme), init=False)
 
     def on_ready(self) -> None:
         self.follow_store(afresh=True)
@@ -72,7 +75,8 @@ class HermesApp(BaseApp):
             self.say(self._demo_notice)
 
     def catalog_changed(self) -> None:
-        self.epoch += self._had_problem and not self.catalog.problem
+        if self._had_problem and not self.catalog.problem:
+            self.epoch += 1
         self._had_problem = self.catalog.problem is not None
         for screen in self.screen_stack[-1:]:
             if isinstance(screen, Tab) and screen.is_mounted:
@@ -88,28 +92,25 @@ class HermesApp(BaseApp):
 
         self.push_screen(JobDialog(job), closed)
 
-    def run_slight_job(self, job: "Job") -> None:
+    def run_without_asking(self, job: "Job") -> None:
         from hermes_tui.jobs.engine.inspection import Inspection
         from hermes_tui.jobs.engine.planning import make_plan
         from hermes_tui.jobs.engine.run import Run
 
-        async def run() -> None:
+        async def plan_and_run() -> None:
             self.workspace.check_writable()
             await self.stop_other_workers()
             try:
                 progress = Progress()
-                work = Run(
-                    self.workspace,
-                    await make_plan(job, await Inspection.begin(self.workspace, progress)),
-                    progress,
-                )
-                await work.run()
-                self.say(work.receipt().summary)
+                inspection = await Inspection.begin(self.workspace, progress)
+                run = Run(self.workspace, await make_plan(job, inspection), progress)
+                await run.run()
+                self.say(run.receipt().summary)
             finally:
                 self.reload(afresh=False)
 
-        if not any(worker.group == "slight job" for worker in self.workers):
-            in_background(self, run, "slight job", self.complain)
+        if not is_running(self, "unasked job"):
+            in_background(self, plan_and_run, "unasked job", self.complain)
 
     def action_reload(self) -> None:
         async def recover() -> None:
@@ -131,7 +132,16 @@ class HermesApp(BaseApp):
     def action_cure(self) -> None:
         from hermes_tui.jobs.health.repair import Repair
 
-        self.start_job((self.catalog.health and self.catalog.health.cure) or Repair())
+        health = self.catalog.health
+        if health and health.cure:
+            self.start_job(health.cure)
+        else:
+            self.start_job(Repair())
+
+    def action_keep(self) -> None:
+        from hermes_tui.jobs.cold.keep import Keep
+
+        self.start_job(Keep())
 
     def action_profiles(self) -> None:
         from hermes_tui.ui.dialogs.profiles import ProfilesDialog
@@ -141,10 +151,10 @@ class HermesApp(BaseApp):
     def action_help(self) -> None:
         from hermes_tui.ui.dialogs.help import HelpDialog
 
-        self.push_screen(HelpDialog())
+        self.push_screen(HelpDialog(self.screen))
 
     async def action_quit(self) -> None:
-        if not any(worker.group == "quit" for worker in self.workers):
+        if not is_running(self, "quit"):
             in_background(self, self._quit, "quit")
 
     async def _quit(self) -> None:
@@ -153,6 +163,7 @@ class HermesApp(BaseApp):
         self.exit()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        """What Ctrl+P offers."""
         if isinstance(screen, Tab):
             from hermes_tui.ui.screens.job_menu import MENU
 
@@ -160,13 +171,11 @@ class HermesApp(BaseApp):
                 yield SystemCommand(f"Go to {tab.capitalize()}", "", partial(self.action_tab, tab))
             for entry in MENU:
                 yield SystemCommand(entry.title, entry.brief, partial(entry.start, self))
-            for node, keys in ((screen, type(screen).BINDINGS), (self, self.BINDINGS)):
-                for key in keys:
-                    if isinstance(key, Binding) and key.description and key.action != "quit":
+            for node in (screen, self):
+                for key in bindings_of(node):
+                    if key.description and key.action != "quit":
                         run = partial(self.run_action, key.action, node)
                         yield SystemCommand(key.description, key.tooltip, run)
-        yield from (
-            command
-            for command in super().get_system_commands(screen)
-            if command.title in ("Theme", "Quit")
-        )
+        for command in super().get_system_commands(screen):
+            if command.title in ("Theme", "Quit"):
+                yield command

@@ -1,10 +1,13 @@
-"""What screens and dialogs may ask of the app. `app.HermesApp` adds the screens, which would be an import circle."""
+"""What screens and dialogs may ask of the app.
+
+`app.HermesApp` adds the parts that import screens, which here would be an import circle.
+"""
 
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from textual.app import App, SuspendNotSupported
 from textual.worker import get_current_worker
@@ -12,8 +15,10 @@ from textual.worker import get_current_worker
 from hermes_tui.errors import DamagedError, HermesTuiError
 from hermes_tui.home.locate import Home
 from hermes_tui.text import printable
+from hermes_tui.ui.advice import with_keys
 from hermes_tui.ui.catalog import Catalog
-from hermes_tui.ui.workers import in_background
+from hermes_tui.ui.preferences import Preferences
+from hermes_tui.ui.workers import in_background, is_running
 from hermes_tui.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -29,6 +34,7 @@ class BaseApp(App[None]):
         self.catalog = Catalog(workspace, self.catalog_changed)
         self.epoch = 0  # goes up whenever screens should load again
         self.is_demo = is_demo
+        self.preferences = Preferences.load()
 
     def catalog_changed(self) -> None:
         raise NotImplementedError
@@ -37,19 +43,26 @@ class BaseApp(App[None]):
         """Open its dialog. `then` is called if it has run."""
         raise NotImplementedError
 
-    def run_slight_job(self, job: "Job") -> None:
-        """One that needs no confirmation."""
+    def run_without_asking(self, job: "Job") -> None:
+        """For a job that changes no message, such as a pin."""
         raise NotImplementedError
 
     @property
     def workspace(self) -> Workspace:
         return self.catalog.workspace
 
+    def remember(self, **changes: Any) -> None:
+        """Change the preferences, for this start and the next ones."""
+        changed = self.preferences._replace(**changes)
+        if changed != self.preferences and not self.workspace.read_only:
+            changed.save()
+        self.preferences = changed
+
     def say(self, text: str) -> None:
         self.notify(printable(text), markup=False)
 
     def complain(self, error: HermesTuiError) -> None:
-        self.notify(printable(str(error)), severity="error", timeout=10, markup=False)
+        self.notify(printable(with_keys(str(error))), severity="error", timeout=10, markup=False)
 
     def follow_store(self, *, afresh: bool) -> None:
         in_background(self, partial(self.catalog.follow, afresh=afresh), "catalog")
@@ -68,7 +81,7 @@ class BaseApp(App[None]):
             self.epoch += 1
             self.catalog_changed()
 
-        if not any(worker.group == "salvage" for worker in self.workers):
+        if not is_running(self, "salvage"):
             in_background(self, switch_to_a_copy, "salvage", self.complain)
 
     def hand_terminal_to(self, command: "HermesCommand") -> None:
@@ -90,7 +103,7 @@ class BaseApp(App[None]):
 
     def open_profile(self, home: Home) -> None:
         self.catalog = Catalog(replace(self.workspace, home=home), self.catalog_changed)
-        self.reload(afresh=True)
+        self.reload(afresh=False)
 
     async def stop_other_workers(self) -> None:
         """From a worker: cancel the others, and wait until they have let go of the store."""

@@ -1,6 +1,7 @@
 """What the browser knows of the open store, and keeps up to date while Hermes writes."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,9 +18,9 @@ from hermes_tui.errors import (
 from hermes_tui.progress import Progress
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import cache
-from hermes_tui.store.sizes.usage import Sizes
+from hermes_tui.store.sizes.usage import FileShares, Sizes
 from hermes_tui.store.sqlite import vacuum
-from hermes_tui.store.sqlite.holders import Holders, find_holders
+from hermes_tui.store.sqlite.holders import Holders, find_holders, scan_for_holders
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.tasks import together
@@ -34,17 +35,32 @@ if TYPE_CHECKING:
     from hermes_tui.store.sizes.space import Space
 
 POLL_SECONDS = 1.5
+NEWCOMER_SECONDS = 10.0  # for so long, a process that has just opened the store is left alone
 _FIRST_PAGE = 100
+
+
+async def read_sessions_and_sizes(store: Store) -> tuple[list[Session], Sizes]:
+    """Of a store that no catalog follows."""
+    from hermes_tui.store.sizes.scan import Scan
+
+    sizes = await asyncio.to_thread(cache.load, store.path)
+    if sizes is None:
+        sizes = scan = Scan(store.path)
+        await scan.run()
+    return await store.sessions(), sizes
 
 
 class Catalog:
     def __init__(self, workspace: Workspace, on_change: Callable[[], None]) -> None:
         self.workspace = workspace
+        self.version = 0  # goes up when the store, or who has it open, has changed
         self.sessions: list[Session] = []
         self.sizes = Sizes()  # until `measured`, those of the cache, or as far as they are known
+        self.shares: FileShares | None = None
+        self.file_bytes = 0
         self.progress = Progress()  # of measuring
-        self._scan: Scan | None = None
         self.measured = False
+        self.is_settled = False  # whether all below is known too
         self.problem: HermesTuiError | None = None
         self.health: Health | None = None
         self.readable_copy: ReadableCopy | None = None  # of a damaged store
@@ -53,44 +69,82 @@ class Catalog:
         self.has_prune = False  # whether the Hermes of this store has a proactive prune
         self.is_incremental = False
         self.holders = Holders()
-        self.file_bytes = 0
-        self.reclaim_gain: int | None = None  # from the plan of a reclaim, once there is one
-        self._path, self._on_change = workspace.home.store, on_change
+        self.due_for_deletion = 0  # sessions that Hermes's auto-delete is about to take
+
+        self._path = workspace.home.store
+        self._on_change = on_change
+        self._scan: Scan | None = None
         self._space: Space | None = None
-        self._space_mark: tuple[int, ...] = ()
         self._measuring = asyncio.Lock()
+        # The marks of the files as they were when each of these was last read.
         self._mark: tuple[int, ...] = ()
+        self._space_mark: tuple[int, ...] = ()
         self._config_mark: tuple[int, ...] = ()
+        self._processes: tuple[str, ...] = ()  # that had the store open at the last catching up
 
     @property
     def store(self) -> Store:
         """For reading. Jobs use the workspace's."""
         return self.readable_copy.store if self.readable_copy else self.workspace.store
 
-    async def read_first_page(self) -> None:
+    async def read_first_page(self, *, by_size: bool = True) -> None:
         """Enough for the first screen, however large the store is."""
+        store = self.workspace.store
         with suppress(HermesTuiError, OSError):  # `follow` reports it
             self.file_bytes = vacuum.stored_bytes(self._path)
-            if (largest := cache.load(self._path, only_largest=True)) is None:
-                self.sessions, _ = await self.workspace.store.read(
-                    sessions.page, sessions.NEWEST, _FIRST_PAGE
-                )
+            largest = cache.load(self._path, only_largest=True)
+            if largest and by_size:
+                by_id = await store.read(sessions.by_id, list(largest.usages))
+                self.sessions = list(by_id.values())
             else:
-                found = await self.workspace.store.read(sessions.by_id, list(largest.usages))
-                self.sessions, self.sizes = list(found.values()), largest
+                self.sessions, _ = await store.read(sessions.page, sessions.NEWEST, _FIRST_PAGE)
+            self.sizes = largest or self.sizes
 
     async def follow(self, *, afresh: bool) -> None:
-        """Runs until cancelled. Between changes it only looks at the files' dates, and holds nothing open."""
-        self.measured &= not afresh and not self.readable_copy
-        self.health = self.readable_copy = None
+        """Runs until cancelled. It notices a change by the files' dates, without opening them."""
+        if afresh or self.readable_copy:
+            self.measured = False
+        self.is_settled = False
+        self.health = None
+        self.readable_copy = None
         self._mark = self._mark[:1]  # the inode alone: read again, but as the same file
+        self.holders = await asyncio.to_thread(find_holders, self._path)
+        self._processes = self.holders.processes
+        await together(self._update(vacuum.change_mark(self._path)), self.read_config())
+        await self._check_auto_delete()
+        self.is_settled = True
+        self._on_change()
+
+        arrivals = dict.fromkeys(self._processes, -math.inf)  # when each was first seen
+        pause = POLL_SECONDS
         while True:
+            await asyncio.sleep(pause)
             began = time.monotonic()
+            # The mark comes first, so that the scan finds a process whose write the mark shows.
             mark = vacuum.change_mark(self._path)
-            changed = mark != self._mark or isinstance(self.problem, StoreBusyError)
-            await together(self._look_around(), *([self._update(mark)] if changed else []))
+            processes = (await asyncio.to_thread(scan_for_holders, self._path)).processes
+            arrivals = {process: arrivals.get(process, began) for process in processes}
+            if not any(_may_need_it_alone(*arrival) for arrival in arrivals.items()):
+                await self._catch_up(mark, processes)
             # A store that is slow to read is read less often.
-            await asyncio.sleep(min(max(POLL_SECONDS, 3 * (time.monotonic() - began)), 10))
+            pause = min(max(POLL_SECONDS, 3 * (time.monotonic() - began)), 10)
+
+    async def _catch_up(self, mark: tuple[int, ...], processes: tuple[str, ...]) -> None:
+        is_store_changed = mark != self._mark or isinstance(self.problem, StoreBusyError)
+        is_config_changed = vacuum.change_mark(self.workspace.home.config) != self._config_mark
+        if not (is_store_changed or is_config_changed or processes != self._processes):
+            return
+        self._processes = processes
+        may_be_due = self.due_for_deletion or self.problem
+        self.holders = await asyncio.to_thread(find_holders, self._path)
+        if is_store_changed:
+            await self._update(mark)
+        if is_config_changed:
+            await self.read_config()
+        if is_config_changed or (is_store_changed and may_be_due):
+            await self._check_auto_delete()
+        self.version += 1
+        self._on_change()
 
     async def _update(self, mark: tuple[int, ...]) -> None:
         replaced = self._mark[:1] not in ((), mark[:1])
@@ -109,14 +163,18 @@ class Catalog:
                     await together(self._measure(), self._check_health())
             except DamagedError as damage:
                 await self.read_despite(damage)
-            self.problem, self.has_prune = None, (await self.store.features()).has_proactive_prune
+            self.problem = None
+            self.has_prune = (await self.store.features()).has_proactive_prune
             self.is_incremental = await self.store.read(vacuum.is_incremental)
             self._on_change()
-            await self._estimate_reclaim()
+            await self._share_out_file()
         except (HermesTuiError, OSError) as error:
             self.problem = error if isinstance(error, HermesTuiError) else os_failure(error)
             if replaced or not mark[0]:
-                self.sessions, self.sizes, self.measured = [], Sizes(), False
+                self.sessions = []
+                self.sizes = Sizes()
+                self.shares = None
+                self.measured = False
             if isinstance(error, EmptyStoreError):
                 await self._check_health(pages=True)
         self._on_change()
@@ -169,13 +227,13 @@ class Catalog:
                 await asyncio.to_thread(cache.save, path, survey, stamp)
 
     def forget_measurement(self) -> None:
-        self._space = self.reclaim_gain = None
+        self._space = None
 
     def current_measurement(self) -> "Space | None":
         return self._space if vacuum.change_mark(self._path) == self._space_mark else None
 
     async def inspect(self, progress: Progress) -> "Inspection":
-        """With the store measured. Screens share one measurement until the store changes, so their figures agree."""
+        """With the store measured. Screens share that measurement, so their figures agree."""
         from hermes_tui.jobs.engine.inspection import Inspection
 
         while self._measuring.locked():
@@ -189,34 +247,41 @@ class Catalog:
                 self._space, self._space_mark = await found.space(copies=True), mark
         return found
 
-    async def _estimate_reclaim(self) -> None:
-        from hermes_tui.jobs.engine.inspection import Inspection
-        from hermes_tui.jobs.shrink.reclaim import Reclaim
+    async def _share_out_file(self) -> None:
+        space = None
+        if not self.readable_copy:
+            space = (await self.inspect(Progress())).measured
+        self.shares = await asyncio.to_thread(space.by_state) if space else None
 
-        copies = self.sizes.total().redundant
-        if not copies.rows or self.readable_copy:
-            self.reclaim_gain = None
-        elif (
-            self._space and self._space.survey.total().redundant == copies
-        ):  # new messages do not change the gain
-            found = Inspection(self.workspace, Progress(), self.holders, measured=self._space)
-            self.reclaim_gain = (await Reclaim().propose(found)).gain
-        else:
-            self.reclaim_gain = (await Reclaim().propose(await self.inspect(Progress()))).gain
+    async def _check_auto_delete(self) -> None:
+        """Counts what K would copy, so that the warning is gone once K has been pressed."""
+        from hermes_tui.jobs.cold.keep import Keep
+        from hermes_tui.jobs.engine.inspection import Inspection
+
+        due = 0
+        if self.config and self._space:
+            inspection = Inspection(self.workspace, Progress(), self.holders, measured=self._space)
+            with suppress(HermesTuiError, OSError):  # K itself says what is wrong
+                due = len((await Keep().propose(inspection)).items)
+        self.due_for_deletion = due
 
     async def _read_sessions(self) -> None:
         self.sessions = await self.store.sessions()
 
-    async def _look_around(self) -> None:
-        holders = await asyncio.to_thread(find_holders, self._path)
-        config_mark = vacuum.change_mark(self.workspace.home.config)
-        if (holders, config_mark) != (self.holders, self._config_mark):
-            self.holders, self._config_mark = holders, config_mark
-            await self.read_config()
-
     async def read_config(self) -> None:
+        self._config_mark = vacuum.change_mark(self.workspace.home.config)
         try:
-            self.config, self.config_problem = await self.workspace.config(), None
+            self.config = await self.workspace.config()
+            self.config_problem = None
         except ConfigError as error:
-            self.config, self.config_problem = None, error
+            self.config = None
+            self.config_problem = error
         self._on_change()
+
+
+def _may_need_it_alone(process: str, first_seen: float) -> bool:
+    """`hermes sessions optimize` opens the store, and then refuses if anyone else has it open.
+
+    Its command line cannot always be seen, so any process is given a moment after it arrives.
+    """
+    return " sessions" in process or time.monotonic() - first_seen < NEWCOMER_SECONDS

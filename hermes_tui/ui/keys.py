@@ -6,6 +6,9 @@ help. Keys that only move (the arrows, h j k l, G, Enter, Esc) and the y and n t
 question are not listed.
 """
 
+from textual.binding import Binding
+from textual.dom import DOMNode
+
 ACTIONS = {
     # Everywhere
     "question_mark": "help",
@@ -57,3 +60,12 @@ ACTIONS = {
     "H": "stop_hermes",
     "plus": "take_offer",
 }
+
+
+def bindings_of(node: DOMNode) -> list[Binding]:
+    """Those that our own classes declare, without the many that Textual's add."""
+    bindings = []
+    for declaring_class in type(node).__mro__:
+        if declaring_class.__module__.startswith("hermes_tui."):
+            bindings += vars(declaring_class).get("BINDINGS", [])
+    return bindings

@@ -1,6 +1,6 @@
 """One colour and one glyph for each kind of bytes, and the text and bars that are drawn in them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from textual.content import Content
 
@@ -24,6 +24,7 @@ TONES = {
     "reverse accent": "reverse $text-primary",
     "reverse other": "reverse $foreground 45%",
     "warning": "$text-warning",
+    "bold warning": "bold $text-warning",
     "error": "$text-error",
     "good": "$text-success",
     "match": "bold reverse $text-primary",
@@ -99,11 +100,4 @@ def bar(parts: Mapping[str, int], full: float, width: int) -> list[Piece]:
     if not pieces and any(parts.values()):
         largest = max(parts, key=lambda tone: parts[tone])
         pieces.append(("▏", largest))
-    return pieces
-
-
-def legend(tones: Iterable[str]) -> list[Piece]:
-    pieces = []
-    for tone in tones:
-        pieces += [(GLYPHS[tone], tone), (f" {PART_WORDS[tone]}  ", "muted")]
     return pieces

@@ -23,7 +23,7 @@ class Driver:
             worker.group != "catalog" and not isinstance(worker.node, SessionsScreen)
             for worker in self.app.workers
         )
-        return working or (following and not (catalog.measured or catalog.problem))
+        return working or (following and not catalog.is_settled)
 
     async def settle(self):
         for _ in range(2):

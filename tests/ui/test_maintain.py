@@ -22,7 +22,6 @@ async def choose(driver, title):
 async def test_the_lossless_lines_start_ticked_with_the_one_figure_of_their_job(home):
     gain = format_bytes(ask(home, "sessions", "reclaim", "--dry-run")["gain"])
     async with browsing(home, (80, 24)) as driver:
-        await driver.sees(f"frees about {gain}")
         await driver.press("4")
         await driver.sees(f"[x] Remove copies of messages {gain} nothing [x] Return unused pages")
         assert (driver.text().count("[x]"), driver.text().count("[ ]")) == (2, 3)
@@ -79,7 +78,7 @@ async def test_live_shrinking_is_switched_on_with_a_restart_of_the_gateway(
     with stand_in.gateway(home):
         async with browsing(home, (80, 24)) as driver:
             await choose(driver, "Shrink while")
-            await driver.press("g", "y")
+            await driver.press("H", "y")
             await driver.sees("can now shrink")
             await driver.press("escape")
             await driver.sees("Shrink while Hermes runs On")
@@ -94,7 +93,7 @@ async def test_upkeep_is_set_up_and_its_log_shown(home, tmp_path, monkeypatch):
         await choose(driver, "Upkeep")
         await driver.sees("[ ] Run it every day")
         await driver.sees("Deleted")
-        await driver.press("space", "down", "down", "space", "s", "y")
+        await driver.press("space", "down", "down", "space", "ctrl+s", "y")
         await driver.sees("esc Close")
         await driver.press("escape")
         await driver.sees("Daily; last freed")
@@ -107,7 +106,7 @@ async def test_a_bad_policy_is_shown(home):
     write_policy(home, "slim: maybe")
     async with browsing(home) as driver:
         await choose(driver, "Upkeep")
-        await driver.press("s", "escape")
+        await driver.press("ctrl+s", "escape")
         await driver.sees("The policy cannot be used: line 1")
 
 
@@ -126,6 +125,6 @@ async def test_auto_prune_is_shown_and_changed(home):
         await driver.sees("▌The middle one")
         await driver.press("space")
         await driver.sees("[ ] Let Hermes delete")
-        await driver.press("s", "y")
+        await driver.press("ctrl+s", "y")
         await driver.sees("auto-prune… Off")
     assert home.config.read_text().endswith("sessions:\n  auto_prune: false\n")

@@ -36,7 +36,7 @@ async def test_a_threshold_is_replayed_shown_as_a_diff_and_saved(home):
         await driver.sees("+ proactive_prune_tokens: 7000 # 0 = off")
         await driver.sees("hermes update")
         await driver.press("y")
-        await driver.sees("prune on at 7,000")
+        await driver.sees("prunes at 7,000")
     assert (
         home.config.read_text()
         == "# mine\ncompression:\n  proactive_prune_tokens: 7000  # 0 = off\n"
@@ -46,9 +46,9 @@ async def test_a_threshold_is_replayed_shown_as_a_diff_and_saved(home):
 async def test_the_switch_and_the_presets(home):
     async with browsing(home) as driver:
         await driver.press("3", "space", "s", "y")
-        await driver.sees("prune off")
+        await driver.sees("pruning is off")
         await driver.press("p", "s", "y")
-        await driver.sees("prune on at 96,000")
+        await driver.sees("prunes at 96,000")
     assert "proactive_prune_min_result_chars: 16000" in home.config.read_text()
 
 
@@ -107,7 +107,7 @@ async def test_a_release_without_the_prune_gets_no_recommendation(home, release)
         await driver.sees("has no such prune")
         assert not [
             words
-            for words in ("prune on", "Use 1", " best\n", "Not saved")
+            for words in ("prunes at", "Use 1", " best\n", "Not saved")
             if words in driver.text()
         ]
     assert "no such prune" in output(home, "tune")

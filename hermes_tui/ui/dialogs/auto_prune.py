@@ -1,4 +1,4 @@
-"""Change Hermes's own auto-prune."""
+"""Change auto-delete, Hermes's own deleting of old sessions."""
 
 import asyncio
 
@@ -26,12 +26,12 @@ class AutoPruneDialog(Dialog[None]):
     AUTO_FOCUS = "Checkbox"
     BINDINGS = [
         *Form.BINDINGS,
-        Binding("s,ctrl+s", "save", show=False),
-        Binding("k", "keep", show=False),
+        Binding("ctrl+s", "save", show=False),
+        Binding("K", "keep", show=False),
     ]
 
     def __init__(self) -> None:
-        super().__init__("Hermes's auto-prune")
+        super().__init__("Auto-delete")
         self._loaded: tuple[Config, Space] | None = None
 
     def compose_body(self) -> ComposeResult:
@@ -43,9 +43,9 @@ class AutoPruneDialog(Dialog[None]):
         yield Static("Measuring…", id="effect", classes="text")
         yield Table(ITEM_COLUMNS)
         with Horizontal(classes="buttons"):
-            yield button("k  Keep them in cold storage", "keep")
+            yield button("K  Keep them in cold storage", "keep")
             yield button("esc  Close", "close")
-            yield button("s  Save", "save")
+            yield button("^s  Save", "save")
 
     def on_mount(self) -> None:
         in_background(self, self._load, "load", self._fail)
@@ -55,38 +55,36 @@ class AutoPruneDialog(Dialog[None]):
 
     async def _load(self) -> None:
         config = await self.app.workspace.config()
-        self._loaded = (
-            config,
-            await Space.measure(self.app.workspace.store, Progress(), copies=False),
-        )
-        switch, days = self.query_one(Checkbox), self.query_one(Input)
-        switch.value, days.value = (
-            bool(config.get(settings.AUTO_PRUNE).value),
-            str(config.number(settings.RETENTION_DAYS)),
-        )
-        switch.disabled = days.disabled = False
+        space = await Space.measure(self.app.workspace.store, Progress(), copies=False)
+        self._loaded = (config, space)
+        switch = self.query_one(Checkbox)
+        switch.value = bool(config.get(settings.AUTO_PRUNE).value)
+        switch.disabled = False
         switch.focus()
+        days = self.query_one(Input)
+        days.value = str(config.number(settings.RETENTION_DAYS))
+        days.disabled = False
 
-    def _typed(self, config: Config) -> tuple[bool, int]:
-        return self.query_one(Checkbox).value, int(
-            config.parse(settings.RETENTION_DAYS, self.query_one(Input).value)
-        )
+    def _typed_days(self, config: Config) -> int:
+        return int(config.parse(settings.RETENTION_DAYS, self.query_one(Input).value))
 
     def on_checkbox_changed(self) -> None:
-        self.on_input_changed()
+        in_background(self, self._preview, "preview", self._fail)
 
     def on_input_changed(self) -> None:
-        async def preview() -> None:
-            if self._loaded:
-                config, space = self._loaded
-                found = await asyncio.to_thread(Retention.under, *self._typed(config), space)
-                skips = "".join(f"\nSkipped {line}" for line in skips_by_reason(found.skipped))
-                self.query_one("#effect", Static).update(content(str(found), (skips, "muted")))
-                self.query_one(Table).show(
-                    len(found.due), lambda index: item_cells(found.due[index])
-                )
+        in_background(self, self._preview, "preview", self._fail)
 
-        in_background(self, preview, "preview", self._fail)
+    async def _preview(self) -> None:
+        if self._loaded is None:
+            return
+        config, space = self._loaded
+        enabled = self.query_one(Checkbox).value
+        days = self._typed_days(config)
+        retention = await asyncio.to_thread(Retention.under, enabled, days, space)
+        skips = "".join(f"\nSkipped {line}" for line in skips_by_reason(retention.skipped))
+        self.query_one("#effect", Static).update(content(str(retention), (skips, "muted")))
+        due = retention.due
+        self.query_one(Table).show(len(due), lambda index: item_cells(due[index]))
 
     def on_input_submitted(self) -> None:
         self.action_save()
@@ -99,12 +97,13 @@ class AutoPruneDialog(Dialog[None]):
     def action_save(self) -> None:
         if not self._loaded:
             return
-        config = self._loaded[0]
+        config, _ = self._loaded
         try:
-            enabled, days = self._typed(config)
+            days = self._typed_days(config)
         except InputError as error:
             self._fail(error)
             return
+        enabled = self.query_one(Checkbox).value
         warning = "Hermes deletes those sessions with no undo." if enabled else ""
         values = {settings.AUTO_PRUNE: enabled, settings.RETENTION_DAYS: days}
         confirm_and_save(self.app, config, values, warning, then=self.action_close)

@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Checkbox, Static
 
-from hermes_tui.jobs.engine.reports import Item
+from hermes_tui.jobs.engine.proposal import Item
 from hermes_tui.ui.base_app import BaseApp
 from hermes_tui.ui.theme import Cell, content
 from hermes_tui.ui.widgets.table import Column, Table

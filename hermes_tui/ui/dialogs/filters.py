@@ -26,60 +26,62 @@ class FilterDialog(Dialog[None]):
     ) -> None:
         """With no job, the result goes to `apply`."""
         super().__init__(job.title if job else "Filter")
-        self._job, self._filled, self._apply, self._ticked = job, filled or {}, apply, ticked
+        self._job = job
+        self._filled = filled or {}
+        self._apply = apply
+        self._ticked = ticked
 
     def compose_body(self) -> ComposeResult:
-        yield Static(
-            "Sessions must match every field that is filled in."
-            + " A preview follows." * bool(self._job),
-            classes="text",
-        )
+        rule = "Sessions must match every field that is filled in."
+        if self._job:
+            rule += " A preview follows."
+        yield Static(rule, classes="text")
         with Form(classes="form"):
-            for name, known in FILTERS.items():
+            for name, known_filter in FILTERS.items():
                 with Horizontal(classes="field"):
                     yield Label(name.replace("-", " ").capitalize())
-                    yield Input(
-                        self._filled.get(name, ""),
-                        known.help,
-                        name=name,
-                        compact=True,
-                        max_length=200,
-                    )
-            for name in (
-                name
-                for name in (self._job.options() if self._job else ())
-                if name.startswith("include_")
-            ):
-                yield Tick(
-                    f"Include {name.removeprefix('include_')} sessions",
-                    name in self._ticked,
-                    name=name,
-                    compact=True,
-                )
+                    typed = self._filled.get(name, "")
+                    yield Input(typed, known_filter.help, name=name, compact=True, max_length=200)
+            for name in self._include_options():
+                label = f"Include {name.removeprefix('include_')} sessions"
+                yield Tick(label, name in self._ticked, name=name, compact=True)
         with Horizontal(classes="buttons"):
             yield Static(id="question")
             yield button("esc  Cancel", "close")
-            yield button("⏎  Preview" if self._job else "⏎  Filter", "preview")
+            yield button("⏎  Preview" if self._job else "⏎  Filter", "submit")
+
+    def _include_options(self) -> list[str]:
+        if self._job is None:
+            return []
+        return [name for name in self._job.options() if name.startswith("include_")]
+
+    def _selection(self) -> Selection | None:
+        typed = {}
+        for field in self.query(Input):
+            if field.name and field.value.strip():
+                typed[field.name] = field.value.strip()
+        if typed:
+            return Selection(filters=typed)
+        if self._job:
+            raise InputError("Fill in at least one field.")
+        return None
 
     def on_input_submitted(self) -> None:
-        self.action_preview()
+        self.action_submit()
 
-    def action_preview(self) -> None:
-        typed = {
-            field.name or "": field.value.strip()
-            for field in self.query(Input)
-            if field.value.strip()
-        }
+    def action_submit(self) -> None:
         try:
-            if not typed and self._job:
-                raise InputError("Fill in at least one field.")
-            selection = Selection(filters=typed) if typed else None
+            selection = self._selection()
         except InputError as error:
-            self.query_one("#question", Static).update(content((str(error).lstrip("-"), "error")))
+            problem = str(error).lstrip("-")  # it begins with the filter's flag
+            self.query_one("#question", Static).update(content((problem, "error")))
             return
-        if self.is_active:
-            self.action_close()
-            options: dict[str, Any] = {box.name or "": box.value for box in self.query(Checkbox)}
-            self.app.start_job(
-                self._job(**options | {"selection": selection})
-            ) if self._job else self._apply(selection)
+        if not self.is_active:
+            return
+        options: dict[str, Any] = {box.name or "": box.value for box in self.query(Checkbox)}
+        options["selection"] = selection
+        self.action_close()
+        if self._job:
+            self.app.start_job(self._job(**options))
+        else:
+            self._apply(selection)

@@ -7,22 +7,23 @@ from hermes_tui.ui.dialogs.base import TableDialog
 from hermes_tui.ui.widgets.table import Column, Table
 from hermes_tui.ui.workers import in_background
 
-_WIDTHS = (10, 7, 8, 5, 9, 7, 8)
+# In the order of profiles.HEADINGS, which names them.
+_COLUMNS = (
+    Column("", 10),
+    Column("", 7, right=True),
+    Column("", 8, right=True),
+    Column("", 5, right=True, needs=85),
+    Column("", 9, right=True),
+    Column("", 7, right=True, needs=85),
+    Column("", 8, share=1),
+)
 
 
 class ProfilesDialog(TableDialog):
     def __init__(self) -> None:
-        last = len(_WIDTHS) - 1
-        columns = [
-            Column(
-                title,
-                width,
-                share=at == last,
-                right=0 < at < last,
-                needs=85 * (title in ("Open", "Prune")),
-            )
-            for at, (title, width) in enumerate(zip(profiles.HEADINGS, _WIDTHS, strict=True))
-        ]
+        columns = []
+        for column, title in zip(_COLUMNS, profiles.HEADINGS, strict=True):
+            columns.append(column._replace(title=title))
         super().__init__("Profiles", "Enter opens a profile.", columns)
         self._homes: list[Home] = []
 
@@ -34,10 +35,11 @@ class ProfilesDialog(TableDialog):
         self._homes = workspace.home.profiles()
         rows: dict[Home, tuple[str, ...]] = {home: (home.profile, "…") for home in self._homes}
         self.table.show_rows(list(rows.values()))
-        self.table.move_to(self._homes.index(workspace.home) if workspace.home in rows else 0)
-        async for home, found in profiles.each_profile(workspace, Progress()):
+        if workspace.home in rows:
+            self.table.move_to(self._homes.index(workspace.home))
+        async for home, diagnosis in profiles.each_profile(workspace, Progress()):
             if home in rows:
-                rows[home] = profiles.cells(home, found)
+                rows[home] = profiles.cells(home, diagnosis)
                 self.table.show_rows(list(rows.values()))
 
     def on_table_selected(self, event: Table.Selected) -> None:

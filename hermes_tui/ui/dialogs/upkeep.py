@@ -39,28 +39,23 @@ _RULES = {
 def upkeep_status(home: Home) -> Cell:
     try:
         read_policy(home)
-        how_often, runs = (
-            "Daily" if any(scheduled_jobs(home).values()) else "Not scheduled",
-            log.entries(home),
-        )
+        is_scheduled = any(scheduled_jobs(home).values())
+        runs = log.entries(home)
     except (HermesTuiError, OSError) as error:
         return [(str(error).replace(str(policy_path(home)), "The policy"), "error")]
+    status = "Daily" if is_scheduled else "Not scheduled"
     if runs and runs[0].failed:
-        return [(f"{how_often}; the last run failed, {format_age(runs[0].time)}", "error")]
-    last = next(
-        (
-            f"; last freed {format_bytes(run.freed)}, {format_age(run.time)}"
-            for run in runs
-            if run.freed
-        ),
-        "",
-    )
-    return [(how_often + last, "muted")]
+        return [(f"{status}; the last run failed, {format_age(runs[0].time)}", "error")]
+    for run in runs:
+        if run.freed:
+            status += f"; last freed {format_bytes(run.freed)}, {format_age(run.time)}"
+            break
+    return [(status, "muted")]
 
 
 class UpkeepDialog(Dialog[None]):
     AUTO_FOCUS = "Checkbox"
-    BINDINGS = [*Form.BINDINGS, Binding("s,ctrl+s", "save", show=False)]
+    BINDINGS = [*Form.BINDINGS, Binding("ctrl+s", "save", show=False)]
 
     def __init__(self) -> None:
         super().__init__("Upkeep")
@@ -75,43 +70,44 @@ class UpkeepDialog(Dialog[None]):
         try:
             policy = read_policy(home)
             table.show_rows([_cells(run) for run in log.entries(home)])
-            self._saved = {_DAILY: any(scheduled_jobs(home).values())} | {
-                key: policy.has(key) for key in _RULES
-            }
+            self._saved = {key: policy.has(key) for key in _RULES}
+            self._saved[_DAILY] = any(scheduled_jobs(home).values())
         except (HermesTuiError, OSError) as error:
+            self._saved = {}
             yield Static(content((str(error), "error")), classes="text")
         else:
-            yield Static(
-                "Upkeep checks the store, does what is ticked, and returns the pages.",
-                classes="text",
-            )
+            about = "Upkeep checks the store, does what is ticked, and returns the space."
+            yield Static(about, classes="text")
             with Form(classes="form"):
-                yield Tick(
-                    "Run it every day, through Hermes's cron",
-                    self._saved[_DAILY],
-                    name=_DAILY,
-                    compact=True,
-                )
-                for key, rule in _RULES.items():
-                    is_own_rule = key == "delete" and self._saved[key]
-                    label = (
-                        "Delete the sessions that the policy names" if is_own_rule else rule.label
-                    )
+                for key, label in self._labels().items():
                     yield Tick(label, self._saved[key], name=key, compact=True)
         yield table
         with Horizontal(classes="buttons"):
             yield Static(content(("More options: hermes-tui/upkeep.yaml", "muted")), id="question")
             yield button("esc  Close", "close")
-            yield button("s  Save", "save")
+            yield button("^s  Save", "save")
+
+    def _labels(self) -> dict[str, str]:
+        labels = {_DAILY: "Run it every day, through Hermes's cron"}
+        for key, rule in _RULES.items():
+            labels[key] = rule.label
+        if self._saved["delete"]:  # the user may have written another rule than ours
+            labels["delete"] = "Delete the sessions that the policy names"
+        return labels
 
     def action_save(self) -> None:
-        ticked = {tick.name or "": tick.value for tick in self.query(Tick)}
-        changed = {key: is_on for key, is_on in ticked.items() if is_on != self._saved[key]}
-        daily = changed.pop(_DAILY, None)
-        values = {
-            key: _RULES[key].when_on if is_on else _RULES[key].when_off
-            for key, is_on in changed.items()
-        }
+        daily = None  # leaves the schedule as it is
+        values = {}
+        for tick in self.query(Tick):
+            key = tick.name or ""
+            if tick.value == self._saved[key]:
+                continue
+            if key == _DAILY:
+                daily = tick.value
+            elif tick.value:
+                values[key] = _RULES[key].when_on
+            else:
+                values[key] = _RULES[key].when_off
         if self.is_active and self._saved:
             self.action_close()
             self.app.start_job(SetUpUpkeep(values, daily))

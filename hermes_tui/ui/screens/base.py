@@ -11,6 +11,7 @@ from textual.widgets import Static
 
 from hermes_tui.errors import DamagedError, HermesTuiError, HotJournalError
 from hermes_tui.progress import Progress
+from hermes_tui.ui.advice import with_keys
 from hermes_tui.ui.base_app import BaseApp
 from hermes_tui.ui.catalog import Catalog
 from hermes_tui.ui.theme import Piece, content
@@ -106,7 +107,7 @@ class Tab(Screen[int | None]):
             summary = health.problems[0].summary
             if catalog.readable_copy:
                 summary = catalog.readable_copy.notice
-            advice = health.problems[0].remedy
+            advice = with_keys(health.problems[0].remedy)
             if health.cure:
                 advice = f"Press F to {health.cure.title.lower()} it; a preview comes first."
             return [(summary, "bold"), f" {advice}"]
@@ -115,7 +116,7 @@ class Tab(Screen[int | None]):
         what_r_does = "try again"
         if isinstance(problem, HotJournalError):
             what_r_does = "roll it back now"
-        advice = f"{problem.hint} Press R to {what_r_does}, or P for another profile."
+        advice = f"{with_keys(problem.hint)} Press R to {what_r_does}, or P for another profile."
         return [(f"{problem.message}\n", "bold"), advice.strip()]
 
     @contextmanager
