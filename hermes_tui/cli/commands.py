@@ -17,7 +17,7 @@ _COMMANDS = {
     "tune": "config:tune",
     "undo": "undo:undo",
     "files list": "files:list_files",
-    "sessions cold": "retention:cold",
+    "sessions cold": "cold:cold",
     "sessions export": "export:export",
     "sessions list": "listing:list_sessions",
     "sessions prune": "retention:no_such_prune",

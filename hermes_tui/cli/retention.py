@@ -1,15 +1,13 @@
-"""sessions retention: Hermes's own deleting of old sessions; and sessions cold."""
+"""sessions retention: Hermes's own deleting of old sessions."""
 
 import click
 
 from hermes_tui.cli.invocation import json_option, workspace
 from hermes_tui.cli.job_running import show_items, show_skips
-from hermes_tui.cli.output import emit_json, paragraph, say, table, wait_for
-from hermes_tui.jobs.cold.holdings import holdings
+from hermes_tui.cli.output import emit_json, paragraph, say, wait_for
 from hermes_tui.jobs.sessions.retention import Retention
 from hermes_tui.progress import Progress
 from hermes_tui.store.sizes.space import Space
-from hermes_tui.units import format_time, iso_time
 
 
 @click.command("prune", hidden=True, context_settings={"ignore_unknown_options": True})
@@ -53,22 +51,3 @@ def retention(as_json: bool) -> None:
     say(
         f"To change it: hermes-tui config set sessions.auto_prune {'false' if found.enabled else 'true'}"
     )
-
-
-@click.command()
-@json_option
-def cold(as_json: bool) -> None:
-    """List the sessions that cold storage holds: slimmed, deleted, or kept as a copy."""
-    found = wait_for(holdings(workspace().home))
-    if as_json:
-        emit_json([
-            {"id": h.session_id, "title": h.title, "date": iso_time(h.date), "state": h.state}
-            | {"stored": iso_time(h.stored), "rows": h.rows}
-            for h in found
-        ])  # fmt: skip
-    elif found:
-        rows = [(h.session_id, format_time(h.date), h.state, f"{h.rows:,}", h.title) for h in found]
-        table([("ID", "Date", "State", "Rows", "Title"), *rows], "<<<><")
-        say("To bring one back: hermes-tui sessions restore ID")
-    else:
-        say("Cold storage holds nothing that the store lacks.")

@@ -1,4 +1,4 @@
-"""undo, and sessions recover."""
+"""The undo and recover commands."""
 
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from hermes_tui.jobs.undo.undo import Undo
 from hermes_tui.jobs.undo.undo_files import undo_files
 from hermes_tui.jobs.undo.unpack import Unpack
 from hermes_tui.progress import Progress
+from hermes_tui.store.ours.undo_file import UndoInfo
 from hermes_tui.units import format_bytes, format_time, iso_time
 
 
@@ -30,34 +31,46 @@ from hermes_tui.units import format_bytes, format_time, iso_time
 )
 def undo(name: str | None, listing: bool, discard: bool, into: Path | None, **flags: bool) -> None:
     """Take back a job: the newest, or NAME."""
-    if listing + discard + bool(into) > 1:
+    if [listing, discard, into is not None].count(True) > 1:
         raise click.UsageError("Give only one of --list, --discard and --into.")
     if listing:
         _list_undo_files(flags["as_json"])
     elif not (discard or into):
         run_job(Undo(name), **flags)
-    elif name:
-        run_job(Unpack(name, into) if into else Discard(name), **flags)
-    else:
+    elif not name:
         raise click.UsageError("That needs the NAME of an undo file; --list shows them.")
+    elif into:
+        run_job(Unpack(name, into), **flags)
+    else:
+        run_job(Discard(name), **flags)
 
 
 def _list_undo_files(as_json: bool) -> None:
     files = undo_files(workspace())
     if as_json:
-        emit_json([
-            {"name": f.name, "job": f.job, "created": iso_time(f.created), "bytes": f.bytes, "rows": f.rows}
-            | {"undone": f.undone, "unrestored": f.unrestored, "problem": f.problem or None}
-            for f in files
-        ])  # fmt: skip
+        emit_json([_as_json(file) for file in files])
     elif files:
-        rows = [
-            (f.name, format_time(f.created), f"{f.rows:,}", format_bytes(f.bytes), f.status)
-            for f in files
-        ]
-        table([("Name", "Date", "Rows", "Size", ""), *rows], "<<>><")
+        table([("Name", "Date", "Rows", "Size", ""), *map(_as_line, files)], "<<>><")
     else:
         say("There are no undo files.")
+
+
+def _as_json(file: UndoInfo) -> dict[str, object]:
+    return {
+        "name": file.name,
+        "job": file.job,
+        "created": iso_time(file.created),
+        "bytes": file.bytes,
+        "rows": file.rows,
+        "undone": file.undone,
+        "unrestored": file.unrestored,
+        "problem": file.problem or None,
+    }
+
+
+def _as_line(file: UndoInfo) -> tuple[str, ...]:
+    date = format_time(file.created)
+    return file.name, date, f"{file.rows:,}", format_bytes(file.bytes), file.status
 
 
 @click.command()
@@ -67,5 +80,7 @@ def recover(as_json: bool) -> None:
     recovered = wait_for(recover_journal(workspace()), Progress("Rolling back"))
     if as_json:
         emit_json({"recovered": recovered})
+    elif recovered:
+        say("Rolled the unfinished write back.")
     else:
-        say("Rolled the unfinished write back." if recovered else "The store has no hot journal.")
+        say("The store has no hot journal.")

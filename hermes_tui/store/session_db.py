@@ -21,7 +21,7 @@ from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
 
 if TYPE_CHECKING:
-    from hermes_tui.store.ours.cold_storage import ColdStorage
+    from hermes_tui.store.slimming.slimmed_values import SlimmedValues
 
 __all__ = ["PruneCommit", "SessionDB", "Store"]
 
@@ -163,10 +163,10 @@ class Store(SessionDB):
             return await db.run(step, *args, **kwargs)
 
     @asynccontextmanager
-    async def cold(self) -> AsyncIterator["ColdStorage"]:
-        from hermes_tui.store.ours.cold_storage import ColdStorage
+    async def cold(self) -> AsyncIterator["SlimmedValues"]:
+        from hermes_tui.store.slimming.slimmed_values import SlimmedValues
 
-        with closing(ColdStorage(self.path)) as cold:
+        with closing(SlimmedValues(self.path)) as cold:
             yield cold
 
     async def pragma(self, name: str) -> Any:

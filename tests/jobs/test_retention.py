@@ -201,7 +201,7 @@ def test_a_session_that_hermes_has_registered_is_in_use(home):
 def test_undo_leaves_a_new_session_of_the_same_id_alone_and_gives_way_on_a_title(home):
     job(home, "sessions", "delete", "big", "middle")
     add_session(home, "big", [user("a new start")], title="The middle one")
-    assert [skip["session_id"] for skip in job(home, "undo")["skipped"]] == ["big"]
+    assert "big has the new id big_restored" in job(home, "undo")["notes"][0]
     titles = {row["id"]: row["title"] for row in oracle.table(home, "sessions")}
     assert (titles["middle"], oracle.usage(home)["big"]["live"]["rows"]) == (
         "The middle one (restored 2)",

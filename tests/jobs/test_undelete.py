@@ -56,21 +56,19 @@ def unpacked(home, name):
     return target
 
 
-def test_rows_whose_ids_a_new_store_has_used_are_reported_and_can_be_unpacked(work, tmp_path):
+def test_rows_whose_ids_a_new_store_has_used_come_back_under_new_ones(work, tmp_path):
     before = oracle.everything(work)
     work.transcripts.mkdir()
     (work.transcripts / "work.jsonl").write_text("a transcript")
     name = job(work, "sessions", "delete", "work")["undo_name"]
     new_home(tmp_path / "afresh").store.replace(work.store)
     add_session(work, "new", [user("hello")])
-    receipt = job(work, "undo")
-    assert receipt["rows"] == 700
-    assert [skip["reason"] for skip in receipt["skipped"]] == [
-        "200 rows not restored: other messages have their ids now"
-    ]
-    assert "--into" in receipt["notes"][0]
-    assert "partly undone" in output(work, "undo", "--list")
-    assert "only copy" in output(work, "undo", name, "--discard", "--dry-run")
+    assert job(work, "undo")["summary"] == "Restored 1 session, with 900 rows."
+    said = [row["content"] for row in oracle.table(work)]
+    assert said == ["hello", *(row["content"] for row in before["messages"])]
+    assert sql(work, "SELECT message_count FROM sessions WHERE id = 'work'") == [(900,)]
+    oracle.assert_sound(work)
+    assert job(work, "undo", name)["rows"] == 0
     target = unpacked(work, name)
     assert oracle.everything(target) == before
     assert (target.transcripts / "work.jsonl").read_text() == "a transcript"
@@ -80,7 +78,10 @@ def test_half_a_session_that_cannot_go_back_can_be_unpacked(work, monkeypatch):
     before = oracle.table(work)
     name = interrupt_delete(work, monkeypatch, "work")
     sql(work, "UPDATE messages SET active = 0")
-    assert job(work, "undo")["rows"] == 0
+    assert f"undo {name} --into" in refusal(work, "undo", "--yes")
+    assert "partly undone" in output(work, "undo", "--list")
+    assert "only copy" in output(work, "undo", name, "--discard", "--dry-run")
+    assert f"undo {name}" in job(work, "undo")["notes"][0]
     assert oracle.table(unpacked(work, name)) == before[:200]
 
 
@@ -94,15 +95,17 @@ def test_only_a_delete_is_unpacked_and_only_into_a_new_folder(home, tmp_path):
     assert "not empty" in refusal(home, "undo", delete, "--into", home.folder, "--yes")
 
 
-def test_the_two_files_of_an_interrupted_delete_work_in_either_order(work, monkeypatch):
+@pytest.mark.parametrize("newest_first", [True, False])
+def test_either_file_of_a_delete_that_took_two_runs_restores_it_all(
+    work, monkeypatch, newest_first
+):
     before = oracle.everything(work)
     first = interrupt_delete(work, monkeypatch, "work")
-    job(work, "sessions", "delete", "work")
-    assert "undo that first" in job(work, "undo", first)["skipped"][0]["reason"]
-    job(work, "undo")
-    assert f"undo {first}" in job(work, "undo")["notes"][0]
-    job(work, "undo", first)
-    assert oracle.everything(work) == before
+    second = job(work, "sessions", "delete", "work")["undo_name"]
+    assert oracle.everything(unpacked(work, second if newest_first else first)) == before
+    for name in sorted([first, second], reverse=newest_first):
+        job(work, "undo", name)
+        assert oracle.everything(work) == before
     assert "only copy" not in output(work, "undo", first, "--discard", "--dry-run")
 
 

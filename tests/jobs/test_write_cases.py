@@ -140,8 +140,8 @@ def test_undo_files_can_be_listed_unpacked_and_discarded_without_a_store(home, t
 def test_the_undo_of_a_prune_waits_for_that_of_a_later_delete(home):
     before = oracle.everything(home)
     name = job(home, "prune", "fresh")["undo_name"]
-    job(home, "sessions", "delete", "fresh")
-    assert "undo the delete first" in job(home, "undo", name)["skipped"][0]["reason"]
+    delete = job(home, "sessions", "delete", "fresh")["undo_name"]
+    assert f"First undo {delete}" in refusal(home, "undo", name, "--yes")
     job(home, "undo")
     assert job(home, "undo")["undo_name"] == name
     assert oracle.everything(home) == before

@@ -10,7 +10,7 @@ from hermes_tui.diagnosis.evidence import CONTENT_FROM, MOST, Evidence, Finding
 from hermes_tui.jobs.sessions.delete import Delete
 from hermes_tui.jobs.sessions.selection import Selection
 from hermes_tui.jobs.shrink.slim import Slim
-from hermes_tui.store.slimming.bulk import REASONING
+from hermes_tui.store.hermes.columns import REASONING
 from hermes_tui.text import one_line
 from hermes_tui.units import DAY, counted, format_bytes
 

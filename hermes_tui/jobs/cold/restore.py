@@ -1,75 +1,49 @@
 """Restore: bring single sessions back, without undoing the rest of the job that took them."""
 
 import asyncio
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-from hermes_tui.errors import InputError
-from hermes_tui.home.locate import Home
-from hermes_tui.jobs.cold.holdings import Holding, whole_sessions
-from hermes_tui.jobs.engine.guard import Guard
+from hermes_tui.errors import RefusedError
+from hermes_tui.jobs.cold.listing import full_id
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, session_ids
+from hermes_tui.jobs.engine.outcome import Outcome
 from hermes_tui.jobs.engine.proposal import Item, Proposal, name_or_count
 from hermes_tui.jobs.engine.steps import Step
-from hermes_tui.jobs.engine.writer import Edit, Writer
-from hermes_tui.jobs.undo.undo_files import restore_files
-from hermes_tui.store.changes.change import Skip
-from hermes_tui.store.changes.restoring import RestoreCounts, restore_records
-from hermes_tui.store.deleting import deletion, undeletion
-from hermes_tui.store.indexes import merging
-from hermes_tui.store.ours.cold_storage import ColdStorage
-from hermes_tui.store.ours.undo_file import UndoReader
-from hermes_tui.store.slimming import thawing
+from hermes_tui.jobs.engine.writer import Writer
+from hermes_tui.jobs.undo.putting_back import Restoration, how_to_unpack, stranded_skip
+from hermes_tui.store.ours.saved_sessions import SavedSession, read_saved_sessions
+from hermes_tui.store.restoring.way_back import WayBack, find_ways_back
+from hermes_tui.store.session_db import Store
+from hermes_tui.store.slimming import putting_back
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.in_use import WhileOpen
 from hermes_tui.units import counted
 
-_HANDLERS = {deletion.SESSION: undeletion.restore_session, deletion.PART: undeletion.restore_part}
-_GROWTH = 2  # bytes of the file for each byte of a row, with its index entries
+_ONCE_FREE = "Stop Hermes, and then restore it again."
 
 
 @dataclass(frozen=True)
-class BringBack(Step):
-    deleted: tuple[tuple[str, UndoReader], ...]
-    slimmed: tuple[str, ...]
-    growth: int
-
-    def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
-        return [(home.store.resolve().parent, self.growth)]
+class CompareSlimmed(Step):
+    session_ids: tuple[str, ...]
+    busy_ids: tuple[str, ...]  # those that the plan had to leave out
 
     async def run(self, writer: Writer) -> None:
-        writer.progress.begin("Restoring")
-        for session_id, reader in self.deleted:  # damage must show before the first row is written
-            for entry in reader.by_session[session_id]:
-                await asyncio.to_thread(reader.verify, entry)
-        await writer.allow_dangling_references()
-        await writer.apply([Edit(merging.seal_deletions)])
-        for session_id, reader in self.deleted:
-            changes = partial(
-                restore_records,
-                reader=reader,
-                entries=reader.by_session[session_id],
-                handlers=_HANDLERS,
-            )
-            await writer.apply([Edit(changes, Guard((session_id,), WhileOpen.ALWAYS))])
-            if session_id not in writer.outcome.counts(RestoreCounts).obstructed:
-                await asyncio.to_thread(restore_files, writer.home, reader, {session_id})
-        guards = {
-            session_id: Guard((session_id,), WhileOpen.BETWEEN_TURNS) for session_id in self.slimmed
-        }
-        await writer.apply(
-            Edit(partial(thawing.put_all_back, session_id=i), guard) for i, guard in guards.items()
-        )
+        for session_id in self.busy_ids:
+            writer.outcome.leave_unfinished(f"{session_id} is in use.", _ONCE_FREE)
+        async with Store(writer.home.store).cold() as slimmed:
+            for session_id in self.session_ids:
+                if await writer.read(putting_back.find_missing, slimmed, session_id):
+                    what = f"{session_id} still lacks some of what a slim took."
+                    writer.outcome.leave_unfinished(what, _ONCE_FREE)
 
 
 @dataclass(frozen=True)
 class Restore(Job):
     """Bring sessions back from cold storage, whether they were slimmed or deleted.
 
-    `hermes-tui sessions cold` lists them.
+    `hermes-tui cold` lists them.
     """
 
     name = "restore"
@@ -78,85 +52,115 @@ class Restore(Job):
     names: tuple[str, ...] = session_ids(required=True)
 
     async def propose(self, inspection: Inspection) -> Proposal:
-        copies = {
-            held.session_id: held
-            for held in reversed(await asyncio.to_thread(list, whole_sessions(inspection.home)))
-        }
-        ids = list(dict.fromkeys([await _full_id(name, copies, inspection) for name in self.names]))
-        present, in_use = (
-            await inspection.store.read(sessions.by_id, ids),
-            await inspection.in_use(),
-        )
-        deleted, slimmed, items, skipped = [], [], [], []
-        with closing(ColdStorage(inspection.home.store)) as cold:
-            ever_slimmed = (
-                {session.id for session in cold.sessions()} if cold.path.exists() else set()
+        saved = await asyncio.to_thread(read_saved_sessions, inspection.home.store)
+        ids = await self._ids(inspection, saved)
+        restoration = await Restoration.begin(inspection, ids)
+        wanted = [saved[session_id] for session_id in ids if session_id in saved]
+        ways = await inspection.store.read(find_ways_back, wanted)
+        for way in ways:
+            if (way.has_work or _lacks_messages(way)) and restoration.is_free(
+                way.session_id, WhileOpen.BETWEEN_TURNS
+            ):
+                restoration.add_session(way)
+        ids_in_store = {session_id: session_id for session_id in ids}
+        ids_in_store |= {way.saved.id: way.session_id for way in ways}
+        slimmed_ids = await _add_slimmed_values(restoration, inspection, ids_in_store)
+
+        stranded = [way for way in restoration.ways if way.stranded]
+        skipped = (*restoration.busy, *map(stranded_skip, stranded))
+        notes = [note for way in ways for note in _notes_on(way)]
+        if not restoration.items:
+            blockers = [RefusedError(_does_not_fit(way), how_to_unpack(way)) for way in stranded]
+            for skip in restoration.busy:
+                message = f"{skip.session_id} cannot be restored now ({skip.reason})."
+                blockers.append(RefusedError(message, _ONCE_FREE))
+            return Proposal(
+                "Nothing to restore.", skipped=skipped, notes=tuple(notes), blockers=tuple(blockers)
             )
-            for session_id in ids:
-                session, held = present.get(session_id), copies.get(session_id)
-                if session and (reason := in_use.reason(session, WhileOpen.BETWEEN_TURNS)):
-                    skipped.append(Skip(session_id, reason))
-                    continue
-                # With fewer rows than its copy, it may be from a restore that was stopped.
-                is_partial = (
-                    held
-                    and session
-                    and await inspection.store.read(sessions.row_count, session_id) < held.rows
-                )
-                if held and (not session or (is_partial and held.state == "deleted")):
-                    reader = UndoReader(held.file)
-                    deleted.append((session_id, reader))
-                    slimmed += [session_id] * (session_id in ever_slimmed)
-                    items.append(
-                        Item(
-                            session_id,
-                            held.title,
-                            held.rows,
-                            sum(e.bytes for e in reader.by_session[session_id]),
-                        )
-                    )
-                elif session and (
-                    away := await inspection.store.read(thawing.find_away, cold, session_id)
-                ):
-                    slimmed.append(session_id)
-                    items.append(
-                        Item(
-                            session_id,
-                            session.label,
-                            len({*away.reasoning, *away.images}),
-                            away.bytes,
-                        )
-                    )
-        if not items:
-            return Proposal("Nothing to restore.", skipped=tuple(skipped))
-        rows = sum(item.rows for item in items)
-        growth = _GROWTH * sum(item.bytes for item in items)
+
+        if any(way.adds_session for way in ways):
+            notes.append("Hermes's auto-delete may take an old session again. Pin it to keep it.")
+        items = restoration.items
+        growth = await restoration.growth(inspection)
+        busy_ids = tuple(skip.session_id for skip in restoration.busy)
         return Proposal(
-            f"{counted(rows, 'row')} in {counted(len(items), 'session')} come back as they were.",
+            f"This brings back {counted(restoration.rows, 'row')} "
+            f"in {counted(len(items), 'session')}.",
             f"Restore {name_or_count([item.label for item in items])}?",
-            steps=(BringBack(tuple(deleted), tuple(slimmed), growth),),
-            report=lambda outcome: (
-                f"Restored {counted(len(items), 'session')}, with {counted(outcome.rows, 'row')}."
-            ),
-            rows=rows,
+            steps=(*restoration.steps(growth), CompareSlimmed(slimmed_ids, busy_ids)),
+            report=partial(_report, sessions=len(items)),
+            rows=restoration.rows,
             gain=-growth,
             items=tuple(items),
-            skipped=tuple(skipped),
-            notes=("An old session can be due for Hermes's auto-prune again. Pin it to keep it.",)
-            * bool(deleted),
+            skipped=skipped,
+            notes=tuple(notes),
         )
 
+    async def _ids(self, inspection: Inspection, saved: dict[str, SavedSession]) -> list[str]:
+        ids = []
+        for name in self.names:
+            in_store = await inspection.store.read(sessions.starting_with, name, 3)
+            known = {*saved, *(session.id for session in in_store)}
+            ids.append(full_id(name, known, where="Neither the store nor cold storage has a"))
+        return list(dict.fromkeys(ids))
 
-async def _full_id(name: str, copies: dict[str, Holding], inspection: Inspection) -> str:
-    in_store = [
-        session.id for session in await inspection.store.read(sessions.starting_with, name, 3)
-    ]
-    matches = {known for known in (*in_store, *copies) if name and known.startswith(name)}
-    if name in matches or len(matches) == 1:
-        return name if name in matches else matches.pop()
-    problem = (
-        "Several sessions start with"
-        if matches
-        else "Neither the store nor cold storage has a session"
-    )
-    raise InputError(f"{problem} {name!r}.", "`hermes-tui sessions cold` shows the ids.")
+
+async def _add_slimmed_values(
+    restoration: Restoration, inspection: Inspection, ids_in_store: dict[str, str]
+) -> tuple[str, ...]:
+    """Returns the sessions that get some. `ids_in_store` is by the id under which each was held."""
+    coming_back = {way.session_id for way in restoration.ways if way.has_work}
+    busy = {skip.session_id for skip in restoration.busy}
+    slimmed_ids = []
+    async with inspection.store.cold() as slimmed:
+        for former_id, session_id in ids_in_store.items():
+            if session_id in coming_back:
+                # Its rows can be looked at only once they are back.
+                if not slimmed.file.path.exists():
+                    continue
+                while_open = WhileOpen.ALWAYS
+            else:
+                missing = await inspection.store.read(
+                    putting_back.find_missing, slimmed, session_id
+                )
+                while_open = WhileOpen.BETWEEN_TURNS
+                if not missing or session_id in busy:
+                    continue
+                if not restoration.is_free(session_id, while_open):
+                    continue
+                session = restoration.present.get(session_id)
+                label = session.label if session else session_id
+                restoration.items.append(Item(session_id, label, missing.rows, missing.bytes))
+            changes = partial(putting_back.put_all_back, session_id=session_id, former_id=former_id)
+            restoration.add_edit(session_id, changes, while_open)
+            slimmed_ids.append(session_id)
+    return tuple(slimmed_ids)
+
+
+def _lacks_messages(way: WayBack) -> bool:
+    """A copy that Hermes has since moved on from is no sign of a loss. What a delete took is."""
+    return way.stranded > 0 and (not way.is_outdated or way.saved.main.file.is_last_copy)
+
+
+def _does_not_fit(way: WayBack) -> str:
+    lacking = counted(way.stranded, "saved message")
+    return f"{way.saved.id} lacks {lacking}, but it has been rewritten since they were saved."
+
+
+def _notes_on(way: WayBack) -> list[str]:
+    notes = []
+    if way.stranded and not _lacks_messages(way):
+        notes.append(f"{_does_not_fit(way)} {how_to_unpack(way)}")
+    used = {record.reader.path for record in (*way.records, *way.saved.records)}
+    for copy in way.saved.copies:
+        if copy.file.is_last_copy and not copy.has_session_row and copy.file.path not in used:
+            command = f"hermes-tui undo {copy.file.name} --into NEW_FOLDER"
+            notes.append(f"A stopped delete took other rows of it. `{command}` unpacks those.")
+    return notes
+
+
+def _report(outcome: Outcome, sessions: int) -> str:
+    rows = counted(outcome.rows, "row")
+    if outcome.unfinished:
+        return f"Put {rows} back."
+    return f"Restored {counted(sessions, 'session')}, with {rows}."

@@ -22,6 +22,7 @@ from hermes_tui.store.changes.change import Change, Changes, Skip
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.health import page_checks
 from hermes_tui.store.ours.undo_file import UndoHolds, UndoWriter
+from hermes_tui.store.slimming import upgrading
 from hermes_tui.store.sqlite import vacuum, wal
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
@@ -121,6 +122,7 @@ class Writer:
             if checked:
                 self.progress.begin("Checking the store")
                 await page_checks.check_sound(self._db)
+                await self._db.run(upgrading.upgrade_cold_file)
             yield
         del self._db
 

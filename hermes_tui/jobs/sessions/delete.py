@@ -33,6 +33,7 @@ from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.deleting import deletion, undeletion
 from hermes_tui.store.deleting.deletion import DeleteCounts
 from hermes_tui.store.ours.undo_file import UndoHolds
+from hermes_tui.store.restoring.discarding import look_at_our_files
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.sqlite.vacuum import change_mark
 from hermes_tui.store.tables.in_use import InUse, WhileOpen
@@ -78,9 +79,13 @@ class DeleteSessions(Step):
                     path.unlink(missing_ok=True)
 
 
+@dataclass(frozen=True)
 class ForgetUnfinished(Step):
+    notes: Sequence[str] = ()  # for the receipt
+
     async def run(self, writer: Writer) -> None:
         unfinished.forget(writer.home)
+        writer.outcome.notes += self.notes
 
 
 @dataclass(frozen=True)
@@ -94,10 +99,7 @@ class Delete(Job):
     title = "Delete sessions"
     brief = "By age, source, title or size; can be undone"
     for_all_profiles = True
-    undo_handlers = {
-        deletion.SESSION: undeletion.restore_session,
-        deletion.PART: undeletion.restore_part,
-    }
+    undo_handlers = undeletion.HANDLERS
     undo_holds = UndoHolds.DELETED_SESSIONS
     undo_while_open = (
         WhileOpen.ALWAYS
@@ -167,13 +169,19 @@ class Delete(Job):
         undo_bytes = int((total.bytes + file_bytes) * _UNDO_SHARE) + _UNDO_BYTES_PER_SESSION * len(
             ids
         )
+        warnings: tuple[str, ...] = ()
+        still_held: list[str] = []
+        if self.no_undo:
+            our_files = await asyncio.to_thread(look_at_our_files, inspection.home.store)
+            still_held = sorted(our_files.with_text.intersection(ids))
+            warnings = (_without_undo(still_held),)
         notes = self._notes(bool(earlier.ids), len(doomed) - len(choice.chosen), file_bytes)
         return Proposal(
             f"{counted(len(doomed), 'session')} with {counted(total.rows, 'row')} will be deleted from Hermes. "
             f"That frees about {format_bytes(gain)}.",
             f"Delete {name_or_count([session.label for session in doomed])}?",
-            steps=(deleting, returning, ForgetUnfinished()),
-            report=_report,
+            steps=(deleting, returning, ForgetUnfinished(_how_to_discard(still_held))),
+            report=partial(_report, still_held=still_held),
             rows=total.rows,
             gain=gain,
             undo_bytes=0 if self.no_undo else undo_bytes,
@@ -181,10 +189,8 @@ class Delete(Job):
                 Item(s.id, s.label, *space.survey.usage(s.id).total) for s in doomed
             ),
             skipped=skipped,
-            notes=tuple(notes),
-            warnings=("Without an undo file, these sessions are gone for good.",)
-            if self.no_undo
-            else (),
+            notes=(*notes, *_how_to_discard(still_held)),
+            warnings=warnings,
             details={"sessions": len(doomed)},
             counts=(DeleteCounts(),),
         )
@@ -281,5 +287,26 @@ def _refusal(skip: Skip) -> RefusedError:
     return RefusedError(f"Session {skip.session_id!r} cannot be deleted ({skip.reason}).", hint)
 
 
-def _report(outcome: Outcome) -> str:
-    return f"Deleted {counted(outcome.counts(DeleteCounts).sessions, 'session')} and {counted(outcome.rows, 'row')}."
+def _without_undo(still_held: list[str]) -> str:
+    if not still_held:
+        return "Without an undo file, these sessions are gone for good."
+    return f"There is no undo, but cold storage still holds some of {_naming(still_held)}."
+
+
+def _naming(ids: list[str]) -> str:
+    return ids[0] if len(ids) == 1 else counted(len(ids), "session")
+
+
+def _how_to_discard(still_held: list[str]) -> list[str]:
+    if not still_held:
+        return []
+    shown = shlex.quote(still_held[0]) if len(still_held) == 1 else "ID"
+    return [f"`hermes-tui cold --discard {shown}` removes what cold storage holds of it."]
+
+
+def _report(outcome: Outcome, still_held: list[str]) -> str:
+    sessions = counted(outcome.counts(DeleteCounts).sessions, "session")
+    sentences = [f"Deleted {sessions} and {counted(outcome.rows, 'row')}."]
+    if still_held:
+        sentences.append(f"Cold storage still holds some of {_naming(still_held)}.")
+    return " ".join(sentences)

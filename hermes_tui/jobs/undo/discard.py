@@ -9,6 +9,7 @@ from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.jobs.undo.undo_files import find_undo_file, undo_files
+from hermes_tui.store.ours.undo_file import remove_undo_file
 from hermes_tui.units import format_bytes
 
 
@@ -18,8 +19,7 @@ class RemoveUndoFile(Step):
     opens_store = False
 
     async def run(self, writer: Writer) -> None:
-        self.path.unlink(missing_ok=True)
-        self.path.with_name(f"{self.path.name}-journal").unlink(missing_ok=True)
+        remove_undo_file(self.path)
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,15 @@ class Discard(Job):
 
     async def propose(self, inspection: Inspection) -> Proposal:
         info = find_undo_file(undo_files(inspection.workspace), self.file_name)
+        size = format_bytes(info.bytes)
+        warnings = []
+        if info.is_last_copy:
+            warnings.append("It holds the only copy of messages that were deleted.")
         return Proposal(
-            f"{info.name} takes {format_bytes(info.bytes)}. Without it, that job cannot be undone.",
+            f"Discarding {info.name} frees {size}, and that job can no longer be undone.",
             f"Discard {info.name}?",
             steps=(RemoveUndoFile(info.path),),
-            report=lambda _: f"Discarded {info.name}, which frees {format_bytes(info.bytes)}.",
-            warnings=("It holds the only copy of messages that were deleted.",)
-            if info.is_last_copy
-            else (),
+            report=lambda _: f"Discarded {info.name}, which frees {size}.",
+            warnings=tuple(warnings),
             details={"discarded": info.name},
         )

@@ -1,4 +1,4 @@
-"""How a change to the store is described, so that the engine's writer can carry it out safely."""
+"""How a change to the store is described, so that the engine can carry it out safely."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -39,9 +39,8 @@ class Change:
     skipped: Sequence[Skip] = ()
     removed_ids: Sequence[int] = ()  # for the check that no other row of the session went
     work: int | None = None  # for the progress bar, where that is not `rows`
-    is_last: bool = (
-        False  # so that a finished edit is not rechecked, and found changed by its own work
-    )
+    # If so, the edit is not rechecked, where its own work would look like a change by Hermes.
+    is_last: bool = False
 
 
 # A generator that writes, and yields wherever the store is sound and a commit may come.
@@ -60,4 +59,7 @@ UndoHandler = Callable[[Connection, Record], Restored]
 
 
 class InTheWayError(Exception):
-    """Why a record cannot come back, nor any earlier one of its session. Raised before any of it is written."""
+    """Why a record cannot come back, nor any earlier one of its session.
+
+    It is raised before any of the record is written.
+    """

@@ -1,4 +1,4 @@
-"""Take back the records that an undo file holds of one session."""
+"""Take back the records that our files hold of one session."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,8 @@ from hermes_tui.store.changes.change import (
     Skip,
     UndoHandler,
 )
-from hermes_tui.store.ours.undo_file import Entry, UndoReader, UndoWriter
+from hermes_tui.store.ours.saved_sessions import SavedRecord
+from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.units import counted
 
@@ -27,34 +28,36 @@ class RestoreCounts(Counts):
 def restore_records(
     conn: Connection,
     _undo: UndoWriter,
-    reader: UndoReader,
-    entries: Sequence[Entry],
+    records: Sequence[SavedRecord],
     handlers: Mapping[str, UndoHandler],
-    undo_first: str = "",
+    later_job: str = "",
 ) -> Iterator[Change]:
-    """Backwards. `undo_first` names the undo file of a later job on this session, which may be what is in the way."""
-    session_id, obstacle = entries[0].key, ""
-    passed_over = Counter[str]()
-    for entry in reversed(entries):
-        restored = Restored(passed_over=entry.rows, why=obstacle)
+    """`later_job` names the undo file of a later job on the session, which may be in the way."""
+    session_id = records[0].entry.key
+    obstacle = ""
+    passed_over = Counter[str]()  # rows, by reason
+    for record in records:
         if not obstacle:
             try:
-                restored = handlers[entry.kind](conn, reader.record(entry))
+                restored = handlers[record.entry.kind](conn, record.read())
             except InTheWayError as error:
                 obstacle = str(error)
-                restored = restored._replace(why=obstacle)
+        if obstacle:
+            restored = Restored(passed_over=record.entry.rows, why=obstacle)
         passed_over[restored.why] += restored.passed_over
         yield replace(restored.change, rows=restored.rows, work=1)
-    waits = bool(undo_first and passed_over.total())
-    advice = f"; undo {undo_first} first" if waits else ""
-    reasons = [
-        f"{counted(rows, 'row')} not restored: {why}{advice}"
+
+    counts = RestoreCounts(unrestored=passed_over.total())
+    advice = ""
+    if later_job and counts.unrestored:
+        advice = f"; undo {later_job} first"
+    else:
+        counts.settled.append(session_id)
+    if obstacle:
+        counts.obstructed.append(session_id)
+    skipped = [
+        Skip(session_id, f"{counted(rows, 'row')} not restored: {why}{advice}")
         for why, rows in passed_over.items()
         if rows
     ]
-    counts = RestoreCounts(
-        unrestored=passed_over.total(),
-        settled=[] if waits else [session_id],
-        obstructed=[session_id] if obstacle else [],
-    )
-    yield Change(counts=counts, skipped=[Skip(session_id, reason) for reason in reasons])
+    yield Change(counts=counts, skipped=skipped, is_last=True)

@@ -1,6 +1,7 @@
 """Delete a session with what depends on it, a part at a time.
 
-History goes first and the session's own row last, so undo, which runs backwards, starts with a usable session.
+Archived rows go first and the session's own row last. So undo, which runs backwards, starts with a
+session that can be used.
 """
 
 import re
@@ -11,18 +12,23 @@ from hermes_tui.errors import RefusedError
 from hermes_tui.store.changes.change import Change, Counts, Skip
 from hermes_tui.store.hermes.features import columns_of, quoted
 from hermes_tui.store.indexes import trigrams
-from hermes_tui.store.ours.undo_file import PROMPT, RECORD_BYTES, RECORD_ROWS, UndoWriter
+from hermes_tui.store.ours.undo_file import (
+    PART,
+    PROMPT,
+    RECORD_BYTES,
+    RECORD_ROWS,
+    SESSION,
+    UndoWriter,
+)
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, Raw, Tally, listed
-from hermes_tui.store.tables import row_edits, transcript
+from hermes_tui.store.tables import copying, row_edits, transcript
 from hermes_tui.store.tables.signature import Signature, signature
 
-PART, SESSION = "part", "session"
 PROTECTED = "only Hermes can delete it"
 _GUARD = "sessions_runtime_ledger_delete_guard"
 _LEDGERS = ("session_admissions", "worker_executions")
-_PROMPT_REFERENCES = ("system_prompt_hash", "tool_names")
 
 
 @dataclass
@@ -74,34 +80,35 @@ def _named_elsewhere(conn: Connection, ids: Sequence[str]) -> set[str]:
 
 
 def delete_sessions(conn: Connection, undo: UndoWriter, ids: Sequence[str]) -> Iterator[Change]:
-    """The first of `ids` goes first. Nothing goes if one of them has come under Hermes's protection."""
+    """In the order of `ids`. Nothing goes if one of them has come under Hermes's protection."""
     if _protected(conn, ids):
         yield Change(skipped=[Skip(ids[-1], PROTECTED)], is_last=True)
         return
     for session_id in ids:
-        while found := conn.raw("SELECT * FROM sessions WHERE id = ?", (session_id,)):
+        while copying.exists(conn, session_id):
             part, is_last = _next_part(conn, session_id)
-            size = len(part)
+            row_count = len(part)
             if is_last:
-                _save_session(conn, undo, session_id, found[0], part)
+                _save_session(conn, undo, session_id, part)
                 _delete_rows(conn, part)
-                _delete_session(conn, session_id, found[0])
+                _delete_session(conn, session_id)
+                yield Change(row_count, DeleteCounts(1, [session_id]), work=row_count + 1)
             else:
                 delete_part(conn, undo, session_id, part)
-            counts = DeleteCounts(1, [session_id]) if is_last else None
-            yield Change(size, counts, work=size + is_last)
+                yield Change(row_count)
 
 
 def delete_part(conn: Connection, undo: UndoWriter, session_id: str, part: list[Raw]) -> None:
     """Some rows of a session that stays, at least for now. Empties `part`."""
     ids = [row["id"] for row in part]
-    counters = transcript.counters_of(conn, ids)
+    live_rows, calls = transcript.counters_of(conn, ids)
     if undo.enabled:
         left = signature(conn, session_id).without(ids)
-        live_sum = left.live_sum - sum(row["id"] for row in part if row.get("active") != 0)
-        _save_part(conn, undo, session_id, part, left._replace(live_sum=live_sum), counters)
+        live_ids = [row["id"] for row in part if row.get("active") != 0]
+        left = left._replace(live_sum=left.live_sum - sum(live_ids))
+        _save_part(conn, undo, session_id, part, left, (live_rows, calls))
     _delete_rows(conn, part)
-    transcript.shift_counters(conn, session_id, *(-count for count in counters))
+    transcript.shift_counters(conn, session_id, -live_rows, -calls)
 
 
 def _delete_rows(conn: Connection, part: list[Raw]) -> None:
@@ -112,36 +119,28 @@ def _delete_rows(conn: Connection, part: list[Raw]) -> None:
 
 def copy_session(conn: Connection, file: UndoWriter, session_id: str) -> Iterator[int]:
     """Write the records that a delete would, and change nothing. Yields the rows of each."""
+    before = signature(conn, session_id)
     ids = conn.column("SELECT id FROM messages WHERE session_id = ? ORDER BY id", (session_id,))
-    left, part = Signature(len(ids), sum(ids)), list[Raw]()
-    for row_id in ids:
-        if (row := rows.fetch(conn, row_id)) is None:
-            raise RefusedError(f"Session {session_id!r} changed while it was copied.", "Try again.")
-        part.append(row)
-        if (
-            len(part) >= RECORD_ROWS
-            or sum(map(rows.size_of, part)) >= RECORD_BYTES
-            or row_id == ids[-1]
-        ):
-            left = left.without([row["id"] for row in part])
-            _save_part(conn, file, session_id, part, left, (0, 0))
-            yield len(part)
-            part = []
-    for session in conn.raw("SELECT * FROM sessions WHERE id = ?", (session_id,)):
-        _save_session(conn, file, session_id, session, [])
+    left = Signature(len(ids), sum(ids))
+    messages = filter(None, (rows.fetch(conn, row_id) for row_id in ids))
+    for part in copying.in_parts(messages, RECORD_ROWS, RECORD_BYTES):
+        left = left.without([row["id"] for row in part])
+        _save_part(conn, file, session_id, part, left, (0, 0))
+        yield len(part)
+    # Without the session's own record, the parts are never taken for a whole copy.
+    if signature(conn, session_id) != before:
+        raise RefusedError(f"Session {session_id!r} changed while it was copied.", "Try again.")
+    _save_session(conn, file, session_id, [])
 
 
 def _next_part(conn: Connection, session_id: str) -> tuple[list[Raw], bool]:
+    """The rows, and whether they are the session's last."""
     ids: list[int] = []
     for wanted in (f"{conn.features.column('active')} = 0", conn.features.live()):
         query = f"SELECT m.id FROM messages m WHERE m.session_id = ? AND {wanted} LIMIT ?"
         ids += conn.column(query, (session_id, RECORD_ROWS + 1 - len(ids)))
-    part: list[Raw] = []
-    size = 0
-    for row_id in ids[:RECORD_ROWS]:
-        part.append(rows.fetch(conn, row_id) or {})
-        if (size := size + rows.size_of(part[-1])) >= RECORD_BYTES:
-            break
+    messages = (rows.fetch(conn, row_id) or {} for row_id in ids)
+    part = next(copying.in_parts(messages, RECORD_ROWS, RECORD_BYTES), [])
     return part, len(part) == len(ids)
 
 
@@ -162,61 +161,39 @@ def _save_part(
     undo.add(PART, session_id, _tally(part), header, part)
 
 
-def _save_session(
-    conn: Connection, undo: UndoWriter, session_id: str, session: Raw, messages: list[Raw]
-) -> None:
+def _save_session(conn: Connection, undo: UndoWriter, session_id: str, messages: list[Raw]) -> None:
     if not undo.enabled:
         return
-    for digest in prompt_hashes(conn, session) - undo.prompts:
-        # Even one that others still use: Hermes may collect it before the undo.
-        undo.add(
-            PROMPT,
-            digest,
-            Tally(),
-            {},
-            conn.raw("SELECT * FROM system_prompts WHERE hash = ?", (digest,)),
-        )
-    dependents = [
-        (table, row)
-        for table, column, action in conn.session_references
-        if action == "CASCADE"
-        for row in conn.raw(
-            f"SELECT * FROM {quoted(table)} WHERE {quoted(column)} = ?", (session_id,)
-        )
-    ]
+    session = copying.read_session(conn, session_id)
+    if session is None:
+        return
+    for prompt in session.prompts:  # even one that others use: Hermes may delete it before the undo
+        digest = rows.text_of(prompt["hash"]) or ""
+        if digest not in undo.prompts:
+            undo.add(PROMPT, digest, Tally(), {}, [prompt])
+    children = conn.column("SELECT id FROM sessions WHERE parent_session_id = ?", (session_id,))
     header = {
-        "children": conn.column(
-            "SELECT id FROM sessions WHERE parent_session_id = ?", (session_id,)
-        ),
-        "tables": [table for table, _ in dependents],
+        "children": children,
+        "tables": [table for table, _ in session.dependents],
         "trigrams": trigrams.forms(conn, [row["id"] for row in messages]),
     }
-    undo.add(
-        SESSION,
-        session_id,
-        _tally(messages),
-        header,
-        [session, *(row for _, row in dependents), *messages],
-    )
+    dependents = [row for _, row in session.dependents]
+    undo.add(SESSION, session_id, _tally(messages), header, [session.row, *dependents, *messages])
 
 
-def _delete_session(conn: Connection, session_id: str, session: Raw) -> None:
+def _delete_session(conn: Connection, session_id: str) -> None:
+    (session,) = conn.raw("SELECT * FROM sessions WHERE id = ?", (session_id,))
     conn.execute(
         "UPDATE sessions SET parent_session_id = NULL WHERE parent_session_id = ?", (session_id,)
     )
     conn.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
-    references = [column for column in _PROMPT_REFERENCES if column in session]
-    unused = " AND ".join(
-        f"NOT EXISTS (SELECT 1 FROM sessions WHERE {column} = ?1)" for column in references
+    is_unused = " AND ".join(
+        f"NOT EXISTS (SELECT 1 FROM sessions WHERE {column} = ?1)"
+        for column in conn.features.prompt_references
     )
-    for digest in prompt_hashes(conn, session):
-        conn.execute(f"DELETE FROM system_prompts WHERE hash = ?1 AND {unused}", (digest,))
+    for digest in copying.prompt_hashes(conn, session):
+        conn.execute(f"DELETE FROM system_prompts WHERE hash = ?1 AND {is_unused}", (digest,))
 
 
 def _tally(messages: list[Raw]) -> Tally:
     return Tally(len(messages), sum(map(rows.size_of, messages)))
-
-
-def prompt_hashes(conn: Connection, session: Raw) -> set[str]:
-    named = (rows.text_of(session.get(column)) for column in _PROMPT_REFERENCES)
-    return {digest for digest in named if digest and "system_prompts" in conn.features.schema}

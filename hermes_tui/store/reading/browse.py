@@ -12,7 +12,7 @@ from functools import partial
 from hermes_tui.store.copies.copy_map import CopyMap
 from hermes_tui.store.hermes.columns import PAYLOAD
 from hermes_tui.store.hermes.features import State, bytes_of
-from hermes_tui.store.ours.cold_storage import ColdStorage
+from hermes_tui.store.slimming.slimmed_values import SlimmedValues
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.sqlite.rows import IN_LIST, fetch, listed
@@ -150,11 +150,11 @@ def body(conn: Connection, row_id: int) -> list[Cell]:
 
 
 def _slimmed_cells(conn: Connection, row_id: int) -> dict[str, Cell]:
-    with closing(ColdStorage(conn.path)) as cold:
+    with closing(SlimmedValues(conn.path)) as cold:
         row = fetch(conn, row_id) if cold.is_in_use else None
         if row is None:
             return {}
-        whole = cold.thaw(row)
+        whole = cold.whole(conn, row)
     cells = {}
     for column in conn.features.present(PAYLOAD):
         value = whole[column]

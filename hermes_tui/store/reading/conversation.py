@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.copies.rule import Kind
 from hermes_tui.store.hermes.features import State, bytes_of
-from hermes_tui.store.ours.cold_storage import ColdStorage
+from hermes_tui.store.slimming.slimmed_values import SlimmedValues
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
@@ -21,7 +21,7 @@ _TEXT_SIZE = f"{bytes_of('m.content')} + {bytes_of('m.tool_calls')}"
 
 
 async def pages(
-    db: Database, ids: Sequence[int], cold: ColdStorage | None = None
+    db: Database, ids: Sequence[int], cold: SlimmedValues | None = None
 ) -> AsyncIterator[list[Message]]:
     """Messages, a few MB at a time. A row that has been deleted meanwhile is left out.
 
@@ -34,7 +34,7 @@ async def pages(
 
 
 def _page(
-    conn: Connection, ids: Sequence[int], position: int, cold: ColdStorage | None
+    conn: Connection, ids: Sequence[int], position: int, cold: SlimmedValues | None
 ) -> tuple[list[Message], int]:
     page = []
     size = 0
@@ -45,7 +45,7 @@ def _page(
         if raw is None:
             continue
         if cold is not None:
-            raw = cold.thaw(raw)
+            raw = cold.whole(conn, raw)
         size += rows.size_of(raw)
         page.append(decode(raw))
     return page, position

@@ -16,7 +16,6 @@ from hermes_tui.store.hermes.columns import PAYLOAD
 from hermes_tui.store.hermes.features import State
 from hermes_tui.store.hermes.layouts import TRIGRAM_INDEX, WORD_INDEX
 from hermes_tui.store.indexes import fts
-from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.store.reading.query import (
     Matcher,
     Query,
@@ -27,6 +26,7 @@ from hermes_tui.store.reading.query import (
     text_of,
 )
 from hermes_tui.store.reading.repeats import INDEXED, Match, Repeats
+from hermes_tui.store.slimming.slimmed_values import SlimmedValues
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.tables import sessions
@@ -216,14 +216,14 @@ class Search:
         # The filters are applied here and not in SQL, so that the clock is read between all rows.
         with (
             closing(conn.execute(self._statement(conn, walk.through), parameters)) as cursor,
-            closing(ColdStorage(conn.path)) as cold,
+            closing(SlimmedValues(conn.path)) as cold,
         ):
             reads_cold = walk.through is None and cold.is_in_use
             for row in cursor:
                 row_id, session_id, state, role = row[:4]
                 cells = row[6:]
                 if reads_cold and role == "assistant":
-                    cells += _slimmed_reasoning(cold, session_id, row_id)
+                    cells += _slimmed_reasoning(conn, cold, row_id)
                 joined = b"\n".join(filter(None, cells))
                 may_match = walk.through is not None or matcher.may_match(joined)
                 if may_match and self._wants(row_id, session_id, state, role):
@@ -311,9 +311,9 @@ def snippet_of(text: str, terms: list[str]) -> str:
     return snippet
 
 
-def _slimmed_reasoning(cold: ColdStorage, session_id: str, row_id: int) -> tuple[bytes, ...]:
+def _slimmed_reasoning(conn: Connection, cold: SlimmedValues, row_id: int) -> tuple[bytes, ...]:
     with suppress(ColdStorageError):
-        return tuple(map(bytes, cold.cells(session_id, row_id).values()))
+        return tuple(map(bytes, cold.reasoning(conn, row_id).values()))
     return ()
 
 

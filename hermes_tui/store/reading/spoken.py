@@ -7,9 +7,9 @@ from typing import Any
 
 from hermes_tui.store.hermes.columns import PAYLOAD, REASONING
 from hermes_tui.store.hermes.features import bytes_of
-from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.store.reading.outline import Entry, Part
 from hermes_tui.store.reading.tool_calls import Call, calls_in, diff_of, failure_in
+from hermes_tui.store.slimming.slimmed_values import SlimmedValues
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables.messages import decode_cell
@@ -59,7 +59,7 @@ class Spoken:
 
 def read_spoken(
     conn: Connection,
-    cold: ColdStorage,
+    cold: SlimmedValues,
     entries: Sequence[Entry],
     wanted: range,
     limit: int | None = None,
@@ -78,13 +78,17 @@ def read_spoken(
 
 
 def _read(
-    conn: Connection, cold: ColdStorage, entries: Sequence[Entry], position: int, limit: int | None
+    conn: Connection,
+    cold: SlimmedValues,
+    entries: Sequence[Entry],
+    position: int,
+    limit: int | None,
 ) -> Spoken:
     entry = entries[position]
     row = _fetch(conn, entry, whole=limit is None)
     if row is None:  # deleted since the outline was made
         return Spoken(entry, role="assistant", time=None, text="", bytes=0)
-    row = cold.thaw(row)
+    row = cold.whole(conn, row)
 
     text = rows.text_of(row["content"]) or ""
     images = 0
@@ -142,11 +146,11 @@ def reasoning_in(row: rows.Raw) -> str:
     return ""
 
 
-def images_of(conn: Connection, cold: ColdStorage, row_id: int) -> list[Image]:
+def images_of(conn: Connection, cold: SlimmedValues, row_id: int) -> list[Image]:
     row = rows.fetch(conn, row_id)
     if row is None:
         return []
-    return images_in(decode_cell("content", cold.thaw(row)["content"]))
+    return images_in(decode_cell("content", cold.whole(conn, row)["content"]))
 
 
 def _words_in(value: Any, depth: int = 4) -> str:

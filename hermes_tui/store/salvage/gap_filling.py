@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 from hermes_tui.errors import StoreError
 from hermes_tui.store.copies import mending, removal
-from hermes_tui.store.deleting import deletion
 from hermes_tui.store.hermes.features import FLAGS, columns_of
-from hermes_tui.store.ours.undo_file import PROMPT, SUFFIX, UndoInfo, UndoReader
+from hermes_tui.store.ours.undo_file import PART, PROMPT, SESSION, SUFFIX, UndoInfo, UndoReader
 from hermes_tui.store.salvage.page_file import PageFile
 from hermes_tui.store.salvage.remains import Listed, Losses, Remains, Spans
 from hermes_tui.store.sqlite import rows
@@ -70,7 +69,7 @@ class OurChanges:
             with suppress(StoreError):
                 reader = UndoReader(info.path)
                 changes.deleted_sessions |= {
-                    entry.key for entry in reader.index if entry.kind == deletion.SESSION
+                    entry.key for entry in reader.index if entry.kind == SESSION
                 }
                 for entry in reader.index:
                     if entry.kind == removal.KIND:
@@ -270,14 +269,14 @@ def _rows_of_undo_file(reader: UndoReader) -> RowsOf:
 
     def rows_of(name: str, _wanted: Spans | None) -> Iterator[Raw]:
         for entry in reader.index:
-            if entry.kind == deletion.SESSION and name in ("sessions", "messages"):
+            if entry.kind == SESSION and name in ("sessions", "messages"):
                 record = reader.record(entry)
                 yield from (
                     record.rows[:1]
                     if name == "sessions"
                     else record.rows[1 + len(record.header["tables"]) :]
                 )
-            elif (entry.kind, name) in ((deletion.PART, "messages"), (PROMPT, "system_prompts")):
+            elif (entry.kind, name) in ((PART, "messages"), (PROMPT, "system_prompts")):
                 yield from reader.record(entry).rows
 
     return rows_of

@@ -1,0 +1,31 @@
+"""Put a saved session into a store of its own, with all that a slim had taken from it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from hermes_tui.errors import ColdStorageError
+from hermes_tui.store.changes.change import Change, Skip
+from hermes_tui.store.changes.restoring import restore_records
+from hermes_tui.store.deleting import undeletion
+from hermes_tui.store.ours.saved_sessions import SavedSession
+from hermes_tui.store.ours.undo_file import UndoWriter
+from hermes_tui.store.restoring.way_back import find_way_back, put_back
+from hermes_tui.store.slimming import putting_back
+from hermes_tui.store.sqlite.connection import Connection
+
+
+def unpack(
+    conn: Connection, undo: UndoWriter, saved: SavedSession, source: Path
+) -> Iterator[Change]:
+    """`source` is the store that the session came from."""
+    way = find_way_back(conn, saved, set())
+    if way.records:
+        yield from restore_records(conn, undo, way.records, undeletion.UNPACKING_HANDLERS)
+    else:  # it was saved from another store that had the same path, and its row ids are taken
+        yield from put_back(conn, undo, way)
+    try:
+        for change in putting_back.put_all_back(conn, undo, saved.id, slimmed_store=source):
+            yield replace(change, rows=0, work=0)
+    except ColdStorageError as error:
+        yield Change(skipped=[Skip(saved.id, f"without what a slim took: {error.message}")])
