@@ -38,18 +38,9 @@ GLYPHS = {
     "other": "▒",
     "free": "·",
 }
-PART_WORDS = {
-    "live": "live",
-    "archived": "archived",
-    "undone": "undone",
-    "copies": "copies",
-    "other": "other",
-}
 # The names that Usage.parts() has for three of the kinds.
 for _name, _word in {"history": "archived", "withdrawn": "undone", "redundant": "copies"}.items():
-    TONES[_name], GLYPHS[_name], PART_WORDS[_name] = TONES[_word], GLYPHS[_word], _word
-
-_STATE_WORDS = {State.LIVE: "live", State.ARCHIVED: "archived", State.WITHDRAWN: "undone"}
+    TONES[_name], GLYPHS[_name] = TONES[_word], GLYPHS[_word]
 
 
 def content(*pieces: str | Piece) -> Content:
@@ -63,15 +54,10 @@ def content(*pieces: str | Piece) -> Content:
     return Content.assemble(*styled)
 
 
-def state_word(state: State) -> str:
-    return _STATE_WORDS[state]
-
-
 def state_cell(state: State, *, redundant: bool = False) -> list[Piece]:
     if redundant:
         return [(f"{GLYPHS['copies']} copy", "copies")]
-    word = state_word(state)
-    return [(f"{GLYPHS[word]} {word}", word)]
+    return [(f"{GLYPHS[state.word]} {state.word}", state.word)]
 
 
 def usage_parts(usage: Usage) -> dict[str, int]:

@@ -12,9 +12,9 @@ async def test_a_session_folds_copies_and_filters_by_state(home):
         await driver.press("enter", "v")
         await driver.sees("×9")
         table = driver.app.screen.table
-        await driver.press("x")
+        await driver.press("z")
         assert table.count == usage["live"]["rows"] + usage["archived"]["rows"]
-        await driver.press("s")
+        await driver.press("f")
         assert table.count == usage["live"]["rows"]
         await driver.press("escape", "escape")
         await driver.sees("7 sessions")
@@ -38,14 +38,14 @@ async def test_a_body_is_laid_out_searched_and_copied(empty):
 
 async def test_a_prune_is_previewed_and_its_stub_leads_to_the_full_text(home):
     async with browsing(home) as driver:
-        await driver.press("slash", *"fresh", "enter", "enter", "v", "p")
+        await driver.press("slash", *"fresh", "enter", "enter", "v", "p", "i")
         await driver.sees("shrinks the model's context, not the file")
         await driver.press("y")
         await driver.sees("Pruned 3 tool results")
         await driver.press("escape", "j", "j")
-        await driver.sees("a prune; f shows the full text")
-        await driver.press("f")
-        await driver.sees("the full text; f goes back")
+        await driver.sees("pruned; O shows the original")
+        await driver.press("O")
+        await driver.sees("the original; O goes back")
         assert driver.app.screen.body.page.text.startswith("result 0 of zebra0")
 
 
@@ -55,7 +55,7 @@ async def test_read_only_refuses_jobs_and_saves(home):
         await driver.press("r", "y")
         await driver.sees("started with --read-only")
         await driver.press(
-            "escape", "b", "T", "x", "enter", "4", "enter", "y", "escape", "3", "p", "s", "y"
+            "escape", "b", "T", "x", "enter", "4", "enter", "y", "escape", "3", "p", "ctrl+s", "y"
         )
     assert (home.store.read_bytes(), home.config.read_bytes()) == before
 

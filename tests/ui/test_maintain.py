@@ -45,7 +45,7 @@ async def test_all_that_is_ticked_runs_with_one_preview_and_one_vacuum(home, mon
         await driver.press("escape")
         await driver.sees("2 jobs")
         assert (len(vacuums), oracle.redundant(home)) == (1, set())
-        assert not (home.folder / "logs/agent.log.1").exists()
+        assert not (home.folder / "logs/errors.log.1").exists()
         await driver.press("u", "y", "escape", "u", "y")
     assert oracle.everything(home) == before
 

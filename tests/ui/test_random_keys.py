@@ -13,7 +13,7 @@ from tests.support.running import job, output
 from tests.support.shapes import RELEASES, reshape
 
 KEYS = [
-    *"12344511abcdefghijklnoprstuvvwxyyFGNPRSY", "left_square_bracket", "right_square_bracket",
+    *"12344511abcdefghijklnoprstuvvwxyyzBFGHIKNOPRSTXY", "plus", "left_square_bracket", "right_square_bracket",
     "enter", "enter", "enter", "escape", "escape", "tab", "space", "slash",
     "asterisk", "question_mark", "up", "down", "down", "left", "pagedown", "home", "end", "backspace", "ctrl+s", "数",
 ]  # fmt: skip

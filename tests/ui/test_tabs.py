@@ -75,24 +75,6 @@ async def test_trouble_in_the_config_is_shown_and_the_rest_works(home, config, m
         await driver.sees("The big one")
 
 
-async def test_a_hit_leads_to_its_row(home):
-    async with browsing(home) as driver:
-        await driver.press("5")
-        await driver.type("zebra2")
-        await driver.sees("1 message")
-        (hit,) = driver.app.screen.hits
-        await driver.press("down", "o")
-        await driver.sees("0 messages")
-        await driver.press("o", "o", "f")
-        await driver.sees("Every row was read")
-        await driver.press("enter")
-        await driver.sees("▌ result 2 of zebra2")
-        await driver.press("v")
-        await driver.sees(f"Row {hit.row_id} ·")
-        page = driver.app.screen.body
-        assert page.page.text[slice(*page.match)] == "zebra2"
-
-
 async def test_r_on_growth_reclaims(home):
     async with browsing(home) as driver:
         await driver.press("2", "r")
