@@ -1,14 +1,15 @@
 """What commands share: the home that the top-level options name, and common options."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import TypeVar
 
 import click
 
 from hermes_tui.cli.output import wait_for, warn
-from hermes_tui.errors import DamagedError, InputError, StoreError
+from hermes_tui.errors import DamagedError, HermesTuiError, InputError, StoreError
+from hermes_tui.home.gateway import left_stopped
 from hermes_tui.home.locate import Home, find_home, profile_home
 from hermes_tui.progress import Progress
 from hermes_tui.store.session_db import Store
@@ -81,3 +82,11 @@ def in_each_profile(read: Callable[[str, Store], T], *, all_profiles: bool) -> l
                 raise
             warn(f"The profile {home.profile} is left out. {error}")
     return results
+
+
+def warn_of_a_stopped_gateway() -> None:
+    with suppress(HermesTuiError):  # the command itself says what is wrong with the home
+        opened = workspace()
+        start = left_stopped(opened.home, read_only=opened.read_only)
+        if start is not None:
+            warn(f"A job stopped the gateway, and it is still stopped. Start it with: {start}")

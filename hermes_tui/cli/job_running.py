@@ -1,8 +1,9 @@
 """Run a job from the command line: the preview, the question and the receipt."""
 
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import click
@@ -16,9 +17,9 @@ from hermes_tui.cli.output import (
     say,
     table,
     wait_for,
+    warn,
 )
 from hermes_tui.errors import HermesTuiError, RefusedError, UnfinishedError
-from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection, Permits
 from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.engine.planning import make_plan
@@ -31,149 +32,160 @@ from hermes_tui.units import counted, format_bytes
 from hermes_tui.workspace import Workspace
 
 _ITEMS_SHOWN = 15
+_LABEL_WIDTH = 13
+
+
+def run_job(
+    job: Job, *, dry_run: bool, yes: bool, as_json: bool, all_profiles: bool = False, **permits: Any
+) -> None:
+    """With `all_profiles`, there is one question, and a profile that fails stops no other."""
+    opened = workspace()
+    asks = job.asks and not yes and not dry_run
+    if not dry_run:
+        opened.check_writable()
+    if asks and not _can_ask():
+        raise RefusedError(
+            "There is no terminal to ask on.", "Pass --yes to go ahead, or --dry-run to preview."
+        )
+    runner = _Runner(job, Permits(**permits), dry_run, asks, as_json, all_profiles)
+    homes = opened.home.profiles() if all_profiles else [opened.home]
+    runner.run([replace(opened, home=home) for home in homes])
 
 
 def _can_ask() -> bool:
     # Python has None for a stream that was closed when it started.
-    return all(
-        stream and not stream.closed and stream.isatty() for stream in (sys.stdin, sys.stderr)
-    )
+    streams = sys.stdin, sys.stderr
+    return all(stream and not stream.closed and stream.isatty() for stream in streams)
 
 
-def _check_can_run(opened: Workspace, *, dry_run: bool, yes: bool) -> None:
-    if not dry_run:
-        opened.check_writable()
-        if not yes and not _can_ask():
-            raise RefusedError(
-                "There is no terminal to ask on.",
-                "Pass --yes to go ahead, or --dry-run to preview.",
+@dataclass
+class _Runner:
+    job: Job
+    permits: Permits
+    dry_run: bool
+    asks: bool
+    as_json: bool
+    all_profiles: bool
+    results: dict[str, dict[str, Any]] = field(default_factory=dict)  # the JSON, by profile
+    failed: list[str] = field(default_factory=list)
+
+    def run(self, profiles: Sequence[Workspace]) -> None:
+        plans: dict[Workspace, Plan] = {}
+        for profile in profiles:
+            with self._attempt(profile):
+                plans[profile] = self._plan(profile)
+                self._preview(profile, plans[profile])
+        if self.asks:
+            self._ask(list(plans.values()))
+        if not self.dry_run:
+            for profile, plan in plans.items():
+                with self._attempt(profile):
+                    self._carry_out(profile, plan)
+        self._print_json()
+        if self.failed:
+            error = HermesTuiError(
+                f"It failed in {counted(len(self.failed), 'profile')}: {', '.join(self.failed)}."
             )
-
-
-def _plan(job: Job, opened: Workspace, *, dry_run: bool, yes: bool, **permits: Any) -> Plan:
-    progress = Progress()
-
-    async def planning() -> Plan:
-        found = await Inspection.begin(
-            opened, progress, Permits(**permits), previewed=dry_run or not yes
-        )
-        plan = await make_plan(job, found, recover=not dry_run)
-        if plan.proposal.blockers and not dry_run:
-            raise plan.proposal.blockers[0]
-        return plan
-
-    try:
-        return wait_for(planning(), progress, only_on_terminal=job.is_unattended)
-    except HermesTuiError as error:
-        if not dry_run:
-            _record(job, opened.home, None, error)
-        raise
-
-
-def _record(job: Job, home: Home, plan: Plan | None, result: Receipt | HermesTuiError) -> None:
-    if isinstance(job, RecordsRuns):
-        job.record(home, plan, result)
-
-
-def _confirm(question: str) -> None:
-    if not click.confirm(f"\n{question}", default=False, err=True):
-        raise RefusedError("Nothing was changed.")
-
-
-def _run(job: Job, plan: Plan, opened: Workspace, show: Callable[[Receipt], None]) -> None:
-    """The receipt is shown after a failure too, if anything was done by then."""
-    progress = Progress()
-    run = Run(opened, plan, progress)
-    try:
-        wait_for(run.run(), progress, only_on_terminal=job.is_unattended)
-    except HermesTuiError as error:
-        _record(job, opened.home, plan, error)
-        if (
-            (receipt := run.receipt()).rows
-            or receipt.undo_name
-            or isinstance(error, UnfinishedError)
-        ):
-            show(replace(receipt, details=receipt.details | error_json(error)))
             error.is_in_json = True
-        raise
-    _record(job, opened.home, plan, run.receipt())
-    show(run.receipt())
+            raise error
 
-
-def run_job(job: Job, *, dry_run: bool, yes: bool, as_json: bool, **permits: Any) -> None:
-    opened, yes = workspace(), yes or not job.asks
-    _check_can_run(opened, dry_run=dry_run, yes=yes)
-    plan = _plan(job, opened, dry_run=dry_run, yes=yes, **permits)
-    if dry_run:
-        emit_json(plan.as_json()) if as_json else _show_plan(plan, every_item=True)
-        return
-    if plan.proposal.question and not yes:
-        _show_plan(plan, err=True)
-        _confirm(plan.proposal.question)
-    elif not job.is_unattended:
-        for warning in plan.proposal.warnings:
-            paragraph(f"Warning: {warning}", err=True)
-    _run(
-        job,
-        plan,
-        opened,
-        lambda receipt: emit_json(receipt.as_json()) if as_json else _show_receipt(receipt),
-    )
-
-
-def run_in_every_profile(
-    job: Job, *, dry_run: bool, yes: bool, as_json: bool, **permits: Any
-) -> None:
-    """One preview and one question. A profile that fails is reported, and the others go on."""
-    opened, yes = workspace(), yes or not job.asks
-    _check_can_run(opened, dry_run=dry_run, yes=yes)
-    plans: dict[Workspace, Plan] = {}
-    results: dict[str, dict[str, Any]] = {}
-    failed: list[str] = []
-
-    def attempt(profile: Workspace, work: Callable[[Workspace], None]) -> None:
+    @contextmanager
+    def _attempt(self, profile: Workspace) -> Iterator[None]:
+        name = profile.home.profile
         try:
-            work(profile)
-        except StoppedError:
-            raise
+            yield
         except HermesTuiError as error:
-            name = profile.home.profile
-            results[name] = results.get(name, {}) | error_json(error)
-            failed.append(name)
-            paragraph(f"Profile {name}: {error}", err=True)
+            self.results[name] = self.results.get(name, {}) | error_json(error)
+            if self.all_profiles and not isinstance(error, StoppedError):
+                self.failed.append(name)
+                paragraph(f"Profile {name}: {error}", err=True)
+                return
+            self._print_json()
+            error.is_in_json = True
+            raise
 
-    def preview(profile: Workspace) -> None:
-        plan = _plan(job, profile, dry_run=dry_run, yes=yes, **permits)
-        plans[profile], results[profile.home.profile] = plan, plan.as_json()
-        if not as_json if dry_run else not yes:
-            say(f"\n── {profile.home.profile}", err=not dry_run)
-            _show_plan(plan, err=not dry_run)
+    def _plan(self, profile: Workspace) -> Plan:
+        progress = Progress()
 
-    def run(profile: Workspace) -> None:
-        def show(receipt: Receipt) -> None:
-            results[profile.home.profile] = receipt.as_json()
-            if not as_json and (receipt.summary or receipt.notes):
-                say(f"\n── {profile.home.profile}")
-                _show_receipt(receipt, f"-p {profile.home.profile} ")
+        async def planning() -> Plan:
+            is_shown = self.dry_run or self.asks
+            inspection = await Inspection.begin(profile, progress, self.permits, previewed=is_shown)
+            plan = await make_plan(self.job, inspection, recover=not self.dry_run)
+            if plan.proposal.blockers and not self.dry_run:
+                raise plan.proposal.blockers[0]
+            return plan
 
-        _run(job, plans[profile], profile, show)
+        try:
+            return wait_for(planning(), progress, only_on_terminal=self.job.is_unattended)
+        except HermesTuiError as error:
+            self._record(profile, None, error)
+            raise
 
-    for home in opened.home.profiles():
-        attempt(replace(opened, home=home), preview)
-    if not (dry_run or yes) and (
-        with_work := sum(bool(plan.proposal.question) for plan in plans.values())
-    ):
-        _confirm(f"{job.title} in {counted(with_work, 'profile')}?")
-    for profile in () if dry_run else plans:
-        attempt(profile, run)
-    if as_json:
-        emit_json([{"profile": name} | result for name, result in results.items()])
-    if failed:
-        error = HermesTuiError(
-            f"It failed in {counted(len(failed), 'profile')}: {', '.join(failed)}."
-        )
-        error.is_in_json = True
-        raise error
+    def _preview(self, profile: Workspace, plan: Plan) -> None:
+        if self.dry_run and self.as_json:
+            self.results[profile.home.profile] = plan.as_json()
+        elif self.dry_run:
+            self._show_heading(profile)
+            _show_plan(plan, most_items=_ITEMS_SHOWN if self.all_profiles else None)
+        elif self.asks and plan.proposal.question:
+            self._show_heading(profile, err=True)
+            _show_plan(plan, most_items=_ITEMS_SHOWN, err=True)
+        elif not self.job.is_unattended:
+            for warning in plan.proposal.warnings:
+                warn(warning)
+
+    def _ask(self, plans: Sequence[Plan]) -> None:
+        questions = [plan.proposal.question for plan in plans if plan.proposal.question]
+        if not questions:
+            return
+        question = questions[0]
+        if self.all_profiles:
+            question = f"{self.job.title} in {counted(len(questions), 'profile')}?"
+        if not click.confirm(f"\n{question}", default=False, err=True):
+            raise RefusedError("Nothing was changed.")
+
+    def _carry_out(self, profile: Workspace, plan: Plan) -> None:
+        """The receipt is shown after a failure too, if anything was done by then."""
+        progress = Progress()
+        run = Run(profile, plan, progress)
+        try:
+            wait_for(run.run(), progress, only_on_terminal=self.job.is_unattended)
+        except HermesTuiError as error:
+            self._record(profile, plan, error)
+            receipt = run.receipt()
+            if receipt.rows or receipt.undo_name or isinstance(error, UnfinishedError):
+                self._report(profile, receipt)
+            raise
+        receipt = run.receipt()
+        self._record(profile, plan, receipt)
+        self._report(profile, receipt)
+
+    def _record(
+        self, profile: Workspace, plan: Plan | None, result: Receipt | HermesTuiError
+    ) -> None:
+        if isinstance(self.job, RecordsRuns) and not self.dry_run:
+            self.job.record(profile.home, plan, result)
+
+    def _report(self, profile: Workspace, receipt: Receipt) -> None:
+        if self.as_json:
+            self.results[profile.home.profile] = receipt.as_json()
+        elif receipt.summary or receipt.notes:
+            self._show_heading(profile)
+            _show_receipt(receipt)
+            if receipt.undo_name:
+                option = f"-p {profile.home.profile} " if self.all_profiles else ""
+                say(f"To take it back: hermes-tui {option}undo")
+
+    def _show_heading(self, profile: Workspace, *, err: bool = False) -> None:
+        if self.all_profiles:
+            say(f"\n── {profile.home.profile}", err=err)
+
+    def _print_json(self) -> None:
+        if self.as_json and self.all_profiles:
+            emit_json([{"profile": name} | result for name, result in self.results.items()])
+        elif self.as_json:
+            (result,) = self.results.values()
+            emit_json(result)
 
 
 def show_items(
@@ -193,29 +205,32 @@ def show_skips(skipped: tuple[Skip, ...], *, err: bool = False) -> None:
         paragraph(line, "Skipped ", "  ", err=err)
 
 
-def _show_plan(plan: Plan, *, every_item: bool = False, err: bool = False) -> None:
-    paragraph(plan.proposal.summary or "Nothing to do.", err=err)
-    show_items(
-        plan.proposal.items, None if every_item else _ITEMS_SHOWN, plan.proposal.item_unit, err=err
-    )
-    show_skips(plan.proposal.skipped, err=err)
-    for name, value in plan.facts():
-        paragraph(value, f"{name + ':':<13}", " " * 13, err=err)
-    for text in (
-        *plan.proposal.notes,
-        *(f"Warning: {w}" for w in plan.proposal.warnings),
-        *(f"Blocked: {b}" for b in plan.proposal.blockers),
-    ):
-        paragraph(text, err=err)
+def _show_facts(facts: list[tuple[str, str]], *, err: bool = False) -> None:
+    for label, value in facts:
+        paragraph(value, f"{label}:".ljust(_LABEL_WIDTH), " " * _LABEL_WIDTH, err=err)
 
 
-def _show_receipt(receipt: Receipt, profile_option: str = "") -> None:
+def _show_plan(plan: Plan, *, most_items: int | None, err: bool = False) -> None:
+    proposal = plan.proposal
+    paragraph(proposal.summary or "Nothing to do.", err=err)
+    show_items(proposal.items, most_items, proposal.item_unit, err=err)
+    show_skips(proposal.skipped, err=err)
+    _show_facts(plan.facts(), err=err)
+    for note in proposal.notes:
+        paragraph(note, err=err)
+    for warning in proposal.warnings:
+        paragraph(f"Warning: {warning}", err=err)
+    for blocker in proposal.blockers:
+        paragraph(f"Blocked: {blocker}", err=err)
+
+
+def _show_receipt(receipt: Receipt) -> None:
     if receipt.summary:
         paragraph(receipt.summary)
         show_skips(receipt.skipped)
-    for name, value in receipt.facts():
-        say(f"{name + ':':<13}{value}")
+    _show_facts(receipt.facts())
     for note in receipt.notes:
-        paragraph(note)
-    if receipt.undo_name:
-        say(f"To take it back: hermes-tui {profile_option}undo")
+        if note == receipt.details.get("crontab"):
+            say(note)  # wrapped, it could not be copied
+        else:
+            paragraph(note)

@@ -11,6 +11,7 @@ import click
 
 from hermes_tui import __version__
 from hermes_tui.cli.commands import GROUPS, TopLevel
+from hermes_tui.cli.invocation import warn_of_a_stopped_gateway
 from hermes_tui.errors import HermesTuiError, os_failure
 from hermes_tui.text import printable
 
@@ -75,6 +76,7 @@ def main(
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     tune_interpreter()
+    warn_of_a_stopped_gateway()
     if ctx.invoked_subcommand is None:
         from hermes_tui.cli.start import browse
 

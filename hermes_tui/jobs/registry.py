@@ -37,3 +37,7 @@ def job_for(command: str) -> "type[Job]":
 
 def all_jobs() -> "list[type[Job]]":
     return [job_for(command) for command in COMMANDS]
+
+
+def command_of(job: "type[Job]") -> str:
+    return next(command for command in COMMANDS if job_for(command) is job)

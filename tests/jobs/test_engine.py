@@ -1,5 +1,7 @@
 """The guards that all jobs share, and the jobs that change no message."""
 
+import json
+import re
 import shutil
 
 import pytest
@@ -7,9 +9,11 @@ from filelock import FileLock
 
 from hermes_tui.cli import job_running
 from hermes_tui.jobs.engine import inspection
+from hermes_tui.jobs.engine.steps import Vacuum
 from hermes_tui.store.sqlite import holders
 from tests.support import oracle
-from tests.support.building import sql
+from tests.support.building import add_session, sql, talk
+from tests.support.bulk import add_bulk, add_clutter
 from tests.support.running import ask, holder, invoke, job, output, refusal
 from tests.support.shapes import RELEASES, reshape
 
@@ -151,7 +155,46 @@ def test_a_migration_that_hermes_began_is_left_to_it(home):
 def test_clean_up_replaces_the_index_only_when_asked(home):
     reshape(home.store, "0.19.0")
     shown = oracle.shown(home)
-    assert "optimize storage would free" in output(home, "sessions", "clean-up", "--dry-run")
+    assert "old search index would free" in output(home, "sessions", "clean-up", "--dry-run")
     assert job(home, "sessions", "clean-up", "--with-index")["rows"] > 400
     assert (ask(home, "diagnose")["index_layout"], oracle.shown(home)) == ("compact", shown)
-    assert job(home, "sessions", "clean-up")["summary"] == "No lossless job is worth running now."
+    assert job(home, "sessions", "clean-up")["summary"] == "Nothing to clean up."
+
+
+@pytest.mark.parametrize(
+    ("extras", "jobs"),
+    [
+        ([], ["reclaim"]),
+        (["slim"], ["slim", "reclaim"]),
+        (["runs", "files"], ["delete", "reclaim"]),
+    ],
+)
+def test_clean_up_takes_further_lines_of_the_checklist(home, extras, jobs):
+    add_bulk(home)
+    add_clutter(home)
+    for day in range(10, 32):
+        add_session(home, f"cron_job1_202312{day}_120000", talk(2, day), "cron")
+    arguments = [word for extra in extras for word in ("--with", extra)]
+    plan = ask(home, "clean-up", *arguments, "--dry-run")
+    receipt = job(home, "clean-up", *arguments)
+    assert plan["bytes_after"] == pytest.approx(receipt["bytes_after"], rel=0.3)
+    assert [file["job"] for file in ask(home, "undo", "--list")] == jobs
+    assert (home.folder / "logs/agent.log.1").exists() == ("files" not in extras)
+
+
+def test_help_shows_only_the_flags_that_matter_and_the_others_still_work(home):
+    assert "--restart-gateway" in output(home, "reclaim", "--help")
+    assert not re.search("--restart|--assume|--scratch|--yes", output(home, "pin", "--help"))
+    flags = "--restart-gateway", "--assume-stopped", "--scratch", home.folder
+    assert job(home, "pin", "big", *flags)["finished"]
+
+
+def test_a_job_that_is_left_unfinished_exits_1_and_says_how_to_finish(home, monkeypatch):
+    async def run(step, writer):
+        writer.outcome.leave_unfinished("Half is left.", "Do the rest.")
+
+    monkeypatch.setattr(Vacuum, "run", run)
+    result = invoke("--home", home.folder, "optimize", "--yes", "--json")
+    receipt = json.loads(result.stdout)
+    assert (result.exit_code, receipt["finished"]) == (1, False)
+    assert receipt["error"] == {"kind": "unfinished", "message": "Half is left. Do the rest."}

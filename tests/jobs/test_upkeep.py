@@ -12,8 +12,8 @@ import pytest
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import writer
 from hermes_tui.jobs.upkeep import log
+from hermes_tui.jobs.upkeep.cron import scheduled_jobs
 from hermes_tui.jobs.upkeep.policy import change_policy, policy_path, read_policy
-from hermes_tui.jobs.upkeep.schedule import scheduled_jobs
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.units import DAY
 from tests.support import damage, oracle, stand_in

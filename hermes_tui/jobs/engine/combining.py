@@ -1,10 +1,9 @@
-"""Several jobs as one plan: one preview and one VACUUM. Each keeps an undo file of its own."""
+"""Several jobs as one: one preview and one VACUUM. Each keeps an undo file of its own."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
@@ -12,6 +11,10 @@ from hermes_tui.jobs.engine.outcome import Outcome
 from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
+from hermes_tui.store.sqlite import vacuum
+from hermes_tui.units import format_bytes
+
+T = TypeVar("T")
 
 
 class Part(NamedTuple):
@@ -44,65 +47,83 @@ class _BeginPart(Step):
 
 
 async def combine(parts: Sequence[Part], inspection: Inspection, *, no_vacuum: bool) -> Proposal:
-    """Without a question if no part has anything to do. Work on files comes first, as it makes room for the rest."""
-    working = sorted(
-        (part for part in parts if part.own_steps), key=lambda part: part.returns_space
-    )
-    plans = [part.proposal for part in working]
-    steps = [
-        step
-        for part in working
-        for step in (_BeginPart(part.job, bool(part.proposal.undo_bytes)), *part.own_steps)
-    ]
-    gain = 0
-    if shrinking := [part.proposal for part in parts if part.returns_space]:
-        gain = await _gain(shrinking, inspection)
-        size_before = max(
-            step.size_after + plan.gain for plan in shrinking for step in _returning(plan)
-        )
-        steps.append(ReturnSpace(size_before - gain, no_vacuum))
+    """With no question and no summary, if no part has anything to do."""
+    working = sorted((part for part in parts if part.own_steps), key=_place_in_the_run)
+    steps: list[Step] = []
+    for part in working:
+        steps += [_BeginPart(part.job, bool(part.proposal.undo_bytes)), *part.own_steps]
+    shrinking = [part.proposal for part in parts if part.returns_space]
+    gain = await _gain(shrinking, inspection)
+    if shrinking:
+        size_after = max(vacuum.stored_bytes(inspection.home.store) - gain, 0)
+        steps.append(ReturnSpace(size_after, no_vacuum))
+
+    proposals = [part.proposal for part in working]
+    summaries = [proposal.summary for proposal in proposals or shrinking[:1]]
+    notes = _each_once(proposal.notes for proposal in proposals)
+    if len(summaries) > 1:
+        gain_in_files = sum(part.proposal.gain for part in working if not part.returns_space)
+        summary = f"These {len(summaries)} jobs free about {format_bytes(gain + gain_in_files)}."
+        notes = (*summaries, *notes)
+    else:
+        summary = "".join(summaries)
     return Proposal(
-        "\n".join(plan.summary for plan in plans or shrinking[:1]),
+        summary,
         "Go ahead?" if steps else "",
         steps=tuple(steps),
-        report=partial(_report, plans),
-        rows=sum(plan.rows for plan in plans),
+        rows=sum(proposal.rows for proposal in proposals),
         gain=gain,
-        undo_bytes=sum(plan.undo_bytes for plan in plans),
-        skipped=tuple(dict.fromkeys(skip for part in parts for skip in part.proposal.skipped)),
-        notes=tuple(dict.fromkeys(note for plan in plans for note in plan.notes)),
-        warnings=tuple(dict.fromkeys(warning for plan in plans for warning in plan.warnings)),
-        blockers=tuple(blocker for part in parts for blocker in part.proposal.blockers),
+        undo_bytes=sum(proposal.undo_bytes for proposal in proposals),
+        items=_each_once(proposal.items for proposal in proposals),
+        skipped=_each_once(part.proposal.skipped for part in parts),
+        notes=notes,
+        warnings=_each_once(proposal.warnings for proposal in proposals),
+        blockers=_each_once(part.proposal.blockers for part in parts),
         details={name: value for part in parts for name, value in part.proposal.details.items()},
-        counts=tuple(counts for plan in plans for counts in plan.counts),
+        report=partial(_report, proposals),
+        counts=tuple(counts for proposal in proposals for counts in proposal.counts),
     )
 
 
-def _returning(plan: Proposal) -> list[ReturnSpace]:
-    return [step for step in plan.steps if isinstance(step, ReturnSpace)]
+def _place_in_the_run(part: Part) -> int:
+    if not part.returns_space:
+        return 0  # work on files makes room for the rest
+    if any(step.needs_solitude for step in part.own_steps):
+        return 1  # deleting rows is slow until an old search index has been replaced
+    return 2
 
 
-async def _gain(plans: Sequence[Proposal], inspection: Inspection) -> int:
-    """Every estimate includes the unused pages, and two jobs may want the same rows. Both count once."""
-    if len(plans) == 1:
-        return plans[0].gain
+def _each_once(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(value for group in groups for value in group))
+
+
+async def _gain(proposals: Sequence[Proposal], inspection: Inspection) -> int:
+    """Every estimate includes the unused pages, and two jobs may want the same rows.
+
+    Both count once.
+    """
+    if len(proposals) <= 1:
+        return sum(proposal.gain for proposal in proposals)
     space = await inspection.space()
     unused = (await space.estimate()).gain
-    left: dict[str, float] = defaultdict(
-        lambda: 1.0
-    )  # the share of each session that earlier jobs leave
     gain = float(unused)
-    for plan in plans:
-        taken = Counter({item.id: item.bytes for item in plan.items})
-        still_there = (
-            sum(size * left[i] for i, size in taken.items()) / taken.total() if taken.total() else 1
-        )
-        gain += max(plan.gain - unused, 0) * still_there
-        for session_id, size in taken.items():
-            left[session_id] *= max(1 - size / max(space.survey.size(session_id), 1), 0)
-    return min(int(gain), space.file_bytes)
+    share_left: dict[str, float] = {}  # of each session, after the earlier jobs
+    bytes_taken = 0.0
+    # A job with no items works on the whole store, so it gets what the others leave.
+    for proposal in sorted(proposals, key=lambda proposal: not proposal.items):
+        wanted = sum(item.bytes for item in proposal.items)
+        still_there = sum(item.bytes * share_left.get(item.id, 1) for item in proposal.items)
+        store_left = max(1 - bytes_taken / max(space.survey.total().bytes, 1), 0)
+        share = still_there / wanted if wanted else store_left
+        gain += max(proposal.gain - unused, 0) * share
+        bytes_taken += still_there
+        for item in proposal.items:
+            spared = max(1 - item.bytes / max(space.survey.size(item.id), 1), 0)
+            share_left[item.id] = share_left.get(item.id, 1) * spared
+    return min(round(gain), space.file_bytes)
 
 
-def _report(plans: Sequence[Proposal], outcome: Outcome) -> str:
-    sentences = [plan.report(part) for plan, part in zip(plans, outcome.parts, strict=False)]
+def _report(proposals: Sequence[Proposal], outcome: Outcome) -> str:
+    begun = zip(proposals, outcome.parts, strict=False)
+    sentences = [proposal.report(its_outcome) for proposal, its_outcome in begun]
     return " ".join(sentences) or "Returned the unused pages."

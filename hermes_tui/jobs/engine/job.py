@@ -14,13 +14,14 @@ from hermes_tui.store.tables.in_use import WhileOpen
 
 @dataclass(frozen=True)
 class Job(ABC):
-    """The docstring of a subclass is the help of its command, and its fields are that command's options."""
+    """The docstring of a subclass is the help of its command, and its fields are the options."""
 
     name: ClassVar[str]  # in the names of its undo files
     title: ClassVar[str]
     brief: ClassVar[str] = ""  # its line in the palette; without one it is not listed there
     asks: ClassVar[bool] = True  # if not, its command runs without a question
     for_all_profiles: ClassVar[bool] = False
+    may_need_store_alone: ClassVar[bool] = False  # a job with a `no_vacuum` option need not say so
     reads_store: ClassVar[bool] = True  # if not, it can be planned on a store that cannot be opened
     is_unattended: ClassVar[bool] = False  # if so, it prints its progress only on a terminal
     undo_holds: ClassVar[UndoHolds] = UndoHolds.CHANGED_ROWS
@@ -35,6 +36,11 @@ class Job(ABC):
     def chore(cls) -> "Chore | None":
         """Its line in the checklist of Maintain."""
         return None
+
+    @classmethod
+    def required_options(cls) -> list[str]:
+        """The fields without which it cannot be made."""
+        return [name for name, option in cls.options().items() if option.required]
 
     @classmethod
     def options(cls) -> dict[str, "Option"]:
@@ -76,7 +82,7 @@ def count(help: str) -> Any:
 
 
 def session_ids(*, required: bool = False) -> Any:
-    return _option(Option("ids", required=True)) if required else _option(Option("ids"), ())
+    return _option(Option("ids", required=required), MISSING if required else ())
 
 
 def ids_and_filters(*, required: bool = True) -> Any:

@@ -156,6 +156,7 @@ class Rescue(Job):
 
     name = "rescue"
     title = "Rescue"
+    may_need_store_alone = True
     brief = "Copy all that is left of a damaged store"
     reads_store = False
 

@@ -1,81 +1,91 @@
-"""Clean up: the steps of the lossless jobs that are worth running, with one preview and one VACUUM."""
+"""Clean up: the checklist of Maintain, as one job with one preview and one VACUUM."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from hermes_tui.jobs import registry
+from hermes_tui.jobs.engine.combining import Part, combine
 from hermes_tui.jobs.engine.inspection import Inspection
-from hermes_tui.jobs.engine.job import Job, flag, no_undo_flag, no_vacuum_flag
+from hermes_tui.jobs.engine.job import Job, choices, flag, no_undo_flag, no_vacuum_flag
 from hermes_tui.jobs.engine.proposal import Offer, Proposal
-from hermes_tui.jobs.engine.steps import ReturnSpace, Step
-from hermes_tui.jobs.shrink.optimize_storage import NARROWER_SEARCH, OUTDATED, ReplaceIndexes
-from hermes_tui.jobs.shrink.reclaim import Reclaim, RemoveCopies
-from hermes_tui.store.indexes import fts
-from hermes_tui.store.ours.undo_file import UndoHolds
+from hermes_tui.jobs.shrink.optimize import WORTH_A_VACUUM, Optimize
+from hermes_tui.jobs.shrink.optimize_storage import OptimizeStorage
+from hermes_tui.jobs.shrink.reclaim import Reclaim
+from hermes_tui.store.sqlite import vacuum
 from hermes_tui.units import format_bytes
 
-_WORTH_A_VACUUM = 0.03  # of the file
 _SMALLEST_GAIN = 1_000_000
+# The lines of the checklist that `--with` ticks, by their commands.
+_EXTRAS = {"slim": "sessions slim", "runs": "sessions delete", "files": "files clean"}
 
 
 @dataclass(frozen=True)
 class CleanUp(Job):
-    """Run the lossless jobs that are worth running, with one VACUUM."""
+    """Remove copies and return unused pages, which loses nothing. --with ticks more lines of
+    Maintain's checklist."""
 
     name = "clean-up"
     title = "Clean up"
     brief = "Reclaim and optimize in one step; loses nothing"
     for_all_profiles = True
-    undo_holds = UndoHolds.SPARE_ROWS
-    undo_while_open = Reclaim.undo_while_open
+    undo_while_open = Reclaim.undo_while_open  # earlier releases wrote undo files of this name
 
-    with_index: bool = flag("Include optimize-storage, which narrows Hermes's search.")
+    with_: tuple[str, ...] = choices(
+        "Also move images and reasoning to cold storage (slim), keep only the last 20 runs of "
+        "each scheduled job (runs), or remove old logs and job output (files).",
+        *_EXTRAS,
+    )
+    with_index: bool = flag("Also replace an old search index, which narrows Hermes's search.")
     no_undo: bool = no_undo_flag()
     no_vacuum: bool = no_vacuum_flag()
+    ticked: tuple[Job, ...] | None = None  # from Maintain, in place of the options
 
     async def propose(self, inspection: Inspection) -> Proposal:
-        proposal = await Reclaim(no_undo=self.no_undo, no_vacuum=self.no_vacuum).propose(inspection)
-        if not inspection.can_be_alone:
-            left_out = "Optimize and optimize storage are left out: they need Hermes stopped."
-            return replace(proposal, notes=(*proposal.notes, left_out))
+        jobs = self._jobs_by_options(inspection) if self.ticked is None else self.ticked
+        parts = [await Part.of(job, inspection) for job in jobs]
+        proposal = await self.combined(parts, inspection)
+        if self.ticked is None:
+            return await self._naming_an_old_index(proposal, inspection)
+        return proposal
 
-        space, reclaimed = await inspection.space(copies=True), [item.id for item in proposal.items]
-        steps: list[Step] = [step for step in proposal.steps if isinstance(step, RemoveCopies)]
-        sentences, index_report = [proposal.summary] if steps else [], "Merged the search indexes."
-        report_copies = proposal.report if steps else lambda _: ""
-        size_after, gain = await space.estimate(reclaimed=reclaimed)
-        if space.calibration.layout in OUTDATED and not await inspection.store.read(
-            fts.unfinished_work
-        ):
-            migrated = await space.estimate(reclaimed=reclaimed, migrated=True)
-            if self.with_index:
-                size_after, gain = migrated
-                steps.insert(
-                    0, ReplaceIndexes(size_after)
-                )  # first, because deleting through an inline index is slow
-                sentences.append("The search index moves to the compact layout.")
-                proposal, index_report = (
-                    replace(proposal, warnings=(NARROWER_SEARCH,)),
-                    "Replaced the search index.",
-                )
-            else:
-                more = format_bytes(max(migrated.gain - gain, 0))
-                note = f"Left out: optimize storage would free {more} more, but it narrows Hermes's search."
-                proposal = replace(
-                    proposal,
-                    notes=(*proposal.notes, note),
-                    offer=Offer("i", "Index too", {"with_index": True}),
-                )
-        if not (
-            steps
-            or proposal.steps
-            or gain > max(_WORTH_A_VACUUM * space.file_bytes, _SMALLEST_GAIN)
-        ):
-            return replace(proposal, summary="No lossless job is worth running now.")
+    async def combined(self, parts: Sequence[Part], inspection: Inspection) -> Proposal:
+        """The file is rewritten only if Optimize is among the parts."""
+        if [part.job for part in parts] == [Optimize]:
+            return parts[0].proposal  # which says why, if it cannot run
+        no_vacuum = self.no_vacuum or not any(part.job is Optimize for part in parts)
+        proposal = await combine(parts, inspection, no_vacuum=no_vacuum)
+        least_gain = max(WORTH_A_VACUUM * vacuum.file_bytes(inspection.home.store), _SMALLEST_GAIN)
+        has_work = any(part.proposal.steps for part in parts if part.job is not Optimize)
+        if has_work or proposal.gain > least_gain:
+            return replace(proposal, question="Clean up?")
+        return replace(proposal, summary="Nothing to clean up.", question="", steps=(), gain=0)
+
+    def _jobs_by_options(self, inspection: Inspection) -> list[Job]:
+        jobs: list[Job] = [Reclaim(), Optimize()]
+        for word, command in _EXTRAS.items():
+            chore = registry.job_for(command).chore()
+            if chore is not None and word in self.with_:
+                jobs.append(chore.job)
+        if self.with_index and inspection.can_be_alone:
+            jobs.append(OptimizeStorage())
+        return [self._with_my_flags(job) for job in jobs]
+
+    def _with_my_flags(self, job: Job) -> Job:
+        flags = {"no_undo": self.no_undo, "no_vacuum": self.no_vacuum}
+        return replace(job, **{name: flags[name] for name in flags if name in job.options()})
+
+    async def _naming_an_old_index(self, proposal: Proposal, inspection: Inspection) -> Proposal:
+        if self.with_index and inspection.can_be_alone:
+            return proposal
+        index = await Part.of(OptimizeStorage(), inspection)
+        if not index.own_steps:
+            return proposal
+        gain = format_bytes(index.proposal.gain)
+        note = f"Left out: replacing the old search index would free up to {gain}"
+        if not inspection.can_be_alone:
+            return replace(proposal, notes=(*proposal.notes, f"{note}, with Hermes stopped."))
         return replace(
             proposal,
-            summary=" ".join([*sentences, f"In all, this frees about {format_bytes(gain)}."]),
-            question="Clean up the store?",
-            steps=(*steps, ReturnSpace(size_after, self.no_vacuum)),
-            report=lambda outcome: f"{report_copies(outcome)} {index_report}".strip(),
-            gain=gain,
-            notes=tuple(dict.fromkeys(["No message is lost.", *proposal.notes])),
+            notes=(*proposal.notes, f"{note}, but it narrows Hermes's search."),
+            offer=Offer("i", "Index too", {"with_index": True}),
         )

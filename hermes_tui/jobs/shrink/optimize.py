@@ -11,11 +11,15 @@ from hermes_tui.jobs.engine.steps import ReturnSpace, Vacuum
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.units import format_bytes
 
-_WORTH_FINISHING = 0.01  # of the file
+# Shares of the file.
+WORTH_A_VACUUM = 0.03
+_WORTH_FINISHING = 0.01
+
 _SMALLEST_TO_FINISH = 50_000
 _WHAT_CHANGES = (
-    "SQLite's auto_vacuum setting in the file becomes incremental. From then on every job shrinks the file while "
-    "Hermes runs. That costs about 0.1% of its size, and Hermes keeps the setting. --no-incremental switches it back."
+    "SQLite's auto_vacuum setting in the file becomes incremental. From then on every job shrinks "
+    "the file while Hermes runs. That costs about 0.1% of its size, and Hermes keeps the setting. "
+    "--no-incremental switches it back."
 )
 
 
@@ -39,68 +43,77 @@ class Optimize(Job):
         return Chore("Return unused pages", cls())
 
     async def propose(self, inspection: Inspection) -> Proposal:
-        if self.incremental + self.no_incremental + self.no_vacuum > 1:
+        if [self.incremental, self.no_incremental, self.no_vacuum].count(True) > 1:
             raise InputError("Give only one of --incremental, --no-incremental and --no-vacuum.")
-        size_after, gain = (
-            vacuum.stored_bytes(inspection.home.store),
-            0,
-        )  # the estimate takes a scan, so only if it matters
-        needs = disk_space.needs(
-            disk_space.for_vacuum(inspection.home.store, size_after, inspection.permits.scratch),
-            alone=True,
-        )
-        if inspection.previewed or inspection.measured or disk_space.blockers(needs):
-            size_after, gain = await (await inspection.space()).estimate()
+        size_after, gain = await _estimate(inspection)
         is_incremental = await inspection.is_incremental()
-        is_paced = self.no_vacuum or not inspection.can_be_alone
-        done = (
-            "rewrote the file without its free pages"
-            if not is_paced
-            else "returned the free pages" * is_incremental
-        )
-        proposal = Proposal(
+        if self.incremental and not is_incremental:
+            return _switch(size_after, gain, on=True)
+        if self.no_incremental and is_incremental:
+            return _switch(size_after, gain, on=False)
+
+        step: ReturnSpace = Vacuum(size_after, self.no_vacuum)
+        if inspection.can_be_alone and not self.no_vacuum:
+            report = "Merged the search indexes and rewrote the file without its free pages."
+        elif is_incremental:
+            step = ReturnSpace(size_after, self.no_vacuum)
+            report = "Merged the search indexes and returned the free pages."
+        else:
+            report = "Merged the search indexes."
+        return Proposal(
             f"Merging the search indexes and dropping free pages frees about {format_bytes(gain)}.",
             "Optimize the store?",
-            steps=(
-                (ReturnSpace if is_incremental and is_paced else Vacuum)(
-                    size_after, self.no_vacuum
-                ),
-            ),
-            report=lambda _: f"Merged the search indexes{f' and {done}' if done else ''}.",
+            steps=(step,),
+            report=lambda _: report,
             gain=gain,
             notes=("No row is deleted: removing copies is what reclaim does.",),
             details={"incremental": is_incremental},
         )
-        if not (self.no_incremental if is_incremental else self.incremental):
-            return proposal
-        can = "can now" if self.incremental else "can no longer"
-        return replace(
-            proposal,
-            summary=f"This rewrites the file once, and frees about {format_bytes(gain)}.",
-            question=f"Switch incremental shrinking {'on' if self.incremental else 'off'}?",
-            steps=(Vacuum(size_after, incremental=self.incremental),),
-            report=lambda _: f"Rewrote the file. The store {can} shrink while Hermes runs.",
-            notes=(
-                _WHAT_CHANGES
-                if self.incremental
-                else "The file will shrink only with Hermes stopped.",
-            ),
-            details={"incremental": self.incremental},
-        )
+
+
+async def _estimate(inspection: Inspection) -> tuple[int, int]:
+    """The size afterwards, and the gain. That takes a scan, so it is done only if it matters."""
+    size = vacuum.stored_bytes(inspection.home.store)
+    at_worst = disk_space.for_vacuum(inspection.home.store, size, inspection.permits.scratch)
+    may_not_fit = disk_space.blockers(disk_space.needs(at_worst, alone=True))
+    if inspection.previewed or inspection.measured or may_not_fit:
+        space = await inspection.space()
+        return await space.estimate()
+    return size, 0
+
+
+def _switch(size_after: int, gain: int, *, on: bool) -> Proposal:
+    if on:
+        question = "Let the file shrink while Hermes runs?"
+        report = "Rewrote the file. The store can now shrink while Hermes runs."
+        note = _WHAT_CHANGES
+    else:
+        question = "Switch off shrinking while Hermes runs?"
+        report = "Rewrote the file. The store can no longer shrink while Hermes runs."
+        note = "The file will shrink only with Hermes stopped."
+    return Proposal(
+        f"This rewrites the file once, and frees about {format_bytes(gain)}.",
+        question,
+        steps=(Vacuum(size_after, incremental=on),),
+        report=lambda _: report,
+        gain=gain,
+        notes=(note,),
+        details={"incremental": on},
+    )
 
 
 async def finishing(idle: Proposal, inspection: Inspection, *, no_vacuum: bool) -> Proposal:
-    """`idle` has nothing left to do. But if its job was stopped before its pages were back, the file is still large."""
-    size = vacuum.file_bytes(inspection.home.store)
-    unused = size - await inspection.store.read(vacuum.used_bytes)
-    can_shrink = (inspection.can_be_alone and not no_vacuum) or await inspection.is_incremental()
-    if not can_shrink or unused < max(_WORTH_FINISHING * size, _SMALLEST_TO_FINISH):
+    """For a job with nothing left to do: return the pages that a stopped run of it has left."""
+    can_vacuum = inspection.can_be_alone and not no_vacuum
+    if not can_vacuum and not await inspection.is_incremental():
+        return idle
+    least = max(_WORTH_FINISHING * vacuum.file_bytes(inspection.home.store), _SMALLEST_TO_FINISH)
+    if await inspection.store.unused_bytes() < least:
         return idle
     rest = await Optimize(no_vacuum=no_vacuum).propose(inspection)
-    summary = f"{idle.summary} The file still has unused pages. {rest.summary}".strip()
     return replace(
         idle,
-        summary=summary,
+        summary=f"{idle.summary} The file still has unused pages. {rest.summary}".strip(),
         question=rest.question,
         steps=rest.steps,
         report=rest.report,

@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from hermes_tui.text import json_object
 from hermes_tui.units import DAY
 
 _KEPT = 50
-_TRUSTED_FOR = 7 * DAY  # a disk can spoil a file that nobody writes to
+_CHECK_TRUSTED_FOR = 7 * DAY  # a disk can spoil pages that nobody writes to
 
 
 class Entry(NamedTuple):
@@ -31,36 +30,36 @@ def _path(home: Home) -> Path:
 
 def entries(home: Home) -> list[Entry]:
     """Newest first."""
-    return list(_read(home))[::-1]
-
-
-def _read(home: Home) -> Iterator[Entry]:
+    lines = []
     with suppress(FileNotFoundError):
-        for line in _path(home).read_bytes().splitlines():
-            match [json_object(line).get(name) for name in Entry._fields]:
-                case [
-                    float(when),
-                    str(summary),
-                    int(freed),
-                    bool(failed),
-                    str(settled),
-                    float(checked) | int(checked),
-                ]:
-                    yield Entry(when, summary, freed, failed, settled, checked)
+        lines = _path(home).read_bytes().splitlines()
+    parsed = [_parse(line) for line in reversed(lines)]
+    return [entry for entry in parsed if entry is not None]
+
+
+def _parse(line: bytes) -> Entry | None:
+    match json_object(line):
+        case {
+            "time": float(when) | int(when),
+            "summary": str(summary),
+            "freed": int(freed),
+            "failed": bool(failed),
+            "settled": str(settled),
+            "checked": float(checked) | int(checked),
+        }:
+            return Entry(when, summary, freed, failed, settled, checked)
+    return None
 
 
 def add(home: Home, entry: Entry) -> None:
-    kept = [*_read(home), entry][-_KEPT:]
-    new_files.write_atomically(
-        _path(home), [json.dumps(one._asdict()).encode() + b"\n" for one in kept]
-    )
+    kept = [entry, *entries(home)][:_KEPT]
+    lines = [json.dumps(one._asdict()).encode() + b"\n" for one in reversed(kept)]
+    new_files.write_atomically(_path(home), lines)
 
 
-def last_check(home: Home, state: str) -> float | None:
-    """When the store was checked, if the last run left it in this very state, not long ago."""
-    last = next(iter(entries(home)), None)
-    return (
-        last.checked
-        if last and last.settled == state and time.time() - last.checked < _TRUSTED_FOR
-        else None
-    )
+def last_run_if_checked_lately(home: Home) -> Entry | None:
+    """None if the pages are due to be checked, as they are after a failure."""
+    runs = entries(home)
+    if runs and 0 <= time.time() - runs[0].checked < _CHECK_TRUSTED_FOR:
+        return runs[0]
+    return None

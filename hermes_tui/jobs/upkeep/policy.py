@@ -36,7 +36,9 @@ class Policy:
     undo_older_than: str | None = None
 
     def has(self, key: str) -> bool:
-        return bool(self.undo_older_than if key == UNDO_AGE else self.jobs[key])
+        if key == UNDO_AGE:
+            return self.undo_older_than is not None
+        return bool(self.jobs[key])
 
 
 def policy_path(home: Home) -> Path:
@@ -63,14 +65,16 @@ def _naming_the_file(home: Home) -> Iterator[None]:
 
 def _parse(text: str) -> Policy:
     root = yaml_text.compose(text)
-    entries = (
-        _entries(root, ("version", *_COMMANDS, UNDO_AGE)) if root and root.tag != _NULL else {}
-    )
+    entries = {}
+    if root is not None and root.tag != _NULL:
+        entries = _entries(root, ("version", *_COMMANDS, UNDO_AGE))
     if "version" in entries and _scalar(entries["version"]) != str(FORMAT):
         raise _problem(entries["version"], f"this hermes-tui reads only version {FORMAT}")
     jobs = {key: tuple(_jobs(key, entries.get(key))) for key in _COMMANDS}
     age = entries.get(UNDO_AGE)
-    return Policy(jobs, None if age is None or yaml_text.as_switch(age) is False else _age(age))
+    if age is None or yaml_text.as_switch(age) is False:
+        return Policy(jobs)
+    return Policy(jobs, _age(age))
 
 
 def _problem(node: yaml.Node, cause: str) -> ConfigError:
@@ -102,7 +106,8 @@ def _scalar(node: yaml.Node) -> str:
 
 
 def _switch(node: yaml.Node) -> bool:
-    if (answer := yaml_text.as_switch(node)) is None:
+    answer = yaml_text.as_switch(node)
+    if answer is None:
         raise _problem(node, "expected true or false")
     return answer
 
@@ -115,36 +120,31 @@ def _age(node: yaml.Node) -> str:
     return _scalar(node)
 
 
-def _jobs(key: str, node: yaml.Node | None) -> Iterator[Job]:
+def _jobs(key: str, node: yaml.Node | None) -> list[Job]:
     job = registry.job_for(_COMMANDS[key])
     if node is None:
-        yield from [job()] if key == "reclaim" else []
-    elif isinstance(node, yaml.ScalarNode):
-        yield from [_job(job, node, {})] if _switch(node) else []
-    else:
-        options = tuple(name for name in job.options() if name not in _NOT_FOR_A_POLICY)
-        filters = tuple(name.replace("-", "_") for name in FILTERS if "selection" in job.options())
-        for rule in (
-            node.value if isinstance(node, yaml.SequenceNode) and key == "delete" else [node]
-        ):
-            yield _job(job, rule, _entries(rule, (*filters, *options)))
+        return [job()] if key == "reclaim" else []
+    if isinstance(node, yaml.ScalarNode):
+        return [_job(job, node, {})] if _switch(node) else []
+    known = [name for name in job.options() if name not in _NOT_FOR_A_POLICY]
+    if "selection" in job.options():
+        known = [name.replace("-", "_") for name in FILTERS] + known
+    rules = node.value if key == "delete" and isinstance(node, yaml.SequenceNode) else [node]
+    return [_job(job, rule, _entries(rule, tuple(known))) for rule in rules]
 
 
 def _job(job: type[Job], rule: yaml.Node, entries: Mapping[str, yaml.Node]) -> Job:
     options = job.options()
-    given = {
-        name: _option_value(options[name], node)
-        for name, node in entries.items()
-        if name in options
-    }
-    filters = {
-        name.replace("_", "-"): node for name, node in entries.items() if name not in options
-    }
+    given, filters = {}, {}
+    for name, node in entries.items():
+        if name in options:
+            given[name] = _option_value(options[name], node)
+        else:
+            filter_name = name.replace("_", "-")
+            filters[filter_name] = _filter_value(filter_name, node)
     if filters:
-        given["selection"] = Selection(
-            filters={name: _filter_value(name, node) for name, node in filters.items()}
-        )
-    elif "selection" in options and options["selection"].required:
+        given["selection"] = Selection(filters=filters)
+    elif "selection" in job.required_options():
         raise _problem(rule, f"{job.name} needs a filter, such as keep_last: 20")
     return job(**given)
 
@@ -154,17 +154,23 @@ def _option_value(option: Option, node: yaml.Node) -> Any:
         return _switch(node)
     if option.metavar == "AGE":
         return _age(node)
-    several = option.kind == "choices" and isinstance(node, yaml.SequenceNode) and node.value
-    for choice in several or [node]:
-        if _scalar(choice) not in option.choices:
-            raise _problem(choice, f"{choice.value!r} is not one of {', '.join(option.choices)}")
-    return tuple(map(_scalar, several or [node])) if option.kind == "choices" else _scalar(node)
+    if option.kind != "choices":
+        return _choice(option, node)
+    if isinstance(node, yaml.SequenceNode) and node.value:
+        return tuple(_choice(option, item) for item in node.value)
+    return (_choice(option, node),)
+
+
+def _choice(option: Option, node: yaml.Node) -> str:
+    if _scalar(node) not in option.choices:
+        raise _problem(node, f"{node.value!r} is not one of {', '.join(option.choices)}")
+    return _scalar(node)
 
 
 def _filter_value(name: str, node: yaml.Node) -> str:
-    typed = (
-        ("yes" if _switch(node) else "no") if FILTERS[name].metavar == "yes|no" else _scalar(node)
-    )
+    typed = _scalar(node)
+    if FILTERS[name].metavar == "yes|no":
+        typed = "yes" if _switch(node) else "no"
     try:
         Selection(filters={name: typed})
     except InputError as error:
@@ -173,12 +179,11 @@ def _filter_value(name: str, node: yaml.Node) -> str:
 
 
 def change_policy(home: Home, values: Mapping[str, str | None]) -> None:
-    """Set keys to these YAML values, and remove those with None. All other lines stay as the user wrote them."""
+    """Set keys to these YAML values, and remove those with None. No other line changes."""
     with _naming_the_file(home):
         text = read_text(policy_path(home)) or f"version: {FORMAT}\n"
         for key, literal in values.items():
-            text = yaml_edit.with_top_key(
-                yaml_edit.with_top_key(text, key.replace("_", "-"), None), key, literal
-            )
+            text = yaml_edit.with_top_key(text, key.replace("_", "-"), None)  # its other spelling
+            text = yaml_edit.with_top_key(text, key, literal)
         _parse(text)
     new_files.write_atomically(policy_path(home).resolve(), [text.encode()])

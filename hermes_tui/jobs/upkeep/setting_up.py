@@ -10,7 +10,7 @@ from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.jobs.upkeep.policy import change_policy, policy_path
-from hermes_tui.jobs.upkeep.schedule import schedule_plan
+from hermes_tui.jobs.upkeep.upkeep import Upkeep
 
 
 @dataclass(frozen=True)
@@ -32,25 +32,28 @@ class SetUpUpkeep(Job):
     daily: bool | None = None  # None leaves the schedule as it is
 
     async def propose(self, inspection: Inspection) -> Proposal:
-        schedule = (
-            Proposal("") if self.daily is None else schedule_plan(inspection.home, daily=self.daily)
-        )
+        schedule = Proposal("")
+        if self.daily is not None:
+            schedule = await Upkeep("daily" if self.daily else "off").propose(inspection)
         if not self.values:
             return replace(schedule, summary=schedule.summary or "Nothing was changed.")
-        changes = (
-            f"`{key}: {value}` is set" if value else f"`{key}` is removed"
-            for key, value in self.values.items()
-        )
 
         def report(outcome: Outcome) -> str:
             if schedule.steps:
                 return f"Saved the policy. {schedule.report(outcome)}"
             return " ".join(["Saved the policy.", schedule.summary, *schedule.notes]).strip()
 
+        changes = ", ".join(_change_in_words(key, value) for key, value in self.values.items())
         return replace(
             schedule,
-            summary=f"In {policy_path(inspection.home)}, {', '.join(changes)}. {schedule.summary}".strip(),
+            summary=f"In {policy_path(inspection.home)}, {changes}. {schedule.summary}".strip(),
             question="Save it?",
             steps=(ChangePolicy(self.values), *schedule.steps),
             report=report,
         )
+
+
+def _change_in_words(key: str, value: str | None) -> str:
+    if value is None:
+        return f"`{key}` is removed"
+    return f"`{key}: {value}` is set"

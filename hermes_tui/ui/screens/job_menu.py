@@ -22,8 +22,11 @@ class MenuEntry(NamedTuple):
 
 
 def _entry(job: type[Job]) -> MenuEntry:
-    if "selection" in job.options() and job.options()["selection"].required:
+    if job.required_options() == ["selection"]:
         return MenuEntry(f"{job.title}…", job.brief, lambda app: app.push_screen(FilterDialog(job)))
+    if job.required_options():  # there is no dialog to ask for them
+        hint = f"It needs arguments: see `hermes-tui {registry.command_of(job)} --help`."
+        return MenuEntry(job.title, job.brief, lambda app: app.say(hint))
     return MenuEntry(
         job.title, job.brief, lambda app: app.start_job(job()), job is CleanUp or bool(job.chore())
     )

@@ -11,7 +11,7 @@ from hermes_tui.jobs.engine.combining import Part
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Chore
 from hermes_tui.jobs.sessions.retention import Retention
-from hermes_tui.jobs.shrink.checklist import Checklist
+from hermes_tui.jobs.shrink.clean_up import CleanUp
 from hermes_tui.jobs.shrink.optimize import Optimize
 from hermes_tui.jobs.undo.undo_files import undo_files
 from hermes_tui.ui.dialogs.upkeep import upkeep_status
@@ -150,7 +150,7 @@ class MaintainScreen(Tab):
         if (found := self._found) is None:
             return
         parts = [self._parts[chore.line] for chore in self._chores if chore.line in self._ticked]
-        plan, size = await Checklist.combined(parts, found), self.catalog.file_bytes
+        plan, size = await CleanUp().combined(parts, found), self.catalog.file_bytes
         files = sum(part.proposal.gain for part in parts if not part.returns_space)
         shrinks = await found.is_incremental() or (
             found.alone and any(part.job is Optimize for part in parts)
@@ -187,5 +187,7 @@ class MaintainScreen(Tab):
             _MORE[event.index].start(self.app)
         else:
             self.app.start_job(
-                Checklist(tuple(chore.job for chore in self._chores if chore.line in self._ticked))
+                CleanUp(
+                    ticked=tuple(chore.job for chore in self._chores if chore.line in self._ticked)
+                )
             )
