@@ -23,6 +23,11 @@ def total_cents(lines, tax_rate):
     return net + int(net * tax_rate)
 '''
 
+_BEFORE = """    net = sum(int(line.price * 100) for line in lines)
+    return net + int(net * tax_rate)"""
+_AFTER = """    net = sum(Decimal(str(line.price)) for line in lines)
+    return round(net * (1 + tax_rate) * 100)"""
+
 BILLING_STORY = (
     Turn(
         "Why is the March invoice for the bakery one cent short?",
@@ -44,8 +49,8 @@ BILLING_STORY = (
             Step(
                 "First the fix, then a dry run over last year's invoices.",
                 "patch",
-                {"path": "src/billing/totals.py"},
-                '{"applied": true, "lines_changed": 4}',
+                {"path": "src/billing/totals.py", "old_string": _BEFORE, "new_string": _AFTER},
+                '{"success": true}',
             ),
             Step(
                 "Now compare the old totals with the new ones.",

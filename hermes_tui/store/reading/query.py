@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from hermes_tui.errors import InputError
 from hermes_tui.store.hermes.features import State
-from hermes_tui.text import CJK, STRUCTURED, readable
+from hermes_tui.text import CJK, readable
 
 MAX_QUERY = 1000
 
@@ -110,9 +110,10 @@ class Matcher:
         folded = stored.lower()
         if not folded.isascii():
             folded = self._fold_other_letters(folded)
-        if self._combine(term in folded for term in self._encoded_terms):
+        if self._combine(map(folded.__contains__, self._encoded_terms)):
             return True
-        return b"\\u" in stored or STRUCTURED.encode() in stored
+        # Escapes can hide a match, as can structured content, which opens with a NUL.
+        return b"\x00" in stored or b"\\u" in stored
 
     def _fold_other_letters(self, stored: bytes) -> bytes:
         """Only those that fold to a letter of the query matter, and they are few."""

@@ -12,22 +12,20 @@ from hermes_tui.ui.theme import Cell
 from hermes_tui.ui.widgets.table import Column, Table
 from hermes_tui.units import format_time
 
-_COLUMNS = (Column("Turn", 11, right=True), Column("Date", 16), Column("", 10, share=1))
-
 
 class OutlineDialog(Dialog[int | Relative]):
     """Its result is the index of a prompt, or a relative."""
 
     AUTO_FOCUS = "Table"
-    DEFAULT_CSS = "OutlineDialog #dialog Table.outline { max-height: 75vh; }"
 
     def __init__(
         self, prompts: Sequence[Head | None], relatives: Sequence[Relative], turn: int
     ) -> None:
         """A prompt is None if its row has gone. The cursor starts on `turn`, counted from 0."""
         super().__init__("Outline")
-        self.table = Table(_COLUMNS)
-        self.table.add_class("outline")
+        first_width = max([4, *(len(relative.relation.value) for relative in relatives)])
+        first = Column("Turn", first_width, right=True)
+        self.table = Table([first, Column("Prompt", 10, share=1), Column("Date", 16, needs=80)])
         self.table.empty_text = "Nothing was asked in this session."
         self._prompts = prompts
         self._relatives = relatives
@@ -47,13 +45,13 @@ class OutlineDialog(Dialog[int | Relative]):
         if index < len(self._relatives):
             relation, session, _ = self._relatives[index]
             date = format_time(session.started_at)
-            return [[(relation.value, "accent")], [(date, "muted")], session.label]
+            return [[(relation.value, "accent")], session.label, [(date, "muted")]]
         turn = index - len(self._relatives)
         prompt = self._prompts[turn]
         number = [(f"{turn + 1:,}", "muted")]
         if prompt is None:
             return [number]
-        return [number, [(format_time(prompt.timestamp), "muted")], prompt.preview]
+        return [number, prompt.preview, [(format_time(prompt.timestamp), "muted")]]
 
     def on_table_selected(self) -> None:
         self.action_go()

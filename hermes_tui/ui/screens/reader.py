@@ -78,7 +78,7 @@ class ReaderScreen(SessionActions):
         self._turns: list[int] = []  # the position of each request
         self._questions: dict[int, str] = {}  # the first words of requests, by row id
         self._is_open = False  # whether Hermes may add to the conversation
-        self._last_seen: object = None
+        self._loaded_version = self.catalog.version
 
     def compose_body(self) -> ComposeResult:
         with Horizontal(id="heading"):
@@ -106,11 +106,8 @@ class ReaderScreen(SessionActions):
     def catalog_changed(self) -> None:
         """New messages come in by themselves. So does the next session of the chain."""
         catalog = self.catalog
-        rows = catalog.sizes.usage(self.session_id).total.rows
-        now = (rows, len(catalog.sessions), catalog.file_bytes)
-        has_changed = now != self._last_seen or self.is_following
-        self._last_seen = now
-        if has_changed and self.outline.is_complete and catalog.measured:
+        is_behind = catalog.version != self._loaded_version
+        if is_behind and self.outline.is_complete:
             self._epoch = -1
         super().catalog_changed()
 
@@ -119,6 +116,7 @@ class ReaderScreen(SessionActions):
         return self._is_open and self.view.keeps_to_end
 
     async def load(self) -> None:
+        self._loaded_version = self.catalog.version
         async with self.catalog.store.connect() as db:
             parts = await db.run(lineage.conversation_of, self.session_id)
             by_id = await db.run(sessions.by_id, parts)
@@ -232,7 +230,9 @@ class ReaderScreen(SessionActions):
             if row_id not in self._questions:
                 self.fetch(partial(self._read_question, row_id), "question")
             text = content((" You ↑ ", "bold accent"), (self._questions.get(row_id, ""), "muted"))
-        self.query_one("#question-above", Static).update(text, layout=False)
+        label = self.query_one("#question-above", Static)
+        label.update(text, layout=False)
+        label.set_class(bool(text), "-shown")
 
     async def _read_question(self, row_id: int) -> None:
         async with self.catalog.store.connect() as db:

@@ -283,7 +283,9 @@ def _from_near_match(text: str, terms: list[str], room: int) -> str:
     first_match, _ = next(spans(text, terms), (0, 0))
     if first_match <= room:
         return text
-    return f"…{text[first_match - room :]}"
+    start = first_match - room
+    next_space = text.find(" ", start, first_match)
+    return f"…{text[max(start, next_space + 1) :]}"
 
 
 def _excerpt(texts: list[str], terms: list[str], room: int, lines_before: int) -> str:
