@@ -1,4 +1,4 @@
-"""check."""
+"""The check command."""
 
 import sys
 
@@ -14,7 +14,10 @@ from hermes_tui.store.examining.examination import Depth
 @click.command()
 @json_option
 def check(as_json: bool) -> None:
-    """Look for damage and every other kind of ill health. Changes nothing; exits 1 unless the store is sound."""
+    """Look for damage and every other kind of ill health.
+
+    Changes nothing. Exits 1 unless the store is sound, which means that Hermes can use it.
+    """
     progress = Progress()
     health = wait_for(check_health(workspace().home, Depth.EVERYTHING, progress), progress)
     if as_json:
@@ -24,7 +27,8 @@ def check(as_json: bool) -> None:
         show_problems(health)
         for note in health.notes:
             paragraph(note)
-    sys.exit(not health.sound)
+    if not health.sound:
+        sys.exit(1)
 
 
 def show_problems(health: Health) -> None:

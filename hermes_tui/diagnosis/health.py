@@ -3,8 +3,10 @@
 import asyncio
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hermes_tui.errors import ColdStorageError
+from hermes_tui.home import cjk_tokenizer
 from hermes_tui.home.locate import Home
 from hermes_tui.home.restore_points import restore_points
 from hermes_tui.jobs.engine.job import Job
@@ -12,7 +14,7 @@ from hermes_tui.jobs.health.repair import Repair
 from hermes_tui.jobs.health.rescue import Rescue
 from hermes_tui.progress import Progress
 from hermes_tui.store.examining.examination import Depth, examine
-from hermes_tui.store.health.problems import NEEDS_RESCUE, REPAIRABLE, Problem
+from hermes_tui.store.health.problems import NEEDS_RESCUE, Problem
 from hermes_tui.store.ours.cold_storage import ColdStorage
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.holders import find_holders
@@ -43,9 +45,9 @@ class Health:
 
     @property
     def cure(self) -> Job | None:
-        if self.needs_rescue:
+        if any(problem.is_for_rescue for problem in self.problems):
             return Rescue()
-        if any(problem.name in REPAIRABLE for problem in self.problems):
+        if any(problem.is_for_repair for problem in self.problems):
             return Repair()
         return None
 
@@ -60,7 +62,13 @@ class Health:
 async def check_health(home: Home, depth: Depth, progress: Progress) -> Health:
     """The gravest problem comes first, and warnings last."""
     holders = await asyncio.to_thread(find_holders, home.store)
-    problems = await examine(home.store, depth, progress, is_held=bool(holders))
+    problems = await examine(
+        home.store,
+        depth,
+        progress,
+        is_held=bool(holders),
+        hermes_loads_cjk=partial(cjk_tokenizer.hermes_loads_it, home),
+    )
     if problems and problems[0].name in NEEDS_RESCUE:
         problems[0] = _naming_the_newest_copy(problems[0], home)
     problems += await _warnings_about_the_home(home, depth)

@@ -204,7 +204,7 @@ def test_a_replicated_store_is_sound_but_a_vacuum_warns(home, command):
     for table in ("_litestream_seq", "_litestream_lock"):
         sql(home, f"CREATE TABLE {table} (id)")
     assert (checked(home).keys(), ask(home, "check")["sound"]) == ({"replicated"}, True)
-    assert "--no-vacuum" in ask(home, "sessions", command, "--dry-run")["warnings"][0]
+    assert "Litestream" in ask(home, "sessions", command, "--dry-run")["warnings"][0]
     assert ask(home, "sessions", command, "--no-vacuum", "--dry-run")["warnings"] == []
 
 

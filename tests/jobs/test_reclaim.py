@@ -13,6 +13,7 @@ from hermes_tui.store.copies import walk
 from hermes_tui.store.tables import row_edits
 from tests.support import oracle
 from tests.support.building import add_session, assistant, sql, talk, tool_round, user, writing
+from tests.support.damage import add_disguised_trigger
 from tests.support.depth import ROUNDS
 from tests.support.histories import History
 from tests.support.running import ask, holder, job, refusal
@@ -118,11 +119,8 @@ def test_beside_a_holder_sessions_in_use_are_skipped_and_the_file_keeps_its_size
         "UPDATE messages SET reasoning = 'changed' WHERE session_id = 'big'",
     ],
 )
-def test_the_check_rolls_back_what_an_unknown_trigger_spoils(home, sabotage, either_way):
-    sql(
-        home,
-        f"CREATE TRIGGER t AFTER DELETE ON messages WHEN old.session_id = 'big' BEGIN {sabotage}; END",
-    )
+def test_the_check_rolls_back_what_a_changed_trigger_spoils(home, sabotage, either_way):
+    add_disguised_trigger(home, "AFTER DELETE ON messages WHEN old.session_id = 'big'", sabotage)
     shown, usage = oracle.shown(home), oracle.usage(home)
     assert "rolled back" in refusal(home, "sessions", "reclaim", "--yes")
     assert (oracle.shown(home), oracle.usage(home)["big"]) == (shown, usage["big"])

@@ -13,6 +13,7 @@ from hermes_tui.store.hermes.features import State
 from tests.support import oracle
 from tests.support.building import LONG_AGO, add_session, assistant, sql, tool_round, user, writing
 from tests.support.chats import Chat
+from tests.support.damage import add_disguised_trigger
 from tests.support.depth import ROUNDS
 from tests.support.running import ask, holder, job, output, refusal
 from tests.support.shapes import reshape
@@ -172,9 +173,9 @@ def test_the_check_does_not_trust_the_rule(empty, monkeypatch, row, original, co
     assert oracle.everything(empty) == before
 
 
-def test_the_check_rolls_back_a_mending_that_an_unknown_trigger_spoils(empty, chat):
+def test_the_check_rolls_back_a_mending_that_a_changed_trigger_spoils(empty, chat):
     spoil = "UPDATE messages SET reasoning = 'changed' WHERE id = new.id"
-    sql(empty, f"CREATE TRIGGER t AFTER UPDATE OF timestamp ON messages BEGIN {spoil}; END")
+    add_disguised_trigger(empty, "AFTER UPDATE OF timestamp ON messages", spoil)
     before = oracle.everything(empty)
     assert "more than the timestamp" in refusal(empty, "sessions", "reclaim", "--yes")
     assert oracle.everything(empty) == before

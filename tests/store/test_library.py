@@ -7,6 +7,7 @@ import hermes_tui
 from hermes_tui import HermesTuiError, PruneRowStaleError, PruneRowUnresolvedError, SessionDB
 from tests.support import oracle
 from tests.support.building import add_session, assistant, sql, talk, tool_round, user, writing
+from tests.support.damage import add_disguised_trigger
 from tests.support.shapes import RELEASES, reshape
 
 FULL = "the full zebra output " * 30
@@ -169,10 +170,8 @@ async def test_a_commit_is_all_or_nothing_with_one_new_row_for_each_change(empty
     if fault == "edited":
         sql(empty, "UPDATE messages SET content = 'newer' WHERE id = ?", victim)
     if fault == "aborted":
-        sql(
-            empty,
-            f"CREATE TRIGGER t AFTER UPDATE ON messages WHEN new.id = {victim} BEGIN SELECT RAISE(ABORT, ''); END",
-        )
+        event = f"AFTER UPDATE ON messages WHEN new.id = {victim}"
+        add_disguised_trigger(empty, event, "SELECT RAISE(ABORT, '')")
     before = oracle.everything(empty)
     if fault:
         with pytest.raises(HermesTuiError):

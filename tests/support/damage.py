@@ -2,7 +2,7 @@
 
 import random
 
-from tests.support.building import sql
+from tests.support.building import connect, sql
 from tests.support.shapes import INDEXES
 
 PAGE = 4096
@@ -84,3 +84,83 @@ REPAIRABLE = {
     interrupt_migration: "unfinished_migration",
     lose_sessions: "orphan_messages",
 }
+
+
+def run_script(home, script):
+    with connect(home) as conn:
+        conn.executescript(script)
+
+
+def add_disguised_trigger(home, event, body):
+    """Under the name of one of Hermes's, so that the audit lets it fire."""
+    sql(home, f"CREATE TRIGGER messages_display_revision_update {event} BEGIN {body}; END")
+
+
+def _leftover_index_rows(ids_skipped):
+    return f"""
+        WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 200)
+        INSERT INTO messages_fts_trigram_idx SELECT n, x'', 2 FROM numbers
+        WHERE n NOT IN (SELECT id >> 37 FROM messages_fts_trigram_data)
+        LIMIT 5 OFFSET {ids_skipped}"""
+
+
+# Scripts after which Hermes cannot open the store or save to it, though SQLite's checks pass.
+STOPS_HERMES_UNTIL_REPAIRED = {
+    "leftover index rows": _leftover_index_rows(0),
+    "leftover index rows that a later save meets": _leftover_index_rows(1),
+    "a lost table of the index": "DROP TABLE messages_fts_docsize",
+    "a broken trigger of the index": """
+        DROP TRIGGER messages_fts_insert;
+        CREATE TRIGGER messages_fts_insert AFTER INSERT ON messages
+        BEGIN INSERT INTO messages_fts (rowid, gone) VALUES (new.id, ''); END""",
+    "a plugin's trigger without its table": """
+        CREATE TRIGGER plugin AFTER INSERT ON messages BEGIN INSERT INTO gone VALUES (1); END""",
+    "an added unique index": """
+        CREATE UNIQUE INDEX once ON messages (session_id, role) WHERE id > 100000;
+        UPDATE sqlite_sequence SET seq = 100000""",
+    "no row ids left": "UPDATE sqlite_sequence SET seq = 9223372036854775807",
+}
+STOPS_HERMES_UNTIL_RESCUED = {
+    "a schema version that is text": "UPDATE schema_version SET version = 'new'",
+    "a table under the name of an index": """
+        DROP INDEX idx_sessions_parent; CREATE TABLE idx_sessions_parent (x)""",
+    "an added constraint": """
+        ALTER TABLE messages ADD COLUMN owner CHECK (owner NOT NULL OR session_id NOT GLOB '2*')""",
+    "a view in place of a table": """
+        DROP TABLE IF EXISTS session_model_usage;
+        CREATE VIEW session_model_usage AS SELECT 1 AS session_id""",
+}
+# And these it mends by itself.
+HERMES_COPES_WITH = {
+    "no schema version": "DELETE FROM schema_version",
+    "no state_meta": "DROP TABLE state_meta",
+    "a lost column": "ALTER TABLE messages DROP COLUMN token_count",
+    "a lost index": "DROP INDEX idx_sessions_title_unique",
+    "a plugin's trigger that works": """
+        CREATE TABLE tally (n); INSERT INTO tally VALUES (0);
+        CREATE TRIGGER plugin AFTER INSERT ON messages BEGIN
+            SELECT raise(ABORT, 'not set up') WHERE NOT EXISTS (SELECT 1 FROM tally);
+            UPDATE tally SET n = n + 1;
+        END""",
+}
+
+
+def add_cjk_index(home):
+    """Built with a tokenizer that we have, and then given the name of Hermes's own."""
+    entry = "{0}.id, {0}.content WHERE {0}.role <> 'tool'"
+    add = f"INSERT INTO messages_fts_cjk (rowid, content) SELECT {entry.format('new')};"
+    remove = f"""INSERT INTO messages_fts_cjk (messages_fts_cjk, rowid, content)
+        SELECT 'delete', {entry.format("old")};"""
+    script = f"""
+        CREATE VIEW messages_fts_cjk_src AS SELECT * FROM messages WHERE role <> 'tool';
+        CREATE VIRTUAL TABLE messages_fts_cjk USING fts5(
+            content, content='messages_fts_cjk_src', content_rowid='id', tokenize='unicode61');
+        INSERT INTO messages_fts_cjk (messages_fts_cjk) VALUES ('rebuild');
+        CREATE TRIGGER messages_fts_cjk_insert AFTER INSERT ON messages BEGIN {add} END;
+        CREATE TRIGGER messages_fts_cjk_delete AFTER DELETE ON messages BEGIN {remove} END;
+        CREATE TRIGGER messages_fts_cjk_update AFTER UPDATE OF content ON messages
+            BEGIN {remove} {add} END;
+        PRAGMA writable_schema = ON;
+        UPDATE sqlite_master SET sql = replace(sql, 'unicode61', 'cjk_unicode61')
+        WHERE name = 'messages_fts_cjk'"""
+    run_script(home, script)

@@ -10,23 +10,29 @@ from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import disk_space, gateway, making_room
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
-from hermes_tui.jobs.engine.proposal import Offer
+from hermes_tui.jobs.engine.proposal import Offer, Proposal
 from hermes_tui.jobs.engine.reports import Plan
 from hermes_tui.jobs.engine.steps import (
     KEEP_HERMES_STOPPED,
     SHRINKS_LATER,
+    DetachCjkIndex,
     ReturnSpace,
     Step,
     Vacuum,
 )
 from hermes_tui.store.health.problems import REPLICATED
-from hermes_tui.store.indexes import fts
+from hermes_tui.store.hermes import audit
+from hermes_tui.store.indexes import cjk, fts
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.holders import Holders
 from hermes_tui.store.tables import sessions
 from hermes_tui.workspace import Workspace
 
 _ONLY_ONCE = ". After one `hermes-tui optimize --incremental`, the file shrinks while Hermes runs"
+_DETACHES_CJK = (
+    "This first detaches Hermes's CJK search index, whose tokenizer only Hermes can load. "
+    "Until Hermes has rebuilt it, a search for one or two CJK characters is slower there."
+)
 
 
 async def make_plan(job: Job, inspection: Inspection, *, recover: bool = False) -> Plan:
@@ -38,7 +44,7 @@ async def make_plan(job: Job, inspection: Inspection, *, recover: bool = False) 
         store_mark = vacuum.change_mark(store_path)
         bytes_before = vacuum.stored_bytes(store_path)
         newest_row = await inspection.store.read(sessions.newest_row_id) if job.reads_store else 0
-        proposal = await job.propose(inspection)
+        proposal = await _with_cjk_detached(await job.propose(inspection), job, inspection)
         plan = Plan(
             job,
             proposal,
@@ -57,6 +63,25 @@ async def make_plan(job: Job, inspection: Inspection, *, recover: bool = False) 
             blockers = (refusal, *plan.proposal.blockers)
             return replace(plan, proposal=replace(plan.proposal, blockers=blockers))
         return plan
+
+
+async def _with_cjk_detached(proposal: Proposal, job: Job, inspection: Inspection) -> Proposal:
+    """Only where a user sees the offer, and Hermes can be stopped. Elsewhere the job is refused."""
+    can_be_alone = inspection.alone or inspection.permits.restart_gateway
+    if job.is_unattended or not can_be_alone or not _changes_messages(proposal.steps):
+        return proposal
+    if not (await inspection.store.features()).has_cjk_triggers:
+        return proposal
+    return replace(
+        proposal,
+        steps=(DetachCjkIndex(), *proposal.steps),
+        warnings=(*proposal.warnings, _DETACHES_CJK),
+        notes=(*proposal.notes, cjk.HOW_TO_REBUILD),
+    )
+
+
+def _changes_messages(steps: Sequence[Step]) -> bool:
+    return any(step.opens_store and step.changes_messages for step in steps)
 
 
 async def _first_step_with_gateway_stopped(
@@ -142,8 +167,11 @@ async def check_allowed(
             is_plain_vacuum = isinstance(step, Vacuum) and step.incremental is None
             other_way = _ONLY_ONCE if is_plain_vacuum else ""
             raise holders.refusal("This job needs it to itself.", other_way)
-    if any(step.opens_store and step.changes_messages for step in steps):
+    if _changes_messages(steps) and not isinstance(steps[0], DetachCjkIndex):
         await workspace.store.read(fts.check_writable)
+    tables = sorted({table for step in steps for table in step.deletes_from})
+    if tables:
+        await workspace.store.read(audit.check_deletes, tables)
     return restart
 
 

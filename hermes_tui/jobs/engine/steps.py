@@ -11,7 +11,7 @@ from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.store.changes.change import Change
-from hermes_tui.store.indexes import merging
+from hermes_tui.store.indexes import cjk, merging
 from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.connection import Connection
@@ -35,6 +35,7 @@ class Step(ABC):
     needs_solitude: ClassVar[bool] = False
     calls_hermes: ClassVar[bool] = False  # if so, it runs with the store closed and no lock held
     changes_messages: ClassVar[bool] = True
+    deletes_from: ClassVar[tuple[str, ...]] = ()  # so that the preview can audit these tables
     expects_damage: ClassVar[bool] = False
     is_slight: ClassVar[bool] = False  # if so, checking a large file would cost far more than it
 
@@ -64,6 +65,15 @@ class EditLabels(EditSessions):
     """One short write, like those that Hermes makes itself."""
 
     is_slight = True
+
+
+class DetachCjkIndex(Step):
+    needs_solitude = True
+    changes_messages = False
+
+    async def run(self, writer: Writer) -> None:
+        await writer.run_alone(cjk.detach)
+        writer.outcome.notes.append(cjk.HOW_TO_REBUILD)
 
 
 class MergeIndexes(Step):

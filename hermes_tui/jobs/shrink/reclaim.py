@@ -38,6 +38,7 @@ class RemoveCopies(Step):
     exact: bool
     work: int
     share_of_bytes: float
+    deletes_from = ("messages",)
 
     async def run(self, writer: Writer) -> None:
         if await self._rebuild_pays(writer):

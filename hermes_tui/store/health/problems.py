@@ -7,11 +7,10 @@ RESCUE = (
     "Stop Hermes, then run `hermes-tui rescue NEW_FOLDER`, which leaves these files as they are."
 )
 REPLICATED = (
-    "Litestream replicates this store. A VACUUM rewrites every page, so all of it would be uploaded again, "
-    "and the replica may need a new snapshot."
+    "Litestream replicates this store. A VACUUM rewrites every page, so all of it would be "
+    "uploaded again, and the replica may need a new snapshot."
 )
-REPAIRABLE = ("damaged_index", "stale_index", "unfinished_migration", "orphan_messages")
-NEEDS_RESCUE = ("damaged_pages", "empty_file")
+NEEDS_RESCUE = ("damaged_pages", "empty_file")  # with one of these, the store cannot be read whole
 # With one of these the store is still sound.
 _WARNINGS = ("replicated", "stray_history", "unknown_schema", "risky_journal", "upkeep_failing")
 
@@ -26,6 +25,14 @@ class Problem:
     @property
     def is_warning(self) -> bool:
         return self.name in _WARNINGS
+
+    @property
+    def is_for_repair(self) -> bool:
+        return not self.is_warning and REPAIR in self.remedy
+
+    @property
+    def is_for_rescue(self) -> bool:
+        return not self.is_warning and RESCUE in self.remedy
 
     @property
     def summary(self) -> str:

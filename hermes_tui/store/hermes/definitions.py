@@ -3,6 +3,8 @@
 Hermes adds its other tables and triggers when it first opens the store.
 """
 
+from collections.abc import Container
+
 from hermes_tui.store.hermes.columns import BY_TABLE, PAYLOAD, Release
 from hermes_tui.store.hermes.tables import COMPRESSION_LOCKS, TURN_LEASES
 
@@ -19,15 +21,18 @@ _SMALL_TABLES = {
 }
 
 # Under Hermes's names, so that it does not build each a second time.
-_INDEXES = (
-    "INDEX idx_messages_session ON messages(session_id, timestamp)",
-    "INDEX idx_messages_session_id ON messages(session_id, id)",
-    "INDEX idx_messages_session_active ON messages(session_id, active, timestamp)",
-    "INDEX idx_messages_display_identity ON messages(session_id, display_identity, display_order)"
-    " WHERE display_identity IS NOT NULL AND (active = 1 OR compacted = 1)",
-    "INDEX idx_sessions_parent ON sessions(parent_session_id)",
-    "UNIQUE INDEX idx_sessions_title_unique ON sessions(title) WHERE title IS NOT NULL",
-)
+_UNIQUE_TITLES = "idx_sessions_title_unique"
+INDEXES = {
+    "idx_messages_session": "messages(session_id, timestamp)",
+    "idx_messages_session_id": "messages(session_id, id)",
+    "idx_messages_session_active": "messages(session_id, active, timestamp)",
+    "idx_messages_display_identity": (
+        "messages(session_id, display_identity, display_order) "
+        "WHERE display_identity IS NOT NULL AND (active = 1 OR compacted = 1)"
+    ),
+    "idx_sessions_parent": "sessions(parent_session_id)",
+    _UNIQUE_TITLES: "sessions(title) WHERE title IS NOT NULL",
+}
 
 
 def create_table(table: str, release: Release = CREATED_RELEASE) -> str:
@@ -40,10 +45,20 @@ def create_table(table: str, release: Release = CREATED_RELEASE) -> str:
     return f"CREATE TABLE {table} ({declared})"
 
 
+def missing_tables(present: Container[str]) -> list[str]:
+    """The statements that create the tables which are not among these."""
+    return [create_table(table) for table in [*_SMALL_TABLES, *BY_TABLE] if table not in present]
+
+
+def ordinary_indexes() -> list[str]:
+    statements = []
+    for name, columns in INDEXES.items():
+        kind = "UNIQUE INDEX" if name == _UNIQUE_TITLES else "INDEX"
+        statements.append(f"CREATE {kind} IF NOT EXISTS {name} ON {columns}")
+    return statements
+
+
 def new_store() -> list[str]:
     """Without the search indexes."""
-    return [
-        *(create_table(table) for table in [*_SMALL_TABLES, *BY_TABLE]),
-        *(f"CREATE {index}" for index in _INDEXES),
-        f"INSERT INTO schema_version VALUES ({CREATED_SCHEMA_VERSION})",
-    ]
+    version = f"INSERT INTO schema_version VALUES ({CREATED_SCHEMA_VERSION})"
+    return [*missing_tables(present=()), *ordinary_indexes(), version]

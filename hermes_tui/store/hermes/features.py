@@ -161,6 +161,11 @@ class Features:
         """The default of `sessions.auto_prune`. A current Hermes has turned it off again."""
         return self.has_display_index and not self.is_current
 
+    @property
+    def clears_index_remains(self) -> bool:
+        """Whether Hermes drops the tables of a search index whose definition is lost."""
+        return self.has_display_index
+
     # With 0.22.2.
 
     @property
@@ -224,6 +229,9 @@ class Features:
         """Whether its triggers keep it up to date."""
         return all(name in self.schema for name in layouts.triggers_of(index))
 
+    def follows_deletes(self, index: str) -> bool:
+        return f"{index}_delete" in self.schema
+
     @property
     def has_cjk_triggers(self) -> bool:
         return any(name in self.schema for name in layouts.triggers_of(CJK_INDEX))
@@ -248,6 +256,11 @@ class Features:
     @property
     def has_meta(self) -> bool:
         return "state_meta" in self.schema
+
+    @property
+    def never_reuses_ids(self) -> bool:
+        """Whether sqlite_sequence holds the highest id that a message has ever had."""
+        return "AUTOINCREMENT" in self.schema["messages"].upper()
 
     @property
     def has_unique_titles(self) -> bool:
@@ -285,6 +298,11 @@ class Features:
         """Of messages."""
         known = {column.name for column in BY_TABLE["messages"]}
         return tuple(column for column in self.message_columns if column not in known)
+
+    @property
+    def unknown_session_columns(self) -> tuple[str, ...]:
+        known = {column.name for column in BY_TABLE["sessions"]}
+        return tuple(column for column in self.session_columns if column not in known)
 
     @cached_property
     def compared(self) -> tuple[str, ...]:

@@ -57,6 +57,11 @@ def view_of(index: str) -> str:
     return f"{index}_src"
 
 
+def tables_of(index: str) -> list[str]:
+    """Those in which FTS5 keeps it."""
+    return [f"{index}_{part}" for part in ("data", "idx", "content", "docsize", "config")]
+
+
 def triggers_of(*indexes: str) -> list[str]:
     return [f"{index}_{event}" for index in indexes for event in ("insert", "delete", "update")]
 

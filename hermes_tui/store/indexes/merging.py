@@ -1,7 +1,8 @@
 """Merge the search indexes, which is what makes the entries of deleted rows leave them.
 
-On SQLite 3.40 every full merge adds a level to an index, and one with 2,000 levels cannot be read. So a full merge
-begins only when it pays, an index with many levels is rebuilt, and one that cannot be rebuilt is left unmerged.
+On SQLite 3.40 every full merge adds a level to an index, and one with 2,000 levels cannot be read.
+So a full merge begins only when it pays, an index with many levels is rebuilt, and one that cannot
+be rebuilt is left unmerged.
 """
 
 from collections.abc import Iterator
@@ -30,8 +31,11 @@ def levels(conn: Connection) -> int:
 
 def _merge_pays(conn: Connection, index: str) -> bool:
     structure = read_structure(conn, index)
-    pages = sorted(map(len, structure.leaves)) if structure else []
-    return sum(pages[:-1]) >= max(_WORTH_MERGING * sum(pages), _FEWEST_PAGES_TO_MERGE)
+    if structure is None:
+        return False
+    pages = sorted(len(segment.leaves) for segment in structure.segments)
+    outside_the_largest = sum(pages[:-1])
+    return outside_the_largest >= max(_WORTH_MERGING * sum(pages), _FEWEST_PAGES_TO_MERGE)
 
 
 def _needs_rebuild(conn: Connection) -> bool:
@@ -52,7 +56,9 @@ def merge_fully(conn: Connection) -> None:
     if _needs_rebuild(conn):
         with conn.transaction():
             _rebuild(conn)
-    for index in conn.features.search_indexes if levels(conn) < MOST_LEVELS else ():
+    if levels(conn) >= MOST_LEVELS:
+        return
+    for index in conn.features.search_indexes:
         with conn.transaction():
             fts.command(conn, index, "optimize")
 
@@ -62,20 +68,23 @@ def merge_gradually(conn: Connection, _undo: UndoWriter, *, alone: bool) -> Iter
         _rebuild(conn)
         yield Change()
     for index in conn.features.search_indexes:
-        if is_working := _merge_pays(conn, index):
-            _begin_full_merge(conn, index)
+        if not _merge_pays(conn, index):
+            continue
+        _begin_full_merge(conn, index)
+        is_working = True
         while is_working:
             yield Change()
             before = conn.total_changes
             fts.command(conn, index, "merge", _MERGE_PAGES)
-            is_working = conn.total_changes - before >= 2
+            is_working = conn.total_changes - before >= 2  # how FTS5 says that it merged
 
 
 def seal_deletions(conn: Connection, _undo: UndoWriter) -> Iterator[Change]:
-    """Begin a full merge, so that a row put back under its old id never meets its own delete marker in a partial one.
+    """Begin a full merge, so that a row put back never meets its delete marker in a partial one.
 
-    A newer SQLite forgets the marker in such a merge. An older one then takes the next delete of that id to cancel
-    the only insert, and the first entry comes back as a ghost. Hermes and we may run on one of each.
+    A newer SQLite forgets the marker in such a merge. An older one then takes the next delete of
+    that id to cancel the only insert, and the first entry comes back. Hermes and we may run on one
+    of each.
     """
     for index in conn.features.search_indexes:
         _begin_full_merge(conn, index)

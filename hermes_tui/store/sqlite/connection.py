@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from hermes_tui.store.hermes.audit import Audit
 from hermes_tui.store.hermes.features import Features
 
 T = TypeVar("T")
@@ -39,6 +40,7 @@ class Connection(sqlite3.Connection):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.stop = threading.Event()
+        self._audit: Audit | None = None
         self.text_factory = lambda raw: raw.decode("utf-8", "replace")
         lent: list[Any] = []
         self.lent = lent  # values that a statement fetches with lent(position)
@@ -66,8 +68,10 @@ class Connection(sqlite3.Connection):
         while not self.stop.is_set():
             try:
                 return super().execute(sql, parameters)
-            except sqlite3.OperationalError as error:
-                is_busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+            except sqlite3.DatabaseError as error:
+                if self._audit is not None:
+                    self._audit.explain(error)
+                is_busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
                 if not is_busy or time.monotonic() > deadline:
                     raise
                 time.sleep(0.002)
@@ -127,6 +131,7 @@ class Connection(sqlite3.Connection):
         """Every write transaction on the store begins here."""
         self.execute("BEGIN IMMEDIATE")
         self.forget_features()  # Hermes may have migrated the store since our last one
+        self._audit = Audit(self)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

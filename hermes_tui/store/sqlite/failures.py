@@ -117,6 +117,6 @@ def explain(error: sqlite3.Error, path: Path) -> HermesTuiError:
 def cjk_refusal() -> RefusedError:
     return RefusedError(
         "This store has Hermes's CJK search index, whose tokenizer only Hermes can load.",
-        "Set sessions.cjk_fts to false and start Hermes once, so that it detaches the index; "
-        "then try again.",
+        "Stop Hermes, then run a job such as `hermes-tui reclaim`. "
+        "It offers to detach that index, as Hermes itself would.",
     )
