@@ -88,17 +88,20 @@ def test_soak_reclaims_between_the_turns_of_the_real_gateway(python, tmp_path):
 @only_in_soak
 @each_release(since=(0, 22))
 def test_soak_upkeep_keeps_the_store_of_a_gateway_small_that_is_never_stopped(python, tmp_path):
-    home, alone = Home.at(tmp_path / "kept"), Home.at(tmp_path / "alone")
+    home, control = Home.at(tmp_path / "kept"), Home.at(tmp_path / "control")
     with Hermes(python, home):
         pass
     job(home, "sessions", "optimize", "--incremental")
-    sent = chat_through_the_gateway(python, home, 200, lambda: ask(home, "upkeep"))
-    assert sent == chat_through_the_gateway(python, alone, 200)
-    sizes = (
-        home.store.stat().st_size,
-        alone.store.stat().st_size,
-        job(alone, "sessions", "reclaim")["bytes_after"],
-    )
-    print(sizes)
-    assert sizes[0] < 1.3 * sizes[2]
+    sql(home, "PRAGMA journal_mode = WAL")
+    receipts = []
+    sent = chat_through_the_gateway(python, home, 200, lambda: receipts.append(ask(home, "upkeep")))
+    assert sent == chat_through_the_gateway(python, control, 200)
+    assert sql(home, "PRAGMA journal_mode") == [("wal",)]
     oracle.assert_sound(home)
+
+    kept = receipts[-1]["bytes_after"]  # with the WAL
+    file_alone = home.store.stat().st_size
+    vacuumed = job(home, "sessions", "optimize")["bytes_after"]
+    at_rest = job(control, "sessions", "reclaim")
+    print(f"{kept=} {file_alone=} {vacuumed=} {at_rest['bytes_before']=} {at_rest['bytes_after']=}")
+    assert kept < 1.15 * min(vacuumed, at_rest["bytes_after"])
