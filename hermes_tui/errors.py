@@ -74,3 +74,10 @@ def os_failure(error: OSError) -> HermesTuiError:
     return HermesTuiError(
         f"{error.strerror or error}: {error.filename}." if error.filename else f"{error}."
     )
+
+
+def out_of_memory() -> HermesTuiError:
+    return HermesTuiError(
+        "Memory ran out, perhaps on one very large message. Nothing is lost.",
+        "Allow hermes-tui more memory, and try again.",
+    )

@@ -1,5 +1,6 @@
 """The top-level command, and the options that name a store."""
 
+from hermes_tui.errors import out_of_memory
 import gc
 import io
 import sys
@@ -36,6 +37,11 @@ class _Root(TopLevel):
             raise _failure(error, wants_json) from error
         except OSError as error:
             raise _failure(os_failure(error), wants_json) from error
+        except (MemoryError, RuntimeError) as error:
+            # A limit on memory can also leave no room for the stack of a thread.
+            if isinstance(error, RuntimeError) and "start new thread" not in str(error):
+                raise
+            raise _failure(out_of_memory(), wants_json) from error
 
     def _about_misplaced_option(self, error: click.UsageError) -> click.UsageError | None:
         own_options = [name for parameter in self.params for name in parameter.opts]

@@ -1,5 +1,6 @@
 """Start background work that replaces its predecessor, and reports a failure without a crash."""
 
+from hermes_tui.errors import out_of_memory
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -26,6 +27,8 @@ def in_background(
             report(error)
         except OSError as error:
             report(os_failure(error))
+        except MemoryError:
+            report(out_of_memory())
 
     node.run_worker(run_and_report, group=group, exclusive=True)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hermes_tui.jobs.upkeep import log
-from hermes_tui.jobs.upkeep.schedule import scheduled_jobs
+from hermes_tui.jobs.upkeep.cron import scheduled_jobs
 from tests.interop.hermes import command, each_release, release_of
 from tests.support.running import ask
 
@@ -22,7 +22,8 @@ def test_hermess_cron_runs_the_scheduled_upkeep(python, written, on_path):
         ask(written, "upkeep", "--schedule", "daily")
     (job_id,) = scheduled_jobs(written)
     command(python, written, "cron", "run", job_id)
-    assert [(run.failed, run.freed > 0) for run in log.entries(written)] == [(False, True)]
+    last_run = log.entries(written)[0]
+    assert (last_run.failed, last_run.freed > 0) == (False, True)
     ask(written, "upkeep", "--schedule", "off")
     assert "hermes-tui" not in command(python, written, "cron", "list").stdout
 

@@ -1,5 +1,8 @@
 """Who has the store open, the gateway's lock, and which gateways we may stop."""
 
+import asyncio
+from hermes_tui.store.session_db import Store
+from hermes_tui.store.sqlite.connection import OPEN_CONNECTIONS
 import json
 import os
 import shutil
@@ -145,3 +148,11 @@ def test_a_gateway_that_we_could_not_start_again_is_not_stopped(home, tmp_path, 
         monkeypatch.setattr(psutil.Process, "parents", lambda _: [supervisor])
         job(home, "reclaim", "--restart-gateway")
     assert stand_in.verbs(home) == ["stop", "start"]
+
+
+async def test_a_read_that_is_cancelled_as_it_opens_leaves_no_connection(home):
+    reading = asyncio.ensure_future(Store(home.store).is_wal())
+    await asyncio.sleep(0)
+    reading.cancel()
+    await asyncio.wait([reading])
+    assert not OPEN_CONNECTIONS.any_to(home.store)

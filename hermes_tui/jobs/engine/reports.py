@@ -9,7 +9,6 @@ from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.inspection import Permits
 from hermes_tui.jobs.engine.job import Job
-from hermes_tui.jobs.engine.proposal import Item as Item
 from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.sqlite.holders import Holders

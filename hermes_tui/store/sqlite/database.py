@@ -1,5 +1,6 @@
 """One short-lived connection, whose work runs off the event loop and stops at once on cancel."""
 
+from hermes_tui.errors import out_of_memory
 import asyncio
 import sqlite3
 import sys
@@ -137,10 +138,7 @@ class Database:
         except UnicodeDecodeError as error:  # SQLite's complaint quotes the noise that it found
             raise failures.damaged(self.path, "malformed database schema") from error
         except MemoryError:
-            raise StoreError(
-                f"Memory ran out while working on {self.path}. Nothing is lost.",
-                "A very large message needs about five times its size. Allow more, and try again.",
-            ) from None
+            raise out_of_memory() from None
         except sqlite3.Error as error:
             if is_late:
                 raise TooSlowError from None
@@ -191,14 +189,15 @@ class Database:
         await to_the_end(interrupt)
 
     async def open(self) -> None:
-        def connect() -> sqlite3.Connection:
-            self._conn = Connection.to(self.path, write=self._writes, frozen=self._frozen)
-            return self._conn
-
         try:
-            self._aiosqlite = await aiosqlite.Connection(connect, iter_chunk_size=64)
+            self._conn = Connection.to(self.path, write=self._writes, frozen=self._frozen)
         except sqlite3.Error as error:
             raise failures.explain(error, self.path) from error
+        try:
+            self._aiosqlite = await aiosqlite.Connection(lambda: self._conn, iter_chunk_size=64)
+        except BaseException:  # after a cancel, aiosqlite would leave it open
+            self._conn.close()
+            raise
 
     async def close(self) -> None:
         """Beside a holder, this neither checkpoints nor deletes the WAL.
