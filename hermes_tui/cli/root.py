@@ -1,6 +1,5 @@
 """The top-level command, and the options that name a store."""
 
-from hermes_tui.errors import out_of_memory
 import gc
 import io
 import sys
@@ -13,7 +12,7 @@ import click
 from hermes_tui import __version__
 from hermes_tui.cli.commands import GROUPS, TopLevel
 from hermes_tui.cli.invocation import warn_of_a_stopped_gateway
-from hermes_tui.errors import HermesTuiError, os_failure
+from hermes_tui.errors import HermesTuiError, os_failure, out_of_memory
 from hermes_tui.text import printable
 
 _ANY_PATH = click.Path(path_type=Path, readable=False)  # we say better what is wrong with it

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
+from hermes_tui.diagnosis.setup import warnings_about_the_setup
 from hermes_tui.errors import ColdStorageError
 from hermes_tui.home import cjk_tokenizer
 from hermes_tui.home.locate import Home
@@ -81,8 +82,7 @@ async def check_health(home: Home, depth: Depth, progress: Progress) -> Health:
 
 async def _warnings_about_the_home(home: Home, depth: Depth) -> list[Problem]:
     """Those that the store's own file does not show. The store may be damaged, or missing."""
-    warnings: list[Problem] = []
-    return warnings
+    return await warnings_about_the_setup(home)
 
 
 def _naming_the_newest_copy(problem: Problem, home: Home) -> Problem:

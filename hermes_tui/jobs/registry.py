@@ -1,4 +1,4 @@
-"""Every job, by its command. The command line, the Maintain tab, the palette and undo are built from this list."""
+"""Every job, by its command. The command line, Maintain, the palette and undo are built from it."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING

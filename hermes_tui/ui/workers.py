@@ -1,12 +1,11 @@
 """Start background work that replaces its predecessor, and reports a failure without a crash."""
 
-from hermes_tui.errors import out_of_memory
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from textual.dom import DOMNode
 
-from hermes_tui.errors import HermesTuiError, os_failure
+from hermes_tui.errors import HermesTuiError, os_failure, out_of_memory
 
 
 def in_background(

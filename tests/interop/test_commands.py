@@ -1,13 +1,17 @@
 """What we hand to Hermes's own command, and the labels that it must see."""
 
 import os
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from hermes_tui.diagnosis import setup
 from hermes_tui.jobs.upkeep import log
 from hermes_tui.jobs.upkeep.cron import scheduled_jobs
 from tests.interop.hermes import command, each_release, release_of
+from tests.support.building import sql
 from tests.support.running import ask
 
 
@@ -47,3 +51,14 @@ def test_hermes_accepts_the_arguments_of_a_resume(python, written):
     _, *words = ask(written, "sessions", "resume", "pla", "--print")["argv"]
     assert command(python, written, *words, "sessions", "stats").returncode == 0
     assert command(python, written, "--resumed", *words, "sessions", "stats").returncode != 0
+
+
+@each_release(since=(0, 21, 5))
+def test_the_remedy_for_a_risky_journal_works(python, written, on_path, monkeypatch):
+    sql(written, "PRAGMA journal_mode = WAL")
+    monkeypatch.setattr(setup, "shared_file_system", lambda _: "nfs4")
+    (problem,) = ask(written, "check")["problems"]
+    for line in re.findall("`(.*?)`", problem["remedy"]):
+        subprocess.run(line, shell=True, check=True, stdin=subprocess.DEVNULL)
+    assert sql(written, "PRAGMA journal_mode") == [("delete",)]
+    assert ask(written, "check")["problems"] == []

@@ -1,8 +1,6 @@
 """Who has the store open, the gateway's lock, and which gateways we may stop."""
 
 import asyncio
-from hermes_tui.store.session_db import Store
-from hermes_tui.store.sqlite.connection import OPEN_CONNECTIONS
 import json
 import os
 import shutil
@@ -16,8 +14,9 @@ import pytest
 
 from hermes_tui.home import gateway
 from hermes_tui.jobs.engine import writer
+from hermes_tui.store.session_db import Store
 from hermes_tui.store.sqlite import holders, kernel, processes, vacuum
-from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.sqlite.connection import OPEN_CONNECTIONS, Connection
 from tests.support import stand_in
 from tests.support.building import sql
 from tests.support.running import ask, holder, job, refusal

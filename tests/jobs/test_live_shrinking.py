@@ -267,7 +267,8 @@ def test_a_scratch_folder_makes_a_vacuum_fit_on_a_really_small_disk(home, tmp_pa
         pytest.skip("needs a mount namespace, for a small volume")
     size = job(home, "sessions", "reclaim")["bytes_after"]
     script = f"""
-        mkdir disk && mount -t tmpfs -o size={int(2.6 * size) + disk_space.MARGIN} none disk && cp -a home disk
+        mkdir disk && mount -t tmpfs -o size={int(2.6 * size) + disk_space.MARGIN} none disk
+        cp -a home disk
         export SQLITE_TMPDIR=$PWD/disk
         "$@" || "$@" --scratch ."""
     command = [

@@ -124,7 +124,7 @@ async def _with_shrinking(plan: Plan, inspection: Inspection) -> Plan:
     if vacuums and (await inspection.store.features()).is_replicated:
         proposal = replace(proposal, warnings=(*proposal.warnings, REPLICATED))
         if "no_vacuum" in plan.job.options():
-            proposal = replace(proposal, offer=Offer("v", "No VACUUM", {"no_vacuum": True}))
+            proposal = replace(proposal, offer=Offer("No VACUUM", {"no_vacuum": True}))
             notes.append("--no-vacuum spares the replica.")
     return replace(plan, shrinks=shrinks, proposal=replace(proposal, notes=tuple(notes)))
 

@@ -23,7 +23,6 @@ class Item(NamedTuple):
 class Offer(NamedTuple):
     """Another way to run the job, which its dialog puts on a button."""
 
-    key: str
     label: str
     options: Mapping[str, Any]
 

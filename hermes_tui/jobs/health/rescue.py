@@ -205,7 +205,7 @@ class Rescue(Job):
             steps=tuple(steps),
             report=_report,
             notes=(*notes, "The damaged files are kept, and not changed."),
-            offer=None if self.install else Offer("i", "Install too", {"install": True}),
+            offer=None if self.install else Offer("Install too", {"install": True}),
             details={"sessions": [], "home": str(target.folder)},
             counts=(RescueCounts(),),
         )

@@ -87,5 +87,5 @@ class CleanUp(Job):
         return replace(
             proposal,
             notes=(*proposal.notes, f"{note}, but it narrows Hermes's search."),
-            offer=Offer("i", "Index too", {"with_index": True}),
+            offer=Offer("Index too", {"with_index": True}),
         )

@@ -108,7 +108,7 @@ class Slim(Job):
         drops_prompts = self.include_live and self.only in (None, "prompts")
         offer = None
         if not self.include_live:
-            offer = Offer("i", "Live rows too", {"include_live": True})
+            offer = Offer("Live rows too", {"include_live": True})
         # A run that was stopped may have left prompts that no session uses.
         unused_prompts = await inspection.store.read(prompts.unused_prompts)
         if not shares and not (drops_prompts and unused_prompts):

@@ -1,6 +1,5 @@
 """One short-lived connection, whose work runs off the event loop and stops at once on cancel."""
 
-from hermes_tui.errors import out_of_memory
 import asyncio
 import sqlite3
 import sys
@@ -19,7 +18,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import aiosqlite
 
-from hermes_tui.errors import NotAStoreError, StoreError
+from hermes_tui.errors import NotAStoreError, out_of_memory
 from hermes_tui.store.sqlite import failures, processes, wal
 from hermes_tui.store.sqlite.connection import BUSY_SLICE, Connection
 

@@ -52,7 +52,8 @@ def check_access(path: Path, *, write: bool) -> None:
     foreign = hasattr(os, "geteuid") and os.geteuid() not in (0, info.st_uid)
     if foreign and (side_file(path, "-wal").exists() or _header_says_wal(path, info.st_ino)):
         raise StoreError(
-            f"{path} is in WAL mode and belongs to another user: reading it would lock its owner out.",
+            f"{path} is in WAL mode and belongs to another user: "
+            "reading it would lock its owner out.",
             "Run as the user who owns it.",
         )
 

@@ -10,8 +10,8 @@ from textual.widgets import Static
 from hermes_tui.errors import HermesTuiError
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.upkeep import log
-from hermes_tui.jobs.upkeep.policy import UNDO_AGE, policy_path, read_policy
 from hermes_tui.jobs.upkeep.cron import scheduled_jobs
+from hermes_tui.jobs.upkeep.policy import UNDO_AGE, policy_path, read_policy
 from hermes_tui.jobs.upkeep.setting_up import SetUpUpkeep
 from hermes_tui.ui.dialogs.base import Dialog, Form, Tick, button
 from hermes_tui.ui.theme import Cell, content
