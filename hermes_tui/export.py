@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -16,6 +16,7 @@ from hermes_tui.progress import Progress
 from hermes_tui.store.reading import conversation
 from hermes_tui.store.reading.spoken import reasoning_in
 from hermes_tui.store.reading.tool_calls import calls_in
+from hermes_tui.store.restoring.unpacked_sessions import UnpackedSessions
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.tables.messages import Message
 from hermes_tui.store.tables.sessions import Session
@@ -131,16 +132,31 @@ class _Writer:
 
 
 async def export(
-    store: Store, sessions: Sequence[Session], options: Options, out: TextIO, progress: Progress
+    store: Store,
+    sessions: Sequence[Session],
+    options: Options,
+    out: TextIO,
+    progress: Progress,
+    unpacked: UnpackedSessions | None = None,
 ) -> Exported:
+    """`unpacked` has those of the sessions that come from cold storage."""
     writer = _Writer(options, out)
-    async with store.connect() as db, store.cold() as cold:
+    async with AsyncExitStack() as stack:
+        cold = await stack.enter_async_context(store.cold())
+        in_store = await stack.enter_async_context(store.connect())
+        sources = dict.fromkeys((session.id for session in sessions), in_store)
+        if unpacked:
+            elsewhere = await stack.enter_async_context(unpacked.store.connect())
+            sources |= dict.fromkeys(unpacked.ids, elsewhere)
         # All are looked up first, so that a damaged page shows before anything is written.
-        row_ids = [await conversation.conversation_ids(db, session.id) for session in sessions]
+        row_ids = [
+            await conversation.conversation_ids(sources[session.id], session.id)
+            for session in sessions
+        ]
         for session, ids in zip(sessions, row_ids, strict=True):
             progress.begin("Exporting", len(ids))
             writer.begin_session(session)
-            async for page in conversation.pages(db, ids, cold):
+            async for page in conversation.pages(sources[session.id], ids, cold):
                 await asyncio.to_thread(writer.write, session, page)
                 progress.done += len(page)
     writer.finish()

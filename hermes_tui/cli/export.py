@@ -2,7 +2,7 @@
 
 import io
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import TextIO
 
@@ -13,6 +13,7 @@ from hermes_tui.cli import complete
 from hermes_tui.cli.invocation import despite_damage
 from hermes_tui.cli.output import emit_json, say, wait_for, warn
 from hermes_tui.progress import Progress
+from hermes_tui.store.restoring.unpacked_sessions import UnpackedSessions
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
@@ -45,7 +46,10 @@ def export(
     no_tool_output: bool,
     as_json: bool,
 ) -> None:
-    """Write conversations out, without copies and with pruned results in full."""
+    """Write conversations out, without copies and with pruned results in full.
+
+    A session that was deleted or kept is read from cold storage.
+    """
     if format is None and output is not None:
         format = exporting.format_of(output)
     elif format is None:
@@ -53,10 +57,12 @@ def export(
     options = exporting.Options(format, output, with_tool_output=not no_tool_output)
 
     def write(store: Store) -> exporting.Exported:
-        chosen = wait_for(_choose(store, names, with_chains=chain))
         progress = Progress()
-        with _destination(output) as out:
-            return wait_for(exporting.export(store, chosen, options, out, progress), progress)
+        with closing(UnpackedSessions()) as unpacked:
+            chosen = wait_for(_choose(store, names, unpacked, with_chains=chain))
+            with _destination(output) as out:
+                writing = exporting.export(store, chosen, options, out, progress, unpacked)
+                return wait_for(writing, progress)
 
     done = despite_damage(write)
     if done.warning:
@@ -68,11 +74,20 @@ def export(
         say(f"Wrote {done} to {output}.")
 
 
-async def _choose(store: Store, names: tuple[str, ...], *, with_chains: bool) -> list[Session]:
-    named = await store.find(names)
+async def _choose(
+    store: Store, names: tuple[str, ...], unpacked: UnpackedSessions, *, with_chains: bool
+) -> list[Session]:
+    by_name = await unpacked.take_what_the_store_lacks(store, names)
+    named = []
+    for name in names:
+        if name in by_name:
+            named.append(by_name[name])
+        else:
+            named += await store.find([name])
+    named = list(dict.fromkeys(named))
     if not with_chains:
         return named
-    lineage = Lineage(await store.sessions())
+    lineage = Lineage([*await store.sessions(), *await unpacked.sessions()])
     parts = {part.id: part for session in named for part in lineage.chain(session)}
     return list(parts.values())
 

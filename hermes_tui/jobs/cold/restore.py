@@ -90,7 +90,7 @@ class Restore(Job):
             steps=(*restoration.steps(growth), CompareSlimmed(slimmed_ids, busy_ids)),
             report=partial(_report, sessions=len(items)),
             rows=restoration.rows,
-            gain=-growth,
+            gain=-growth.expected,
             items=tuple(items),
             skipped=skipped,
             notes=tuple(notes),

@@ -18,7 +18,7 @@ from hermes_tui.store.changes.restoring import RestoreCounts
 from hermes_tui.store.indexes import merging
 from hermes_tui.store.ours.saved_sessions import SavedRecord
 from hermes_tui.store.restoring import way_back
-from hermes_tui.store.restoring.growth import file_growth
+from hermes_tui.store.restoring.growth import Growth, growth_by
 from hermes_tui.store.restoring.way_back import WayBack
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.in_use import InUse, WhileOpen
@@ -76,11 +76,11 @@ class Restoration:
     def rows(self) -> int:
         return sum(item.rows for item in self.items)
 
-    async def growth(self, inspection: Inspection) -> int:
+    async def growth(self, inspection: Inspection) -> Growth:
         size = sum(item.bytes for item in self.items)
-        return file_growth(await inspection.store.features(), self.rows, size)
+        return growth_by(self.rows, size, await inspection.store.features())
 
-    def steps(self, growth: int) -> tuple[Step, ...]:
+    def steps(self, growth: Growth) -> tuple[Step, ...]:
         return PutBack(tuple(self.records), tuple(self.edits), growth), Compare(tuple(self.ways))
 
 
@@ -88,10 +88,10 @@ class Restoration:
 class PutBack(Step):
     records: tuple[SavedRecord, ...]
     edits: tuple[Edit, ...]
-    growth: int
+    growth: Growth
 
     def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
-        return [(home.store.resolve().parent, self.growth)]
+        return [(home.store.resolve().parent, self.growth.disk_needed)]
 
     async def run(self, writer: Writer) -> None:
         writer.progress.begin("Checking the saved rows", len(self.records))

@@ -123,7 +123,7 @@ class Undo(Job):
             steps=steps,
             report=_report,
             rows=restoration.rows,
-            gain=-growth,
+            gain=-growth.expected,
             items=tuple(sorted(items, key=lambda item: item.rows, reverse=True)),
             skipped=(*skipped, *restoration.busy),
             notes=("A row that Hermes has changed since then is left as it is, and reported.",),

@@ -20,7 +20,7 @@ from hermes_tui.store.ours.saved_sessions import (
     sessions_in,
 )
 from hermes_tui.store.ours.undo_file import UndoInfo
-from hermes_tui.store.restoring.growth import file_growth
+from hermes_tui.store.restoring.growth import growth_by
 from hermes_tui.store.restoring.unpacking import unpack
 from hermes_tui.store.session_db import Store
 from hermes_tui.units import counted
@@ -35,7 +35,7 @@ class FillNewHome(Step):
     def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         rows = sum(saved.rows for saved in self.sessions)
         size = sum(saved.bytes for saved in self.sessions)
-        return [(self.target.folder, file_growth(None, rows, size))]
+        return [(self.target.folder, growth_by(rows, size).disk_needed)]
 
     async def run(self, writer: Writer) -> None:
         await Store.create(self.target.store)

@@ -15,15 +15,20 @@ from hermes_tui.store.slimming import putting_back
 from hermes_tui.store.sqlite.connection import Connection
 
 
+def unpack_rows(conn: Connection, saved: SavedSession) -> Iterator[Change]:
+    no_undo = UndoWriter(None, "", conn.path)
+    way = find_way_back(conn, saved, set())
+    if way.records:
+        yield from restore_records(conn, no_undo, way.records, undeletion.UNPACKING_HANDLERS)
+    else:  # a session that was saved from an earlier store has the same row ids
+        yield from put_back(conn, no_undo, way)
+
+
 def unpack(
     conn: Connection, undo: UndoWriter, saved: SavedSession, source: Path
 ) -> Iterator[Change]:
     """`source` is the store that the session came from."""
-    way = find_way_back(conn, saved, set())
-    if way.records:
-        yield from restore_records(conn, undo, way.records, undeletion.UNPACKING_HANDLERS)
-    else:  # it was saved from another store that had the same path, and its row ids are taken
-        yield from put_back(conn, undo, way)
+    yield from unpack_rows(conn, saved)
     try:
         for change in putting_back.put_all_back(conn, undo, saved.id, slimmed_store=source):
             yield replace(change, rows=0, work=0)
