@@ -21,12 +21,15 @@ _START_VERBS = ("start", "ensure")
 @contextmanager
 def kept_out(home: Home) -> Iterator[bool]:
     """Hold gateway.lock, so that no gateway can start. Gives False if a gateway has it."""
-    if home != Home.at(home.folder):  # no gateway would open this file
+    path = home.folder / "gateway.lock"
+    is_hermess_store = home == Home.at(home.folder)
+    if is_hermess_store:
+        with suppress(OSError):  # it is there already, or the disk is full
+            new_files.create_file(path)
+    # The store's own lock is what keeps it safe, so a lock file of root's does not stop a job.
+    if not is_hermess_store or not os.access(path, os.R_OK | os.W_OK):
         yield True
         return
-    path = home.folder / "gateway.lock"
-    with suppress(FileExistsError):
-        new_files.create_file(path)
     with path.open("r+b", buffering=0) as file:
         if not _try_to_lock(file):
             yield False
