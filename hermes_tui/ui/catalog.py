@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from hermes_tui.store.salvage.readable_copy import ReadableCopy
     from hermes_tui.store.sizes.scan import Scan
     from hermes_tui.store.sizes.space import Space
+    from hermes_tui.ui.needs import Need
 
 POLL_SECONDS = 1.5
 NEWCOMER_SECONDS = 10.0  # for so long, a process that has just opened the store is left alone
@@ -69,7 +70,7 @@ class Catalog:
         self.has_prune = False  # whether the Hermes of this store has a proactive prune
         self.is_incremental = False
         self.holders = Holders()
-        self.due_for_deletion = 0  # sessions that Hermes's auto-delete is about to take
+        self.need: Need | None = None
 
         self._path = workspace.home.store
         self._on_change = on_change
@@ -111,7 +112,7 @@ class Catalog:
         self.holders = await asyncio.to_thread(find_holders, self._path)
         self._processes = self.holders.processes
         await together(self._update(vacuum.change_mark(self._path)), self.read_config())
-        await self._check_auto_delete()
+        await self._find_need(may_be_due=True)
         self.is_settled = True
         self._on_change()
 
@@ -135,14 +136,14 @@ class Catalog:
         if not (is_store_changed or is_config_changed or processes != self._processes):
             return
         self._processes = processes
-        may_be_due = self.due_for_deletion or self.problem
+        was_due = self.need is not None and self.need.is_auto_delete
+        may_be_due = was_due or is_config_changed or self.problem is not None
         self.holders = await asyncio.to_thread(find_holders, self._path)
         if is_store_changed:
             await self._update(mark)
         if is_config_changed:
             await self.read_config()
-        if is_config_changed or (is_store_changed and may_be_due):
-            await self._check_auto_delete()
+        await self._find_need(may_be_due=may_be_due)
         self.version += 1
         self._on_change()
 
@@ -253,17 +254,15 @@ class Catalog:
             space = (await self.inspect(Progress())).measured
         self.shares = await asyncio.to_thread(space.by_state) if space else None
 
-    async def _check_auto_delete(self) -> None:
-        """Counts what K would copy, so that the warning is gone once K has been pressed."""
-        from hermes_tui.jobs.cold.keep import Keep
+    async def _find_need(self, *, may_be_due: bool) -> None:
         from hermes_tui.jobs.engine.inspection import Inspection
+        from hermes_tui.ui.needs import Needs
 
-        due = 0
-        if self.config and self._space:
+        if self._space and self.shares and self.health and self.health.sound:
             inspection = Inspection(self.workspace, Progress(), self.holders, measured=self._space)
-            with suppress(HermesTuiError, OSError):  # K itself says what is wrong
-                due = len((await Keep().propose(inspection)).items)
-        self.due_for_deletion = due
+            self.need = await Needs(inspection, self.health, self.shares, may_be_due).most_urgent()
+        else:
+            self.need = None
 
     async def _read_sessions(self) -> None:
         self.sessions = await self.store.sessions()
@@ -284,4 +283,5 @@ def _may_need_it_alone(process: str, first_seen: float) -> bool:
 
     Its command line cannot always be seen, so any process is given a moment after it arrives.
     """
-    return " sessions" in process or time.monotonic() - first_seen < NEWCOMER_SECONDS
+    is_newcomer = time.monotonic() - first_seen < NEWCOMER_SECONDS
+    return is_newcomer or " sessions optimize" in process

@@ -1,9 +1,23 @@
-"""The first screen's one line: what most needs the user, and the key that deals with it."""
+"""The first screen's one line: what most needs the user, and the key that deals with it.
 
+Each need is found by asking the job that its key starts, so the line agrees with that job's
+preview and with Maintain, and is gone once the job has run.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from hermes_tui.ui.catalog import Catalog
-from hermes_tui.ui.theme import Piece
+from hermes_tui.diagnosis.health import Health
+from hermes_tui.errors import HermesTuiError
+from hermes_tui.home.gateway import left_stopped
+from hermes_tui.jobs.cold.keep import Keep
+from hermes_tui.jobs.engine.combining import Part
+from hermes_tui.jobs.engine.inspection import Inspection
+from hermes_tui.jobs.shrink.reclaim import Reclaim
+from hermes_tui.jobs.upkeep.watching import upkeep_trouble
+from hermes_tui.store.sizes.usage import FileShares
 from hermes_tui.units import counted, format_bytes
 
 _WORTH_FREEING = 0.05  # of the file
@@ -12,42 +26,80 @@ _WORTH_FREEING = 0.05  # of the file
 class Need(NamedTuple):
     statement: str
     advice: str
-    tone: str = "bold"
+    tone: str = "bold warning"
+    is_auto_delete: bool = False
 
 
-def headline(catalog: Catalog) -> list[Piece]:
-    if catalog.problem or (catalog.health and not catalog.health.sound):
-        return [(" ", "")]  # ill health has a banner on every screen, and nothing competes with it
-    if not catalog.is_settled:  # so that one need does not flash by before a greater one
-        return [(f"{str(catalog.progress) or 'Measuring'}…", "muted")]
-    for find_need in _MOST_URGENT_FIRST:
-        need = find_need(catalog)
-        if need:
-            return [(need.statement, need.tone), (need.advice, "")]
-    return [("Press 2 to see where the space went.", "muted")]
+@dataclass(frozen=True)
+class Needs:
+    """Of a sound store. Ill health has a banner on every screen, and nothing competes with it."""
 
+    inspection: Inspection
+    health: Health
+    shares: FileShares
+    may_be_due: bool  # for auto-delete, which takes too long to look into at every write
 
-def _auto_delete(catalog: Catalog) -> Need | None:
-    if not catalog.due_for_deletion:
+    async def most_urgent(self) -> Need | None:
+        for find_need in (
+            self._stopped_gateway,
+            self._stray_history,
+            self._failing_upkeep,
+            self._auto_delete,
+            self._copies,
+            self._unused_space,
+            self._other_warning,
+        ):
+            with suppress(HermesTuiError, OSError):  # the job itself says what is wrong
+                need = await find_need()
+                if need:
+                    return need
         return None
-    sessions = counted(catalog.due_for_deletion, "session")
-    return Need(
-        f"Hermes is about to delete {sessions}", ": press K to keep a copy.", "bold warning"
-    )
 
+    async def _stopped_gateway(self) -> Need | None:
+        command = await asyncio.to_thread(left_stopped, self.inspection.home)
+        if command is None:
+            return None
+        return Need("A job left the gateway stopped", f": run {command}", "bold error")
 
-def _space_to_gain(catalog: Catalog) -> Need | None:
-    shares = catalog.shares
-    if shares is None:
-        return None
-    least = max(_WORTH_FREEING * catalog.file_bytes, 1)
-    if shares.copies >= least:
-        statement = f"Removing copies frees {format_bytes(shares.copies)}"
-        return Need(statement, " and loses nothing: press r.")
-    if shares.unused >= least:
-        statement = f"Returning unused space frees {format_bytes(shares.unused)}"
-        return Need(statement, " and loses nothing: press 4.")
-    return None
+    async def _stray_history(self) -> Need | None:
+        if not any(problem.name == "stray_history" for problem in self.health.problems):
+            return None
+        return Need("Other files hold messages that the store lacks", ": press I to import them.")
 
+    async def _failing_upkeep(self) -> Need | None:
+        trouble = await asyncio.to_thread(upkeep_trouble, self.inspection.home)
+        if trouble is None:
+            return None
+        return Need(trouble.brief.removesuffix("."), ": press 4, and open Upkeep.")
 
-_MOST_URGENT_FIRST = (_auto_delete, _space_to_gain)
+    async def _auto_delete(self) -> Need | None:
+        if not self.may_be_due:
+            return None
+        not_kept = (await Keep().propose(self.inspection)).items
+        if not not_kept:
+            return None
+        statement = f"Hermes is about to delete {counted(len(not_kept), 'session')}"
+        return Need(statement, ": press K to keep a copy.", is_auto_delete=True)
+
+    async def _copies(self) -> Need | None:
+        if not self._is_worth_freeing(self.shares.copies):
+            return None
+        gain = (await Part.of(Reclaim(), self.inspection)).gain_beyond(self.shares.unused)
+        if not self._is_worth_freeing(gain):  # most copies are in sessions that are in use
+            return None
+        statement = f"Removing copies frees {format_bytes(gain)}"
+        return Need(statement, " and loses nothing: press r.", "bold")
+
+    async def _unused_space(self) -> Need | None:
+        if not self._is_worth_freeing(self.shares.unused):
+            return None
+        statement = f"Returning unused space frees {format_bytes(self.shares.unused)}"
+        return Need(statement, " and loses nothing: press 4.", "bold")
+
+    async def _other_warning(self) -> Need | None:
+        if not self.health.problems:
+            return None
+        return Need("The check of the store has a warning", ": press 2 to read it.")
+
+    def _is_worth_freeing(self, size: int) -> bool:
+        return size > _WORTH_FREEING * self.shares.total

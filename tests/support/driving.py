@@ -18,9 +18,10 @@ class Driver:
     def _busy(self):
         catalog = self.app.catalog
         following = any(worker.group == "catalog" for worker in self.app.workers)
-        # The catalog's worker and the list's never end.
+        # Those that follow the store never end.
         working = any(
-            worker.group != "catalog" and not isinstance(worker.node, SessionsScreen)
+            worker.group not in ("catalog", "follow")
+            and not isinstance(worker.node, SessionsScreen)
             for worker in self.app.workers
         )
         return working or (following and not catalog.is_settled)

@@ -1,11 +1,15 @@
 """The Maintain tab and its dialogs."""
 
+import re
+import time
+
 from hermes_tui.jobs.upkeep.policy import read_policy
 from hermes_tui.jobs.upkeep.schedule import scheduled_jobs
 from hermes_tui.store.sqlite import vacuum
+from hermes_tui.ui import catalog
 from hermes_tui.units import format_bytes
 from tests.support import oracle, stand_in
-from tests.support.building import sql
+from tests.support.building import sql, user, writing
 from tests.support.bulk import add_bulk, add_clutter, write_policy
 from tests.support.driving import browsing
 from tests.support.running import ask, holder, job
@@ -19,13 +23,36 @@ async def choose(driver, title):
     await driver.press("enter")
 
 
-async def test_the_lossless_lines_start_ticked_with_the_one_figure_of_their_job(home):
-    gain = format_bytes(ask(home, "sessions", "reclaim", "--dry-run")["gain"])
+async def test_the_lossless_lines_start_ticked_with_the_figure_of_the_first_screen(home):
+    home.config.write_text("sessions: {auto_prune: false}")
     async with browsing(home, (80, 24)) as driver:
+        gain = format_bytes(driver.app.catalog.shares.copies)
+        await driver.sees(f"Removing copies frees {gain}")
         await driver.press("4")
-        await driver.sees(f"[x] Remove copies of messages {gain} nothing [x] Return unused pages")
+        await driver.sees(f"[x] Remove copies of messages {gain} nothing [x] Return unused")
         assert (driver.text().count("[x]"), driver.text().count("[ ]")) == (2, 3)
-        assert "Hermes's view of them" in driver.text()
+        assert not re.search("Archive|Hide|Delete sessions|…", driver.text().split("Maintain")[1])
+
+
+async def test_the_figures_follow_when_the_gateway_exits_in_mid_turn(home, monkeypatch):
+    monkeypatch.setattr(catalog, "POLL_SECONDS", 0.1)
+    home.config.write_text("sessions: {auto_prune: false}")
+    sql(home, "UPDATE sessions SET ended_at = NULL WHERE id = 'big'")
+    with writing(home) as writer:
+        writer.append("big", [user("And now?", timestamp=time.time())])
+    with holder(home) as gateway:
+        async with browsing(home, (80, 24)) as driver:
+            all_copies = format_bytes(driver.app.catalog.shares.copies)
+            for_now = driver.app.catalog.need.statement.removeprefix("Removing copies frees ")
+            assert for_now != all_copies
+            await driver.press("4")
+            await driver.sees(f"Remove copies of messages {for_now}")
+            await driver.sees("which keeps its size for now")
+            gateway.kill()
+            await driver.sees(f"Remove copies of messages {all_copies}")
+            await driver.sees("the store goes from")
+            await driver.press("1")
+            await driver.sees(f"Removing copies frees {all_copies}")
 
 
 async def test_all_that_is_ticked_runs_with_one_preview_and_one_vacuum(home, monkeypatch):
@@ -43,7 +70,7 @@ async def test_all_that_is_ticked_runs_with_one_preview_and_one_vacuum(home, mon
         await driver.press("y")
         await driver.sees("This left 2 undo files")
         await driver.press("escape")
-        await driver.sees("2 jobs")
+        await driver.sees("2 jobs can be")
         assert (len(vacuums), oracle.redundant(home)) == (1, set())
         assert not (home.folder / "logs/errors.log.1").exists()
         await driver.press("u", "y", "escape", "u", "y")
@@ -82,7 +109,7 @@ async def test_live_shrinking_is_switched_on_with_a_restart_of_the_gateway(
             await driver.sees("can now shrink")
             await driver.press("escape")
             await driver.sees("Shrink while Hermes runs On")
-    assert (sql(home, "PRAGMA auto_vacuum"), stand_in.verbs(home)) == ([(2,)], ["stop", "start"])
+    assert (sql(home, "PRAGMA auto_vacuum"), stand_in.verbs(home)) == ([(2,)], ["stop", "ensure"])
 
 
 async def test_upkeep_is_set_up_and_its_log_shown(home, tmp_path, monkeypatch):
@@ -112,7 +139,10 @@ async def test_a_bad_policy_is_shown(home):
 
 async def test_sessions_are_deleted_by_filter(home):
     async with browsing(home, (80, 24)) as driver:
-        await choose(driver, "Delete sessions")
+        await driver.press("ctrl+p")
+        await driver.type("delete sessions")
+        await driver.sees("By age, source")
+        await driver.press("enter")
         await driver.press("enter")
         await driver.sees("Fill in at least one field")
         await driver.press(*["down"] * 4, *"cron", "enter")
@@ -121,10 +151,10 @@ async def test_sessions_are_deleted_by_filter(home):
 
 async def test_auto_prune_is_shown_and_changed(home):
     async with browsing(home) as driver:
-        await choose(driver, "Hermes's auto-prune")
+        await choose(driver, "Auto-delete")
         await driver.sees("▌The middle one")
         await driver.press("space")
         await driver.sees("[ ] Let Hermes delete")
         await driver.press("ctrl+s", "y")
-        await driver.sees("auto-prune… Off")
+        await driver.sees("Auto-delete Off")
     assert home.config.read_text().endswith("sessions:\n  auto_prune: false\n")

@@ -33,6 +33,14 @@ class Part(NamedTuple):
     def returns_space(self) -> bool:
         return any(isinstance(step, ReturnSpace) for step in self.proposal.steps)
 
+    def gain_beyond(self, unused: int) -> int:
+        """What its own steps free. Its estimate also counts the file's `unused` bytes."""
+        if not self.own_steps:
+            return 0
+        if self.returns_space:
+            return max(self.proposal.gain - unused, 0)
+        return self.proposal.gain
+
 
 @dataclass(frozen=True)
 class _BeginPart(Step):

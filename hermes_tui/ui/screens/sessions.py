@@ -19,7 +19,6 @@ from hermes_tui.store.session_db import Store
 from hermes_tui.store.tables.sessions import Session, last_exchange
 from hermes_tui.text import clip, one_line
 from hermes_tui.ui.catalog import read_sessions_and_sizes
-from hermes_tui.ui.needs import headline
 from hermes_tui.ui.screens.listing import GROUPINGS, Line, Listing, Profile, View, arrange
 from hermes_tui.ui.screens.session_actions import SessionActions, session_keys
 from hermes_tui.ui.screens.session_columns import (
@@ -225,7 +224,19 @@ class SessionsScreen(SessionActions):
 
     def _show_headline(self) -> None:
         self.query_one(Overview).show(self.catalog.shares)
-        self.write("#headline", *headline(self.catalog))
+        self.write("#headline", *self._headline())
+
+    def _headline(self) -> list[Piece]:
+        catalog = self.catalog
+        if catalog.problem or (catalog.health and not catalog.health.sound):
+            return []  # the banner above says what is wrong
+        if not catalog.measured:
+            return [(f"{str(catalog.progress) or 'Measuring'}…", "muted")]
+        if not catalog.is_settled:
+            return [("Looking at the store…", "muted")]
+        if catalog.need:
+            return [(catalog.need.statement, catalog.need.tone), (catalog.need.advice, "")]
+        return [("Press 2 to see where the space went.", "muted")]
 
     def _show_status(self) -> None:
         line = self.current

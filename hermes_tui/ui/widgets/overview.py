@@ -25,23 +25,29 @@ class Overview(Widget):
         width = self.size.width
         if shares is None:
             return content((GLYPHS["free"] * width, "free"))
-        figures = content(*_figures(shares, is_short=False))
+        figures = content(("With their indexes:  ", "muted"), *self._figures(shares, wordy=True))
         if figures.cell_length > width:
-            figures = content(*_figures(shares, is_short=True))
+            figures = content(("With indexes: ", "muted"), *self._figures(shares, wordy=False))
+        if figures.cell_length > width:
+            figures = content(*self._figures(shares, wordy=False))
         return content(*bar(shares.parts(), shares.total, width), "\n") + figures
 
+    def _figures(self, shares: FileShares, *, wordy: bool) -> list[Piece]:
+        gap = ("    " if wordy else "  ", "")
+        pieces = self._figure("live", shares.live)
+        pieces += [gap, *self._figure("archived", shares.archived)]
+        if shares.undone > _WORTH_NAMING * shares.total:
+            pieces += [
+                (" and " if wordy else ", ", "muted"),
+                *self._figure("undone", shares.undone),
+            ]
+        if shares.copies and wordy:
+            pieces += [(", of which ", "muted"), *self._figure("copies", shares.copies)]
+        elif shares.copies:
+            pieces += [(" (", "muted"), *self._figure("copies", shares.copies), (")", "muted")]
+        return [*pieces, gap, *self._figure("other", shares.other + shares.unused)]
 
-def _figures(shares: FileShares, *, is_short: bool) -> list[Piece]:
-    gap = ("  " if is_short else "   ", "")
-    pieces = [*_figure("live", shares.live), gap, *_figure("archived", shares.archived)]
-    if shares.undone > _WORTH_NAMING * shares.total:
-        pieces += [(" + " if is_short else " and ", "muted"), *_figure("undone", shares.undone)]
-    if shares.copies and is_short:
-        pieces += [(" (", "muted"), *_figure("copies", shares.copies), (")", "muted")]
-    elif shares.copies:
-        pieces += [(", of which ", "muted"), *_figure("copies", shares.copies)]
-    return [*pieces, gap, *_figure("other", shares.other + shares.unused)]
-
-
-def _figure(kind: str, size: int) -> list[Piece]:
-    return [(GLYPHS[kind], kind), (f" {kind} ", "muted"), (format_bytes(size), "")]
+    def _figure(self, kind: str, size: int) -> list[Piece]:
+        """The word has the colour of its part of the bar, or without colours its glyph."""
+        word = f"{GLYPHS[kind]} {kind}" if self.app.no_color else kind
+        return [(f"{word} ", kind), (format_bytes(size), "")]

@@ -22,7 +22,7 @@ from hermes_tui.ui.widgets.table import Table
 from hermes_tui.ui.workers import in_background
 
 
-class AutoPruneDialog(Dialog[None]):
+class AutoDeleteDialog(Dialog[None]):
     AUTO_FOCUS = "Checkbox"
     BINDINGS = [
         *Form.BINDINGS,
