@@ -8,10 +8,10 @@ from hermes_tui.store.hermes.layouts import Layout
 # Bytes of the file for each byte of text. Tool output is cheap, since the trigram index leaves it
 # out. Text that people and the model wrote is in both indexes, and costs the most.
 _USUAL = 2
-_AT_MOST = 5
+_AT_MOST = 7
 # An inline index covers tool output too, and each index has its own copy of the text.
 _USUAL_WITH_INLINE_INDEX = 6
-_AT_MOST_WITH_INLINE_INDEX = 8
+_AT_MOST_WITH_INLINE_INDEX = 9
 _PER_ROW = 500  # its small columns, and its entries in the ordinary indexes
 _LARGEST_TRANSACTION = 32_000_000  # which is in the journal or the WAL as well
 
