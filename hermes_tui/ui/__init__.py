@@ -1,1 +1,1 @@
-"""The browser. Screens ask the layers below for frozen values and draw them; workers fetch, and nothing blocks."""
+"""The browser. Workers fetch frozen values from the layers below, and screens draw them."""

@@ -26,8 +26,11 @@ _WORTH_FREEING = 0.05  # of the file
 class Need(NamedTuple):
     statement: str
     advice: str
-    tone: str = "bold warning"
-    is_auto_delete: bool = False
+    is_auto_delete: bool = True  # as auto-delete is, and all that ranks above it
+
+    @property
+    def tone(self) -> str:
+        return "bold warning" if self.is_auto_delete else "bold"
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Needs:
         command = await asyncio.to_thread(left_stopped, self.inspection.home)
         if command is None:
             return None
-        return Need("A job left the gateway stopped", f": run {command}", "bold error")
+        return Need("A job left the gateway stopped", f": run {command}")
 
     async def _stray_history(self) -> Need | None:
         if not any(problem.name == "stray_history" for problem in self.health.problems):
@@ -79,7 +82,7 @@ class Needs:
         if not not_kept:
             return None
         statement = f"Hermes is about to delete {counted(len(not_kept), 'session')}"
-        return Need(statement, ": press K to keep a copy.", is_auto_delete=True)
+        return Need(statement, ": press K to keep a copy.")
 
     async def _copies(self) -> Need | None:
         if not self._is_worth_freeing(self.shares.copies):
@@ -88,18 +91,21 @@ class Needs:
         if not self._is_worth_freeing(gain):  # most copies are in sessions that are in use
             return None
         statement = f"Removing copies frees {format_bytes(gain)}"
-        return Need(statement, " and loses nothing: press r.", "bold")
+        return Need(statement, " and loses nothing: press r.", is_auto_delete=False)
 
     async def _unused_space(self) -> Need | None:
         if not self._is_worth_freeing(self.shares.unused):
             return None
         statement = f"Returning unused space frees {format_bytes(self.shares.unused)}"
-        return Need(statement, " and loses nothing: press 4.", "bold")
+        return Need(statement, " and loses nothing: press 4.", is_auto_delete=False)
 
     async def _other_warning(self) -> Need | None:
-        if not self.health.problems:
+        # Upkeep has been asked above, and may have run since the health was checked.
+        if all(problem.name == "upkeep_failing" for problem in self.health.problems):
             return None
-        return Need("The check of the store has a warning", ": press 2 to read it.")
+        return Need(
+            "The check of the store has a warning", ": press 2 to read it.", is_auto_delete=False
+        )
 
     def _is_worth_freeing(self, size: int) -> bool:
         return size > _WORTH_FREEING * self.shares.total

@@ -96,7 +96,8 @@ async def test_the_store_is_not_opened_beside_a_process_that_may_need_it_alone(
     script = tmp_path / "hermes"
     script.write_text(
         f"import sqlite3; db = sqlite3.connect({str(home.store)!r}, isolation_level=None)\n"
-        "db.execute(\"UPDATE sessions SET title = 'Changed' WHERE id = 'big'\"); print(flush=True); input()"
+        "db.execute(\"UPDATE sessions SET title = 'Changed' WHERE id = 'big'\")\n"
+        "print(flush=True); input()"
     )
     monkeypatch.setattr(catalog, "NEWCOMER_SECONDS", patience)
     polls = record_calls(monkeypatch, catalog, "scan_for_holders")

@@ -8,8 +8,9 @@ from hermes_tui.ui import preferences
 from hermes_tui.units import format_bytes
 from tests.support import oracle, stand_in
 from tests.support.building import add_session, assistant, new_home, sql, talk, user
+from tests.support.bulk import write_policy
 from tests.support.driving import browsing
-from tests.support.running import holder
+from tests.support.running import holder, output, refusal
 
 
 def switch_auto_delete_off(home):
@@ -228,3 +229,28 @@ async def test_the_headline_gives_the_next_need_once_its_key_has_dealt_with_one(
         await driver.sees("Hermes is about to delete 5 sessions: press K")
         await driver.press("K", "y", "escape")
         await driver.sees("and loses nothing: press r")
+
+
+async def test_the_headline_ranks_a_stopped_gateway_then_upkeep_then_the_rest(home):
+    write_policy(home, "slim: maybe")
+    refusal(home, "upkeep")
+    note = home.our_folder / "gateway-stopped.json"
+    note.write_text('{"job": null, "gateway": 1, "start": "start"}')
+    async with browsing(home, (80, 24)) as driver:
+        await driver.sees("A job left the gateway stopped: run")
+        note.unlink()
+        await driver.press("R")
+        await driver.sees("The last run of upkeep failed: press 4")
+        await driver.press("4")
+        await driver.sees("Upkeep The policy cannot be used")
+        write_policy(home, "slim: false")
+        output(home, "upkeep")
+        await driver.press("1")
+        await driver.sees("Hermes is about to delete")
+
+
+async def test_a_click_on_a_heading_sorts_by_that_column(home):
+    async with browsing(home, (80, 24)) as driver:
+        await driver.pilot.click("Table", offset=(3, 0))
+        await driver.sees("Session ▲")
+        assert ids(driver)[-2:] == ["big", "middle"]

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from hermes_tui.ui.keys import ACTIONS
 from tests.cli.test_reading import READS
 from tests.support import oracle, stand_in
 from tests.support.building import connect, new_home
@@ -13,15 +14,17 @@ from tests.support.running import job, output
 from tests.support.shapes import RELEASES, reshape
 
 KEYS = [
-    *"12344511abcdefghijklnoprstuvvwxyyzBFGHIKNOPRSTXY", "plus", "left_square_bracket", "right_square_bracket",
-    "enter", "enter", "enter", "escape", "escape", "tab", "space", "slash",
-    "asterisk", "question_mark", "up", "down", "down", "left", "pagedown", "home", "end", "backspace", "ctrl+s", "数",
+    *ACTIONS, *"12344511hjklvyG", "enter", "enter", "enter", "escape", "escape", "tab", "up",
+    "down", "down", "left", "pagedown", "home", "end", "backspace", "数",
 ]  # fmt: skip
-SIZES = [(80, 24), (120, 36), (200, 50), (40, 10), (10, 4)]
+KEYS.remove("q")
+SIZES = [(80, 24), (120, 36), (200, 50), (40, 10), (10, 4), (5, 24)]
 JUNK = [
-    "NULL", "''", "-1", "5.49e246", "9e999", "9223372036854775807", "x'ff00fe'", "CAST(x'e29c' AS TEXT)", "'[/oops]'",
-    "char(27) || '[2J'", "char(0) || 'json:[{'", "char(0) || 'json:[1, null, {\"image_url\": 5}]'", "'[1, {}, null]'",
-    "'[{\"function\": 7, \"id\": []}]'", "'{\"model_only\": [], \"_delegate_from\": {}}'", "'数据库🚀' || char(10)",
+    "NULL", "''", "-1", "5.49e246", "9e999", "9223372036854775807", "x'ff00fe'",
+    "CAST(x'e29c' AS TEXT)", "'[/oops]'", "char(27) || '[2J'", "char(0) || 'json:[{'",
+    "char(0) || 'json:[1, null, {\"image_url\": 5}]'", "'[1, {}, null]'",
+    "'[{\"function\": 7, \"id\": []}]'", "'{\"model_only\": [], \"_delegate_from\": {}}'",
+    "'数据库🚀' || char(10)",
 ]  # fmt: skip
 
 

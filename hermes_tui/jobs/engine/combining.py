@@ -106,7 +106,7 @@ def _each_once(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:
 
 
 async def _gain(proposals: Sequence[Proposal], inspection: Inspection) -> int:
-    """Every estimate includes the unused pages, and two jobs may want the same rows.
+    """Every estimate includes the unused space, and two jobs may want the same rows.
 
     Both count once.
     """
@@ -134,4 +134,4 @@ async def _gain(proposals: Sequence[Proposal], inspection: Inspection) -> int:
 def _report(proposals: Sequence[Proposal], outcome: Outcome) -> str:
     begun = zip(proposals, outcome.parts, strict=False)
     sentences = [proposal.report(its_outcome) for proposal, its_outcome in begun]
-    return " ".join(sentences) or "Returned the unused pages."
+    return " ".join(sentences) or "Returned the unused space."

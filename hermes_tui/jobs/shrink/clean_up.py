@@ -21,7 +21,7 @@ _EXTRAS = {"slim": "sessions slim", "runs": "sessions delete", "files": "files c
 
 @dataclass(frozen=True)
 class CleanUp(Job):
-    """Remove copies and return unused pages, which loses nothing. --with ticks more lines of
+    """Remove copies and return unused space, which loses nothing. --with ticks more lines of
     Maintain's checklist."""
 
     name = "clean-up"

@@ -40,7 +40,7 @@ class Optimize(Job):
 
     @classmethod
     def chore(cls) -> Chore:
-        return Chore("Return unused pages", cls())
+        return Chore("Return unused space", cls())
 
     async def propose(self, inspection: Inspection) -> Proposal:
         if [self.incremental, self.no_incremental, self.no_vacuum].count(True) > 1:
@@ -61,7 +61,7 @@ class Optimize(Job):
         else:
             report = "Merged the search indexes."
         return Proposal(
-            f"Merging the search indexes and dropping free pages frees about {format_bytes(gain)}.",
+            f"Returning the unused space frees about {format_bytes(gain)}.",
             "Optimize the store?",
             steps=(step,),
             report=lambda _: report,
@@ -113,7 +113,7 @@ async def finishing(idle: Proposal, inspection: Inspection, *, no_vacuum: bool) 
     rest = await Optimize(no_vacuum=no_vacuum).propose(inspection)
     return replace(
         idle,
-        summary=f"{idle.summary} The file still has unused pages. {rest.summary}".strip(),
+        summary=f"{idle.summary} The file still has unused space. {rest.summary}".strip(),
         question=rest.question,
         steps=rest.steps,
         report=rest.report,

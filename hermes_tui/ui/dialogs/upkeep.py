@@ -5,6 +5,7 @@ from typing import NamedTuple
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
+from textual.content import Content
 from textual.widgets import Static
 
 from hermes_tui.errors import HermesTuiError
@@ -13,6 +14,7 @@ from hermes_tui.jobs.upkeep import log
 from hermes_tui.jobs.upkeep.cron import scheduled_jobs
 from hermes_tui.jobs.upkeep.policy import UNDO_AGE, policy_path, read_policy
 from hermes_tui.jobs.upkeep.setting_up import SetUpUpkeep
+from hermes_tui.jobs.upkeep.watching import upkeep_trouble
 from hermes_tui.ui.dialogs.base import Dialog, Form, Tick, button
 from hermes_tui.ui.theme import Cell, content
 from hermes_tui.ui.widgets.table import Column, Table
@@ -43,9 +45,10 @@ def upkeep_status(home: Home) -> Cell:
         runs = log.entries(home)
     except (HermesTuiError, OSError) as error:
         return [(str(error).replace(str(policy_path(home)), "The policy"), "error")]
+    trouble = upkeep_trouble(home)
+    if trouble:
+        return [(trouble.brief, "error")]
     status = "Daily" if is_scheduled else "Not scheduled"
-    if runs and runs[0].failed:
-        return [(f"{status}; the last run failed, {format_age(runs[0].time)}", "error")]
     for run in runs:
         if run.freed:
             status += f"; last freed {format_bytes(run.freed)}, {format_age(run.time)}"
@@ -76,8 +79,7 @@ class UpkeepDialog(Dialog[None]):
             self._saved = {}
             yield Static(content((str(error), "error")), classes="text")
         else:
-            about = "Upkeep checks the store, does what is ticked, and returns the space."
-            yield Static(about, classes="text")
+            yield Static(_introduction(home), classes="text")
             with Form(classes="form"):
                 for key, label in self._labels().items():
                     yield Tick(label, self._saved[key], name=key, compact=True)
@@ -111,6 +113,13 @@ class UpkeepDialog(Dialog[None]):
         if self.is_active and self._saved:
             self.action_close()
             self.app.start_job(SetUpUpkeep(values, daily))
+
+
+def _introduction(home: Home) -> Content:
+    trouble = upkeep_trouble(home)
+    if trouble:
+        return content((trouble.what, "error"), f" {trouble.remedy}")
+    return content("Upkeep checks the store, does what is ticked, and returns the space.")
 
 
 def _cells(run: log.Entry) -> list[Cell]:

@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 
     from hermes_tui.jobs.sessions.selection import Selection
 
+_PREVIEW_FROM = 120  # columns; with fewer, it would leave too little for the titles
+
 
 class SessionsScreen(SessionActions):
     AUTO_FOCUS = "Table"
@@ -273,14 +275,19 @@ class SessionsScreen(SessionActions):
         return notes
 
     def _byline(self, line: Line) -> str:
-        if self.has_class("-narrow"):
+        if not self._has_preview:
             return self._why_unlisted(line) or line.session.byline
         return self._why_unlisted(line) or one_line(line.id)  # the preview has the rest
+
+    @property
+    def _has_preview(self) -> bool:
+        return self.app.size.width >= _PREVIEW_FROM
 
     def _show_preview(self) -> None:
         line = self.current
         pane = self.query_one("#preview", Static)
-        if line is None or self.has_class("-narrow"):
+        pane.display = self._has_preview
+        if line is None or not self._has_preview:
             pane.update("")
             return
         is_read = line.session == self._previewed

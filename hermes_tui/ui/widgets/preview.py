@@ -48,7 +48,7 @@ def sizes_by_state(usage: Usage, prompt_bytes: int) -> list[Piece]:
     pieces += _copies(usage.withdrawn_copy_bytes, usage.withdrawn_bytes, usage.withdrawn_copy_rows)
     if prompt_bytes:
         pieces.append((f"{GLYPHS['other']} ", "other"))
-        pieces.append((f"{'prompt':<12}{format_bytes(prompt_bytes):>8}\n", ""))
+        pieces.append((f"{'prompt':<10}{format_bytes(prompt_bytes):>8}\n", ""))
     return pieces
 
 
@@ -57,8 +57,8 @@ def _state(word: str, size: int, rows: int) -> list[Piece]:
         return []
     return [
         (f"{GLYPHS[word]} ", word),
-        (f"{word:<12}{format_bytes(size):>8}", ""),
-        (f"{counted(rows, 'row'):>14}\n", "muted"),
+        (f"{word:<10}{format_bytes(size):>8}", ""),
+        (f"{counted(rows, 'row'):>13}\n", "muted"),
     ]
 
 
@@ -68,8 +68,8 @@ def _copies(size: int, size_of_state: int, rows: int) -> list[Piece]:
         return []
     return [
         (f"  {GLYPHS['copies']} ", "copies"),
-        (f"{'copies':<10}{size / max(size_of_state, 1):>8.0%}", ""),
-        (f"{counted(rows, 'row'):>14}\n", "muted"),
+        (f"{'copies':<8}{size / max(size_of_state, 1):>8.0%}", ""),
+        (f"{counted(rows, 'row'):>13}\n", "muted"),
     ]
 
 
