@@ -22,7 +22,7 @@ def _rotated_logs(_top: str, files: list[File]) -> list[File]:
 
 
 def _old_media(top: str, files: list[File]) -> list[File]:
-    """The gateway deletes these after a day. It leaves subfolders alone: they hold people's work."""
+    """The gateway deletes these after a day. It leaves subfolders alone: they may hold work."""
     yesterday = time.time() - DAY
     return [file for file in files if file.folder == top and file.modified < yesterday]
 

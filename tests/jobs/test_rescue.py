@@ -1,7 +1,6 @@
 import os
 import random
 import shutil
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,12 +8,17 @@ import pytest
 
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.health import installing
-from hermes_tui.store.salvage import btree, rebuilding
-from tests.support import damage, oracle
+from hermes_tui.store.hermes.columns import SESSIONS, possible_orders
+from hermes_tui.store.salvage import btree, new_store
+from tests.support import current_hermes, damage, oracle, stray
 from tests.support.building import add_session, connect, sql, talk, user, writing
+from tests.support.bulk import share_prompt
 from tests.support.depth import ROUNDS
 from tests.support.running import ask, holder, invoke, job, leave_hot_journal, refusal
 from tests.support.shapes import RELEASES, reshape
+
+ADD_MESSAGE = """INSERT INTO messages (session_id, role, content, timestamp)
+                 VALUES ('open', 'user', {}, 2e9)"""
 
 
 def files_of(home):
@@ -44,14 +48,15 @@ def assert_nothing_invented(target, originals):
 
 
 def leave_stale_pages(home):
-    """Deleted and rewritten rows stay on the free pages, as with a SQLite that does not zero them."""
+    """Old rows stay on the free pages, as with a SQLite that does not zero them."""
     add_session(home, "deleted", [user(f"secret {n} " * 99) for n in range(300)])
     add_session(home, "newest", talk(40))
     before = home.store.read_bytes()
     with connect(home) as conn:
         conn.executescript("""
             UPDATE messages SET content = 'short' WHERE session_id = 'middle';
-            DELETE FROM messages WHERE session_id = 'deleted'; DELETE FROM sessions WHERE id = 'deleted'""")
+            DELETE FROM messages WHERE session_id = 'deleted';
+            DELETE FROM sessions WHERE id = 'deleted'""")
     data, in_use = home.store.read_bytes(), set(damage.pages_of(home, None))
     free = [number for number in range(1, len(data) // damage.PAGE + 1) if number not in in_use]
     stale = [number for number in free if number * damage.PAGE <= len(before)]
@@ -156,7 +161,7 @@ def test_soak_random_damage_never_invents_a_row(home, seed):
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_soak_the_page_reader_is_bounded_on_any_bytes(home, seed):
-    """Single bytes are changed, so that pages still parse: loops, wild pointers and absurd lengths."""
+    """Few bytes are changed, so that pages still parse: loops, wild pointers, absurd lengths."""
     rng, pages, root = (
         random.Random(seed),
         damage.pages_of(home, "messages"),
@@ -179,7 +184,7 @@ def test_soak_the_page_reader_is_bounded_on_any_bytes(home, seed):
                 else b""
             )
 
-        for leaf, _ in btree.table_leaves(read, root, set()):
+        for leaf in btree.table_leaves(read, root):
             for cell in getattr(leaf, "cells", ()):
                 btree.values_of(read, cell)
         list(btree.index_entries(read, root))
@@ -187,9 +192,8 @@ def test_soak_the_page_reader_is_bounded_on_any_bytes(home, seed):
 
 
 def test_rows_that_are_only_in_the_wal_are_saved_but_not_those_of_an_unfinished_write(home):
-    add = "INSERT INTO messages (session_id, role, content, timestamp) VALUES ('open', 'user', {}, 2e9)"
-    script = f"""PRAGMA journal_mode = WAL; {add.format("'committed'")};
-                 PRAGMA cache_size = 1; BEGIN; {add.format("hex(zeroblob(99999))")}"""
+    script = f"""PRAGMA journal_mode = WAL; {ADD_MESSAGE.format("'committed'")};
+                 PRAGMA cache_size = 1; BEGIN; {ADD_MESSAGE.format("hex(zeroblob(99999))")}"""
     with holder(home, script):
         pass
     assert sql(rescue(home)[0], "SELECT content FROM messages WHERE timestamp = 2e9") == [
@@ -203,24 +207,84 @@ def test_a_hot_journal_is_rolled_back_in_the_result(home):
     assert oracle.table(rescue(home)[0]) == before
 
 
-@pytest.mark.parametrize("source", ["snapshot", "zip", "beside", "undo file"])
+OLDER_COPIES = {
+    "snapshot": take_snapshot,
+    "zip": lambda home: stray.copy_store(home, "backups/pre-update-1.zip"),
+    "beside": lambda home: stray.copy_store(home, "state.db.1.bak"),
+    "undone delete": lambda home: (job(home, "delete", "big"), job(home, "undo")),
+    "restored delete": lambda home: (job(home, "delete", "big"), job(home, "restore", "big")),
+    "keep file": lambda home: job(home, "keep", "big"),
+}
+
+
+@pytest.mark.parametrize("source", OLDER_COPIES)
 def test_gaps_are_filled_from_older_copies(home, source):
-    if source == "undo file":
-        job(home, "sessions", "delete", "big")
-        job(home, "undo")
-    elif source == "zip":
-        (home.folder / "backups").mkdir()
-        with zipfile.ZipFile(home.folder / "backups/pre-update-1.zip", "w") as archive:
-            archive.write(home.store, "state.db")
-    else:
-        take_snapshot(home) if source == "snapshot" else shutil.copy(
-            home.store, f"{home.store}.1.bak"
-        )
+    OLDER_COPIES[source](home)
     before = oracle.everything(home)
     damage.overwrite(home, damage.pages_of(home, "messages", "leaf")[3:6])
     target, receipt = rescue(home)
     assert oracle.everything(target) == before
     assert [len(s["sources"]) for s in receipt["sessions"] if s["id"] == "big"] == [2]
+    assert "No row is missing" in receipt["summary"]
+
+
+def as_a_new_current_store(home):
+    """In an upgraded one, the two new columns come last. Here they follow the id."""
+    order = next(order for order in possible_orders("sessions") if order[1] == "runtime_revision")
+    declared = {column.name: column.declaration for column in SESSIONS}
+    with connect(home) as conn:
+        conn.executescript(f"""
+            PRAGMA legacy_alter_table = ON;
+            CREATE TABLE ordered ({", ".join(f"{name} {declared[name]}" for name in order)});
+            INSERT INTO ordered SELECT {", ".join(order)} FROM sessions;
+            DROP TABLE sessions; ALTER TABLE ordered RENAME TO sessions; VACUUM""")
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_the_sessions_of_a_current_hermes_are_saved_without_their_definition(home, is_new):
+    current_hermes.upgrade(home)
+    sql(home, "UPDATE sessions SET runtime_revision = 7")
+    if is_new:
+        as_a_new_current_store(home)
+    before = oracle.table(home, "sessions")
+    damage.overwrite(home, damage.pages_of(home, "sqlite_schema"))
+    assert oracle.table(rescue(home)[0], "sessions") == before
+
+
+@pytest.mark.parametrize("lost", ["sessions", "system_prompts"])
+def test_a_lost_row_of_another_table_is_not_called_no_missing_row(home, lost):
+    share_prompt(home, "big", "Be brief.")
+    damage.overwrite(home, damage.pages_of(home, lost, "leaf"))
+    summary = rescue(home)[1]["summary"]
+    assert ("No row is missing" in summary, "No message is missing" in summary) == (False, True)
+
+
+def test_a_row_that_the_new_store_refuses_is_not_called_saved(home):
+    with connect(home) as conn:
+        conn.executescript("""
+            UPDATE messages SET content = NULL WHERE id = 3;
+            PRAGMA writable_schema = ON;
+            UPDATE sqlite_master SET sql = replace(sql, 'content TEXT', 'content TEXT NOT NULL')
+            WHERE name = 'messages'""")
+    assert "is missing" not in rescue(home)[1]["summary"]
+
+
+def test_rows_outside_the_tree_that_was_guessed_are_not_called_saved(home):
+    rows = len(oracle.table(home))
+    lost = [*damage.pages_of(home, "sqlite_schema"), damage.root_of(home, "messages")]
+    damage.overwrite(home, lost)
+    receipt = rescue(home)[1]
+    assert (receipt["rows"] < rows, "is missing" in receipt["summary"]) == (True, False)
+
+
+def test_a_damaged_ledger_is_left_out_whole(home):
+    current_hermes.upgrade(home)
+    current_hermes.admit(home, "big")
+    current_hermes.add_worker(home, "big")
+    damage.overwrite(home, [damage.root_of(home, "worker_executions")])
+    target, receipt = rescue(home)
+    assert sql(target, "SELECT * FROM session_admissions") == []
+    assert any("left empty" in note for note in receipt["notes"])
 
 
 @pytest.mark.parametrize("indexes", ["whole", "lost too"])
@@ -267,7 +331,7 @@ def test_only_a_new_folder_is_written_to(home, demo):
 
 
 def test_a_store_that_is_written_to_meanwhile_gives_no_result(home, tmp_path, monkeypatch):
-    monkeypatch.setattr(rebuilding, "_finish", lambda *_, **__: os.utime(home.store, (1, 1)))
+    monkeypatch.setattr(new_store, "finish", lambda *_, **__: os.utime(home.store, (1, 1)))
     assert "written to while it was read" in refusal(home, "rescue", tmp_path / "new", "--yes")
     assert list((tmp_path / "new").iterdir()) == []
 
@@ -289,7 +353,7 @@ class KilledError(BaseException):
 
 @pytest.mark.parametrize("calls", range(17))
 def test_an_install_can_be_killed_at_any_point(home, tmp_path, monkeypatch, calls):
-    add = "INSERT INTO messages (session_id, role, content, timestamp) VALUES ('open', 'user', 'in the WAL', 2e9)"
+    add = ADD_MESSAGE.format("'in the WAL'")
     with holder(home, f"PRAGMA journal_mode = WAL; {add}"):
         pass
     damaged, left = files_of(home), iter(range(calls))

@@ -1,4 +1,7 @@
-"""Put a rescued store in the place of a damaged one. Killed at any point, both are whole, and it can be run again."""
+"""Put a rescued store in the place of a damaged one.
+
+Killed at any point, both are whole, and it can be run again.
+"""
 
 import os
 import shutil
@@ -23,8 +26,14 @@ async def stage(rescued: Path, store: Path) -> Path:
 
 def is_unchanged(store: Path, mark: Sequence[int], aside: Path) -> bool:
     """An install that was killed may already have moved the WAL."""
-    now, has_moved_wal = vacuum.change_mark(store), (aside / f"{store.name}-wal").exists()
-    return now == tuple(mark) or (has_moved_wal and now == tuple(mark[:3]))
+    now = vacuum.change_mark(store)
+    has_moved_wal = (aside / f"{store.name}-wal").exists()
+    return now == tuple(mark) or (has_moved_wal and now == without_wal(mark))
+
+
+def without_wal(mark: Sequence[int]) -> tuple[int, ...]:
+    """The part of a change mark that is about the store's own file."""
+    return tuple(mark[:3])
 
 
 def swap(staged: Path, store: Path, aside: Path) -> None:

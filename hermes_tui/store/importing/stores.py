@@ -6,8 +6,6 @@ import sqlite3
 import tempfile
 import time
 import weakref
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -20,6 +18,7 @@ from hermes_tui.store.copies.copy_map import map_copies
 from hermes_tui.store.hermes.columns import DISPLAY
 from hermes_tui.store.hermes.features import Features
 from hermes_tui.store.importing.source import Source
+from hermes_tui.store.salvage.older_copies import unzip
 from hermes_tui.store.salvage.page_file import read_pages
 from hermes_tui.store.salvage.rebuilding import rebuild
 from hermes_tui.store.sqlite import rows, vacuum
@@ -179,7 +178,7 @@ async def opens_whole(path: Path) -> bool:
         if path.suffix == ".zip":
             await asyncio.to_thread(_unzip, source)
         return not source.unread and await _is_sound(source.file)
-    except (InputError, StoreError, OSError):
+    except (StoreError, OSError):
         return False
 
 
@@ -190,18 +189,7 @@ def oldest_row_time(conn: Connection) -> float:
 
 
 def _unzip(source: StoreSource) -> None:
-    try:
-        with (
-            zipfile.ZipFile(source.path) as archive,
-            archive.open(STORE_NAME) as packed,
-            source.use_scratch_file().open("wb") as unpacked,
-        ):
-            shutil.copyfileobj(packed, unpacked)
-    except KeyError:
-        raise InputError(f"{source.path} holds no {STORE_NAME}.") from None
-    except (EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        if source.file == source.path:
-            raise InputError(f"{source.path} cannot be unpacked: {error}.") from None
+    if not unzip(source.path, STORE_NAME, source.use_scratch_file()):
         source.unread = "Its packed data is damaged."  # what came out may still hold sessions
 
 

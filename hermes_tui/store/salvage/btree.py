@@ -1,4 +1,7 @@
-"""SQLite's b-tree pages and records. What does not add up to the byte counts as lost, so that no row is made up."""
+"""SQLite's b-tree pages and records, as https://sqlite.org/fileformat2.html describes them.
+
+What does not add up to the byte counts as lost, so that no row is made up.
+"""
 
 import struct
 from collections.abc import Callable, Iterator
@@ -6,10 +9,26 @@ from typing import Any, NamedTuple
 
 from hermes_tui.store.sqlite.varint import read_varint
 
-INDEX_INNER, TABLE_INNER, INDEX_LEAF, TABLE_LEAF = 2, 5, 10, 13
+# The first byte of a page.
+INDEX_INNER = 2
+TABLE_INNER = 5
+INDEX_LEAF = 10
+TABLE_LEAF = 13
+_TABLE_KINDS = (TABLE_INNER, TABLE_LEAF)
+_INDEX_KINDS = (INDEX_INNER, INDEX_LEAF)
+
 EVERY_ROWID = range(-(2**63), 2**63)
+SMALLEST_PAGE = 480  # usable bytes
+_FILE_HEADER = 100  # bytes, at the start of page 1
 _DEEPEST = 20  # SQLite's own limit
-_INTEGER_BYTES = (0, 1, 2, 3, 4, 6, 8)
+
+# The type codes of a record's values. Text and blobs have those from 12 on.
+_NULL = 0
+_INTEGER_BYTES = (0, 1, 2, 3, 4, 6, 8)  # by code
+_FLOAT = 7
+_ZERO = 8
+_ONE = 9
+_FIRST_STRING = 12
 
 ReadPage = Callable[[int], bytes]
 
@@ -27,6 +46,11 @@ class Page(NamedTuple):
     children: list[int]
 
 
+class Leaf(NamedTuple):
+    cells: list[Cell]
+    depth: int
+
+
 class Gap(NamedTuple):
     """The rowids that a lost page may have held."""
 
@@ -34,12 +58,21 @@ class Gap(NamedTuple):
     depth: int
 
 
+def kind_of(data: bytes, number: int) -> int | None:
+    if len(data) < SMALLEST_PAGE:
+        return None
+    return data[_header_start(number)]
+
+
+def _header_start(number: int) -> int:
+    return _FILE_HEADER if number == 1 else 0
+
+
 def parse_page(data: bytes, number: int) -> Page | None:
-    start = 100 if number == 1 else 0
-    if len(data) < 480 or data[start] not in (INDEX_INNER, TABLE_INNER, INDEX_LEAF, TABLE_LEAF):
+    if kind_of(data, number) not in (*_TABLE_KINDS, *_INDEX_KINDS):
         return None
     try:
-        return _parse_page(data, start)
+        return _parse_page(data, _header_start(number))
     except (IndexError, struct.error):
         return None
 
@@ -47,55 +80,83 @@ def parse_page(data: bytes, number: int) -> Page | None:
 def _parse_page(data: bytes, start: int) -> Page | None:
     kind, free_block, count, content_start, fragments = struct.unpack_from(">BHHHB", data, start)
     is_inner = kind in (INDEX_INNER, TABLE_INNER)
+    header_end = start + (12 if is_inner else 8)
     page = Page(kind, [], [])
+
+    # The header, the cells and the free blocks must fill the page exactly.
     accounted = (content_start or 65536) + fragments
-    for begin in struct.unpack_from(f">{count}H", data, start + (12 if is_inner else 8)):
+    for cell_start in struct.unpack_from(f">{count}H", data, header_end):
+        position = cell_start
         if is_inner:
-            page.children.append(int.from_bytes(data[begin : begin + 4]))
-        cell, end = _parse_cell(data, begin + 4 * is_inner, kind)
-        accounted += max(end - begin, 4)
-        if begin < content_start or end > len(data) or accounted > len(data):
+            page.children.append(_page_number_at(data, position))
+            position += 4
+        cell, end = _parse_cell(data, position, kind)
+        accounted += max(end - cell_start, 4)
+        if cell_start < content_start or end > len(data) or accounted > len(data):
             return None
         page.cells.append(cell)
     while free_block:
-        following, size = struct.unpack_from(">HH", data, free_block)
-        if 0 < following <= free_block:
+        next_block, size = struct.unpack_from(">HH", data, free_block)
+        if 0 < next_block <= free_block:
             return None
-        accounted, free_block = accounted + size, following
+        accounted += size
+        free_block = next_block
+    if accounted != len(data):
+        return None
+
     if is_inner:
-        page.children.append(int.from_bytes(data[start + 8 : start + 12]))
-    rowids = [cell.rowid for cell in page.cells if kind in (TABLE_INNER, TABLE_LEAF)]
-    return page if accounted == len(data) and rowids == sorted(set(rowids)) else None
+        page.children.append(_page_number_at(data, start + 8))
+    if kind in _TABLE_KINDS:
+        rowids = [cell.rowid for cell in page.cells]
+        if rowids != sorted(set(rowids)):
+            return None
+    return page
 
 
-def _parse_cell(data: bytes, at: int, kind: int) -> tuple[Cell, int]:
+def _page_number_at(data: bytes, position: int) -> int:
+    return int.from_bytes(data[position : position + 4])
+
+
+def _parse_cell(data: bytes, position: int, kind: int) -> tuple[Cell, int]:
+    """The cell, and where it ends."""
     size = rowid = 0
     if kind != TABLE_INNER:
-        size, at = read_varint(data, at)
-    if kind in (TABLE_INNER, TABLE_LEAF):
-        rowid, at = read_varint(data, at)
-        rowid -= (rowid >> 63) << 64
-    usable = len(data)
+        size, position = read_varint(data, position)
+    if kind in _TABLE_KINDS:
+        rowid, position = read_varint(data, position)
+        if rowid >= 2**63:  # it is signed
+            rowid -= 2**64
+    end = position + _bytes_on_page(size, len(data), kind)
+    local = data[position:end]
+    if end - position == size:
+        return Cell(rowid, size, local, 0), end
+    return Cell(rowid, size, local, _page_number_at(data, end)), end + 4
+
+
+def _bytes_on_page(size: int, usable: int, kind: int) -> int:
+    """How much of a record stays in its cell, by the formulas of the file format."""
     most = usable - 35 if kind == TABLE_LEAF else (usable - 12) * 64 // 255 - 23
     if size <= most:
-        return Cell(rowid, size, data[at : at + size], 0), at + size
+        return size
     least = (usable - 12) * 32 // 255 - 23
-    local = least + (size - least) % (usable - 4)
-    end = at + (local if local <= most else least)
-    return Cell(rowid, size, data[at:end], int.from_bytes(data[end : end + 4])), end + 4
+    filling_the_last_page = least + (size - least) % (usable - 4)
+    return filling_the_last_page if filling_the_last_page <= most else least
 
 
-def table_leaves(read: ReadPage, root: int, seen: set[int]) -> Iterator[tuple[Page | Gap, int]]:
-    """In rowid order, each leaf or lost page with its depth. `seen` gains every page that belongs to the tree."""
+def table_leaves(read: ReadPage, root: int) -> Iterator[Leaf | Gap]:
+    """In rowid order, with a gap for each lost page."""
+    seen: set[int] = set()
 
-    def visit(number: int, rowids: range, depth: int) -> Iterator[tuple[Page | Gap, int]]:
-        page = None if number in seen or depth > _DEEPEST else parse_page(read(number), number)
+    def visit(number: int, rowids: range, depth: int) -> Iterator[Leaf | Gap]:
+        page = None
+        if number not in seen and depth <= _DEEPEST:
+            page = parse_page(read(number), number)
         if page is None or not _is_table_page_within(page, rowids):
-            yield Gap(rowids, depth), depth
+            yield Gap(rowids, depth)
             return
         seen.add(number)
         if page.kind == TABLE_LEAF:
-            yield page, depth
+            yield Leaf(page.cells, depth)
             return
         edges = [rowids.start, *(cell.rowid + 1 for cell in page.cells), rowids.stop]
         for child, low, high in zip(page.children, edges, edges[1:], strict=False):
@@ -106,72 +167,85 @@ def table_leaves(read: ReadPage, root: int, seen: set[int]) -> Iterator[tuple[Pa
 
 def _is_table_page_within(page: Page, rowids: range) -> bool:
     outermost = (*page.cells[:1], *page.cells[-1:])
-    return page.kind in (TABLE_INNER, TABLE_LEAF) and all(
-        cell.rowid in rowids for cell in outermost
-    )
+    return page.kind in _TABLE_KINDS and all(cell.rowid in rowids for cell in outermost)
 
 
 def index_entries(read: ReadPage, root: int) -> Iterator[list[Any] | None]:
     """In no order, with a None for each loss."""
-    waiting, seen = [root], set()
+    waiting = [root]
+    seen = set()
     while waiting:
         number = waiting.pop()
         page = None if number in seen else parse_page(read(number), number)
         seen.add(number)
-        if page is None or page.kind not in (INDEX_INNER, INDEX_LEAF):
+        if page is None or page.kind not in _INDEX_KINDS:
             yield None
-        else:
-            waiting += page.children
-            yield from (values_of(read, cell) for cell in page.cells)
+            continue
+        waiting += page.children
+        for cell in page.cells:
+            yield values_of(read, cell)
 
 
 def values_of(read: ReadPage, cell: Cell) -> list[Any] | None:
-    """Text that is not UTF-8 comes as a bytearray. None if any byte of the record is lost."""
+    """None if any byte of the record is lost. Text that is not UTF-8 comes as a bytearray."""
     record = _whole_record(read, cell) if len(cell.local) < cell.size else cell.local
+    if not record:
+        return None
     try:
-        return _decode(record) if record else None
+        return _decode(record)
     except (IndexError, struct.error):
         return None
 
 
 def _whole_record(read: ReadPage, cell: Cell) -> bytes | None:
-    pieces, missing, number, seen = [cell.local], cell.size - len(cell.local), cell.overflow, set()
+    pieces = [cell.local]
+    missing = cell.size - len(cell.local)
+    number = cell.overflow
+    seen = set()
     while missing > 0:
-        if number in seen or not (page := read(number)):
+        page = b"" if number in seen else read(number)
+        if not page:
             return None
         seen.add(number)
         pieces.append(page[4 : 4 + missing])
         missing -= len(pieces[-1])
-        number = int.from_bytes(page[:4])
-    # A last page of zeros has a valid end mark. It always holds most of a page of the record, which is never all zeros.
-    return b"".join(pieces) if number == 0 and pieces[-1].strip(b"\x00") else None
+        number = _page_number_at(page, 0)
+    # A zeroed page looks like the end of the chain. A real last page is never all zeros.
+    if number != 0 or not pieces[-1].strip(b"\x00"):
+        return None
+    return b"".join(pieces)
 
 
 def _decode(record: bytes) -> list[Any] | None:
-    body, at = read_varint(record, 0)
-    header_end = body
+    header_end, in_header = read_varint(record, 0)
+    in_body = header_end
     values: list[Any] = []
-    while at < header_end:
-        if (kind := record[at]) < 0x80:
-            at += 1
+    while in_header < header_end:
+        code = record[in_header]
+        if code < 0x80:  # nearly always, and much quicker than a call
+            in_header += 1
         else:
-            kind, at = read_varint(record, at)
-        if kind == 0:
+            code, in_header = read_varint(record, in_header)
+
+        if code == _NULL:
             values.append(None)
-        elif kind >= 12:
-            data = record[body : body + (kind - 12) // 2]
-            body += (kind - 12) // 2
-            values.append(_text(data) if kind & 1 else data)
-        elif kind == 7:
-            values.append(struct.unpack_from(">d", record, body)[0])
-            body += 8
-        elif kind in (8, 9):
-            values.append(kind - 8)
+        elif code >= _FIRST_STRING:
+            size = (code - _FIRST_STRING) // 2
+            data = record[in_body : in_body + size]
+            values.append(_text(data) if code % 2 else data)
+            in_body += size
+        elif code == _FLOAT:
+            values.append(struct.unpack_from(">d", record, in_body)[0])
+            in_body += 8
+        elif code in (_ZERO, _ONE):
+            values.append(code - _ZERO)
         else:
-            size = _INTEGER_BYTES[kind]
-            values.append(int.from_bytes(record[body : body + size], signed=True))
-            body += size
-    return values if at == header_end and body == len(record) else None
+            size = _INTEGER_BYTES[code]
+            values.append(int.from_bytes(record[in_body : in_body + size], signed=True))
+            in_body += size
+    if in_header != header_end or in_body != len(record):
+        return None
+    return values
 
 
 def _text(data: bytes) -> str | bytearray:

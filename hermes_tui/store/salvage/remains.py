@@ -1,20 +1,19 @@
 """The rows that are left in a damaged file.
 
-A row that its table's tree leads to is current. A page that nothing leads to is taken only for rowids below a lost
-inner page, and only if the free list or an index shows that it is not a leftover of something deleted.
+A row that its table's tree leads to is current. A page that nothing leads to is loose. Its rows
+are taken only for rowids below a lost inner page, and only if the free list or an index shows that
+they are not a leftover of something deleted.
 """
 
-from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from typing import Any, NamedTuple
 
 from hermes_tui.store.hermes.columns import BY_TABLE
 from hermes_tui.store.salvage import btree
-from hermes_tui.store.salvage.btree import EVERY_ROWID, Gap, Page
+from hermes_tui.store.salvage.btree import EVERY_ROWID, Gap
 from hermes_tui.store.salvage.definitions import (
     SCHEMA_TABLE,
     Definition,
@@ -22,45 +21,16 @@ from hermes_tui.store.salvage.definitions import (
     stand_ins,
     tables_of,
 )
+from hermes_tui.store.salvage.losses import IndexEntry, Losses, LostRows, Spans
 from hermes_tui.store.salvage.page_file import PageFile
+from hermes_tui.store.salvage.table_pages import TablePages
 
-Row = tuple[int, list[Any]]  # rowid and values
-
-
-class Spans:
-    """Ranges of rowids that do not overlap."""
-
-    def __init__(self, ranges: list[range]) -> None:
-        self.ranges = sorted(filter(None, ranges), key=lambda span: span.start)
-        self._starts = [span.start for span in self.ranges]
-
-    def __contains__(self, rowid: int) -> bool:
-        at = bisect_right(self._starts, rowid)
-        return at > 0 and rowid in self.ranges[at - 1]
-
-    def __bool__(self) -> bool:
-        return bool(self.ranges)
+_PAGES_SAMPLED = 100  # to tell the order of a table's columns
 
 
-@dataclass
-class Losses:
-    """Known once the rows of a table have been read."""
-
-    spans: Spans = field(default_factory=lambda: Spans([]))  # where its tree is broken
-    found: set[int] = field(default_factory=set)  # the rowids in those that were read all the same
-
-    def may_include(self, rowid: int) -> bool:
-        return rowid in self.spans and rowid not in self.found
-
-
-class Listed(NamedTuple):
-    """What the indexes of a table say of its lost rows."""
-
-    rows: dict[int, tuple[list[str], list[Any]]]  # columns and their values, by rowid
-    is_whole: bool
-
-    def get(self, rowid: int) -> dict[str, Any]:
-        return dict(zip(*self.rows.get(rowid, ((), ())), strict=False))
+class Row(NamedTuple):
+    rowid: int
+    values: list[Any]
 
 
 class Remains:
@@ -69,206 +39,183 @@ class Remains:
         self.losses: dict[str, Losses] = defaultdict(Losses)
         self.definitions = self._read_schema()
         self.tables = tables_of(list(self.definitions.values()))
-        self.inferred = [name for name in BY_TABLE if self._is_lost(name) and self._infer(name)]
+        self.inferred: list[str] = []  # the tables whose definition is lost, but not their rows
+        for name in BY_TABLE:
+            table = self._infer(name) if self._is_definition_lost(name) else None
+            if table is not None:
+                self.tables[name] = table
+                self.inferred.append(name)
 
     @property
     def has_whole_schema(self) -> bool:
         return not self.losses[SCHEMA_TABLE.name].spans
 
     def rows(self, table: Table, wanted: Spans | None = None) -> Iterator[Row]:
-        """With `wanted`, only those rowids, which is much quicker."""
+        """With `wanted`, only those rowids, which is much quicker. It sets the table's `losses`."""
         if not table.rowid_column:
-            entries = list(btree.index_entries(self.pages.read, table.root))
-            self.losses[table.name] = Losses(Spans([EVERY_ROWID] * (None in entries)))
-            yield from (
-                (0, values) for values in entries if values and len(values) <= len(table.columns)
-            )
+            yield from self._rows_without_rowid(table)
             return
-        gaps, torn, leaf_depth = list[Gap](), list[range](), None
-        for leaf, depth in btree.table_leaves(self.pages.read, table.root, set()):
+        gaps: list[Gap] = []
+        torn: list[int] = []
+        leaf_depth = None
+        for leaf in btree.table_leaves(self.pages.read, table.root):
             if isinstance(leaf, Gap):
                 gaps.append(leaf)
                 continue
-            leaf_depth = depth
-            for cell in (
-                leaf.cells
-                if wanted is None
-                else (cell for cell in leaf.cells if cell.rowid in wanted)
-            ):
+            leaf_depth = leaf.depth
+            for cell in leaf.cells:
+                if wanted is not None and cell.rowid not in wanted:
+                    continue
                 values = btree.values_of(self.pages.read, cell)
                 if values and len(values) <= len(table.columns):
-                    yield cell.rowid, values
+                    yield Row(cell.rowid, values)
                 else:
-                    torn.append(range(cell.rowid, cell.rowid + 1))
-        self.losses[table.name] = losses = Losses(Spans([*(gap.rowids for gap in gaps), *torn]))
-        if below_inner := Spans([gap.rowids for gap in gaps if gap.depth != leaf_depth]):
-            for rowid, values in self._loose_rows(table, below_inner):
-                losses.found.add(rowid)
-                if wanted is None or rowid in wanted:
-                    yield rowid, values
+                    torn.append(cell.rowid)
 
-    def listed(self, table: Table) -> Listed:
-        """Of the rows that are lost so far."""
-        losses, rows = self.losses[table.name], dict[int, tuple[list[str], list[Any]]]()
-        for index in table.indexes if losses.spans else ():
+        losses = Losses(Spans([*(gap.rowids for gap in gaps), *Spans.of(torn).ranges]))
+        self.losses[table.name] = losses
+        below_inner_pages = Spans(gap.rowids for gap in gaps if gap.depth != leaf_depth)
+        if below_inner_pages:
+            for row in self._loose_rows(table, below_inner_pages):
+                losses.recovered.add(row.rowid)
+                if wanted is None or row.rowid in wanted:
+                    yield row
+
+    def _rows_without_rowid(self, table: Table) -> Iterator[Row]:
+        entries = list(btree.index_entries(self.pages.read, table.root))
+        self.losses[table.name] = Losses(Spans([EVERY_ROWID] if None in entries else []))
+        for values in entries:
+            if values and len(values) <= len(table.columns):
+                yield Row(0, values)
+
+    def lost_rows(self, table: Table) -> LostRows:
+        """As far as the table has been read."""
+        losses = self.losses[table.name]
+        entries: dict[int, IndexEntry] = {}
+        if not losses.spans:
+            return LostRows(entries, is_whole=True)
+        for index in table.indexes:
             is_whole = True
-            for entry in btree.index_entries(self.pages.read, index.root):
-                if entry is None or not isinstance(entry[-1], int):
+            for values in btree.index_entries(self.pages.read, index.root):
+                if values is None or not isinstance(values[-1], int):  # the last is the rowid
                     is_whole = False
-                elif losses.may_include(entry[-1]):
-                    rows.setdefault(entry[-1], (index.columns, entry))
+                elif losses.may_include(values[-1]):
+                    entries.setdefault(values[-1], IndexEntry(index.columns, values))
             if is_whole:
-                return Listed(rows, True)
-        return Listed(rows, not losses.spans)
+                return LostRows(entries, is_whole=True)
+        return LostRows(entries, is_whole=False)
 
-    def _loose_rows(self, table: Table, spans: Spans) -> Iterator[Row]:
-        leaves = [number for number in self._loose_leaves(table) if self._belongs_to(table, number)]
-
-        def candidates() -> Iterator[Row]:
-            for page in filter(None, map(self._page, leaves)):
-                cells = (cell for cell in page.cells if cell.rowid in spans)
-                yield from (
-                    (c.rowid, values)
-                    for c in cells
-                    if (values := btree.values_of(self.pages.read, c))
-                )
-
-        is_certain = table is SCHEMA_TABLE or self.pages.free.is_whole
-        listed = None if is_certain else self.listed(table)
-        names = [column.name for column in table.columns]
-        claims = Counter(
-            cell.rowid for page in filter(None, map(self._page, leaves)) for cell in page.cells
-        )
-        versions: dict[int, list[list[Any]]] = defaultdict(list)
-        for rowid, values in candidates():
-            row = dict(zip(names, values, strict=False)) | {table.rowid_column: rowid}
-            if listed and not (
-                rowid in listed.rows
-                and all(row.get(c, v) == v for c, v in listed.get(rowid).items())
-            ):
-                continue
-            if claims[rowid] == 1 or table is SCHEMA_TABLE:
-                yield rowid, values
-            else:
-                versions[rowid].append(values)
-        # Of two versions that differ, nothing says which is the current one.
-        yield from (
-            (rowid, found[0])
-            for rowid, found in versions.items()
-            if found.count(found[0]) == len(found)
-        )
-
-    def _page(self, number: int) -> Page | None:
-        return btree.parse_page(self.pages.read(number), number)
-
-    def _samples(self, number: int) -> list[list[Any]]:
-        cells = page.cells if (page := self._page(number)) else []
-        return list(
-            islice(filter(None, (btree.values_of(self.pages.read, cell) for cell in cells)), 3)
-        )
-
-    def _belongs_to(self, table: Table, number: int) -> bool:
-        samples = self._samples(number)
-        rivals = [] if table is SCHEMA_TABLE or table.name in BY_TABLE else self._broken_tables
-        owners = {other.name for other in (table, *rivals) if any(map(other.fits, samples))}
-        return owners == {table.name} and all(
-            len(values) <= len(table.columns) for values in samples
-        )
+    def has_unclaimed_rows(self, name: str) -> bool:
+        """Whether loose pages look like those of a table whose root had to be guessed."""
+        if name not in self.inferred:
+            return False
+        table = self.tables[name]
+        return any(self._belongs_to(table, leaf) for leaf in self._loose_leaves(table))
 
     @cached_property
-    def _table_pages(self) -> tuple[dict[int, list[int]], list[int]]:
-        """The inner pages with their children, and the leaves, of all tables. Free pages are left out."""
-        inner, leaves = {}, []
-        for number in (
-            number for number in self.pages.numbers() if number not in self.pages.free.numbers
-        ):
-            kind = self.pages.read(number)[100 if number == 1 else 0 :][:1]
-            if kind == bytes([btree.TABLE_LEAF]):
-                leaves.append(number)
-            elif kind == bytes([btree.TABLE_INNER]) and (page := self._page(number)):
-                inner[number] = page.children
-        return inner, leaves
+    def _table_pages(self) -> TablePages:
+        return TablePages(self.pages)
 
-    def _reach(self, root: int) -> list[int]:
-        """Every page below `root`, lost or not, read from the inner pages alone."""
-        found, seen = [root], {root}
-        for number in found:
-            for child in self._table_pages[0].get(number, ()):
-                if child not in seen:
-                    seen.add(child)
-                    found.append(child)
-        return found
+    def _loose_rows(self, table: Table, spans: Spans) -> Iterator[Row]:
+        cells_of = self._table_pages.cells
+        leaves = [leaf for leaf in self._loose_leaves(table) if self._belongs_to(table, leaf)]
+        may_be_leftovers = table is not SCHEMA_TABLE and not self.pages.free.is_whole
+        lost = self.lost_rows(table) if may_be_leftovers else None
+        claims = Counter(cell.rowid for leaf in leaves for cell in cells_of(leaf))
+
+        versions: dict[int, list[list[Any]]] = defaultdict(list)
+        for cell in (cell for leaf in leaves for cell in cells_of(leaf) if cell.rowid in spans):
+            values = btree.values_of(self.pages.read, cell)
+            if not values:
+                continue
+            if lost is not None and not _is_listed(table, Row(cell.rowid, values), lost):
+                continue
+            if claims[cell.rowid] == 1 or table is SCHEMA_TABLE:
+                yield Row(cell.rowid, values)
+            else:
+                versions[cell.rowid].append(values)
+        # Of two versions that differ, nothing says which is the current one.
+        for rowid, (first, *others) in versions.items():
+            if all(other == first for other in others):
+                yield Row(rowid, first)
 
     def _loose_leaves(self, table: Table) -> list[int]:
-        if (
-            table is SCHEMA_TABLE
-        ):  # no root is known yet, but these pages are told by their first record
-            taken = set(self._reach(1))
-            return [n for n in self._table_pages[1] if n not in taken and self._may_be_schema(n)]
-        taken = {
-            number
-            for known in (SCHEMA_TABLE, *self.tables.values())
-            for number in self._reach(known.root)
-        }
-        return [number for number in self._table_pages[1] if number not in taken]
+        if table is SCHEMA_TABLE:  # no other root is known yet
+            loose = self._table_pages.loose_leaves([SCHEMA_TABLE.root])
+            return [leaf for leaf in loose if _may_be_schema(self.pages.read(leaf))]
+        roots = [known.root for known in (SCHEMA_TABLE, *self.tables.values())]
+        return self._table_pages.loose_leaves(roots)
 
-    def _may_be_schema(self, number: int) -> bool:
-        page = self.pages.read(number)
-        return b"CREATE " in page or b"sqlite_autoindex" in page
+    def _belongs_to(self, table: Table, leaf: int) -> bool:
+        samples = self._table_pages.samples(leaf)
+        if not any(map(table.fits, samples)):
+            return False
+        if any(len(values) > len(table.columns) for values in samples):
+            return False
+        if table is SCHEMA_TABLE or table.name in BY_TABLE:  # no other table looks like these
+            return True
+        rivals = [other for other in self._broken_tables if other.name != table.name]
+        return not any(rival.fits(values) for rival in rivals for values in samples)
 
     @cached_property
     def _broken_tables(self) -> list[Table]:
-        inner, leaves = self._table_pages
-        readable = {*inner, *leaves}
-        return [
-            t
-            for t in self.tables.values()
-            if t.rowid_column and not readable.issuperset(self._reach(t.root))
-        ]
+        pages = self._table_pages
+        readable = {*pages.children, *pages.leaves}
+        with_rowids = [table for table in self.tables.values() if table.rowid_column]
+        return [table for table in with_rowids if not pages.below(table.root) <= readable]
 
     def _read_schema(self) -> dict[str, Definition]:
-        rows = (values for _, values in self.rows(SCHEMA_TABLE) if SCHEMA_TABLE.fits(values))
-        found = [
-            Definition(*row)
-            for row in rows
-            if all(isinstance(text, str) for text in (*row[:3], row[4] or ""))
-        ]
-        longest = {
-            d.name: d for d in sorted(found, key=lambda d: len(d.sql or ""))
-        }  # an upgrade only adds to one
-        return {d.name: longest[d.name]._replace(root=longest[d.name].root or 0) for d in found}
+        definitions: dict[str, Definition] = {}
+        for row in self.rows(SCHEMA_TABLE):
+            if not SCHEMA_TABLE.fits(row.values):
+                continue
+            kind, name, table, root, sql = row.values
+            if not all(isinstance(text, str) for text in (kind, name, table, sql or "")):
+                continue
+            # A leftover page can have an older version. An upgrade only ever adds to one.
+            if name not in definitions or len(sql or "") >= len(definitions[name].sql or ""):
+                definitions[name] = Definition(kind, name, table, root or 0, sql)
+        return definitions
 
-    def _is_lost(self, name: str) -> bool:
-        is_optional = (
-            name == "system_prompts" and name not in self.definitions and self.has_whole_schema
-        )
-        return name not in self.tables and not is_optional
-
-    def _infer(self, name: str) -> bool:
-        """Find the table by the shape of its rows. Its root is that of the largest tree that has such rows."""
-        inner, _ = self._table_pages
-        forms = list(stand_ins(name))
-        loose = self._loose_leaves(forms[0])
-        fitting = {
-            n
-            for n in loose
-            if any(form.fits(row) for row in self._samples(n)[:1] for form in forms)
-        }
-        if not fitting:
+    def _is_definition_lost(self, name: str) -> bool:
+        if name in self.tables:
             return False
-        numbers = sorted(fitting)
-        samples = [
-            row
-            for number in {*numbers[:: len(numbers) // 100 + 1], numbers[-1]}
-            for row in self._samples(number)
-        ]
-        widest = max(map(len, samples))
-        form = max(
-            forms, key=lambda form: (sum(map(form.fits, samples)), len(form.columns) == widest)
-        )
-        root = max(
-            [*numbers[:1], *inner],
-            key=lambda number: len(fitting.intersection(self._reach(number))),
-        )
-        self.tables[name] = replace(form, root=root)
+        if name == "system_prompts":  # an older store never had it
+            return name in self.definitions or not self.has_whole_schema
         return True
+
+    def _infer(self, name: str) -> Table | None:
+        """Find a table by the shape of its rows. Its root is that of the largest tree of them."""
+        pages = self._table_pages
+        forms = list(stand_ins(name))
+        leaves = []
+        for leaf in self._loose_leaves(forms[0]):
+            first_row = pages.samples(leaf)[:1]
+            if any(form.fits(values) for values in first_row for form in forms):
+                leaves.append(leaf)
+        if not leaves:
+            return None
+
+        sampled = {*leaves[:: len(leaves) // _PAGES_SAMPLED + 1], leaves[-1]}
+        samples = [values for leaf in sampled for values in pages.samples(leaf)]
+        widest = max(map(len, samples))
+
+        def how_well_it_fits(form: Table) -> tuple[int, bool]:
+            return sum(map(form.fits, samples)), len(form.columns) == widest
+
+        fitting = set(leaves)
+        root = max([leaves[0], *pages.children], key=lambda page: len(fitting & pages.below(page)))
+        return replace(max(forms, key=how_well_it_fits), root=root)
+
+
+def _is_listed(table: Table, row: Row, lost: LostRows) -> bool:
+    """Whether an index has this very version of the row."""
+    if row.rowid not in lost.entries:
+        return False
+    named = table.named(*row)
+    listed = lost.values_of(row.rowid)
+    return all(named.get(column, value) == value for column, value in listed.items())
+
+
+def _may_be_schema(page: bytes) -> bool:
+    return b"CREATE " in page or b"sqlite_autoindex" in page
