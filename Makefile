@@ -1,39 +1,61 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+UV := $(VENV)/uv/bin/uv
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: run test check soak mutate bench screenshots
+# The last release that the makers of Hermes put on PyPI.
+HERMES := $(VENV)/hermes/hermes-agent@0.19.0/bin/python
+WITH_HERMES := HERMES_PYTHONS="$(abspath $(HERMES)):$(HERMES_PYTHONS)"
 
-run: .venv/installed
+.PHONY: run check test interop soak mutate bench screenshots
+
+run: $(VENV)/installed
 	@$(BIN)/hermes-tui $(ARGS)
 
-test: .venv/installed-dev
-	$(BIN)/pytest -n auto $(ARGS)
-
-check: .venv/installed-dev
+check: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-ROUNDS ?= 300
-soak: .venv/installed-dev
-	SOAK_ROUNDS=$(ROUNDS) $(BIN)/pytest -n auto -k soak $(ARGS)
+test: $(VENV)/installed-dev
+	$(PYTEST) --ignore=tests/interop $(ARGS)
 
-mutate: .venv/installed-dev
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[mutate]'
+interop: $(VENV)/installed-dev $(HERMES)
+	$(WITH_HERMES) $(PYTEST) tests/interop $(ARGS)
+
+ROUNDS ?= 300
+soak: $(VENV)/installed-dev $(HERMES)
+	$(WITH_HERMES) SOAK_ROUNDS=$(ROUNDS) FAULT_POINTS=20 $(PYTEST) \
+		-k "soak or stopped_anywhere" $(ARGS)
+
+mutate: $(VENV)/installed-dev
+	$(PIP) --editable '.[mutate]'
 	$(BIN)/python -m tests.mutate $(SAMPLE)
 
-bench: .venv/installed-dev
+bench: $(VENV)/installed-dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
-screenshots: .venv/installed-dev
+screenshots: $(VENV)/installed-dev
 	$(BIN)/python -m screenshots.make
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --editable .
 	@touch $@
 
-.venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+$(VENV)/installed-dev: $(VENV)/installed
+	$(PIP) --editable '.[dev]'
 	@touch $@
+
+$(UV):
+	$(PYTHON) -m venv $(VENV)/uv
+	$(VENV)/uv/bin/pip install --quiet --disable-pip-version-check uv
+
+# A Hermes in a virtual environment of its own. The folder is named PACKAGE@VERSION.
+$(VENV)/hermes/%/bin/python: | $(UV)
+	$(PYTHON) -m venv --clear --without-pip $(VENV)/hermes/$*
+	$(UV) pip install --quiet --compile-bytecode --only-binary :all: --python $@ \
+		$(subst @,==,$*) || { rm $@; false; }

@@ -1,4 +1,7 @@
-"""Run mutmut on all mutants of the code named in pyproject.toml, or on a seeded sample: python -m tests.mutate [N]."""
+"""Run mutmut on the code named in pyproject.toml: on all mutants, or on a seeded sample of N.
+
+python -m tests.mutate [N]
+"""
 
 import random
 import subprocess
@@ -14,17 +17,17 @@ def outcomes():
 
 
 def main(sample=None, *options):
-    subprocess.run(
-        [*MUTMUT, "run", "no.such.mutant"], capture_output=True
-    )  # only writes the mutants
+    # This only writes the mutants.
+    subprocess.run([*MUTMUT, "run", "no.such.mutant"], capture_output=True)
     names = sorted(outcomes())
     chosen = random.Random(0).sample(names, int(sample)) if sample else names
     subprocess.run([*MUTMUT, "run", *options, *(chosen if sample else ())], check=True)
-    found = outcomes()
-    print(*(name for name in sorted(chosen) if found[name] == "survived"), sep="\n")
-    print(
-        f"Of {len(chosen)} out of {len(names)} mutants: {dict(Counter(found[name] for name in chosen))}"
-    )
+    results = outcomes()
+    for name in sorted(chosen):
+        if results[name] == "survived":
+            print(name)
+    tally = Counter(results[name] for name in chosen)
+    print(f"Of {len(chosen)} out of {len(names)} mutants: {dict(tally)}")
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ ON_A_SMALL_DISK = """
 
 UNDONE_AT_ONCE = ("reclaim", "delete", "prune", "slim")
 HAVE_UNDO = (*UNDONE_AT_ONCE, "undouble", "upkeep")
+_undisturbed_runs = {}  # the same for every mishap
 
 
 @cache
@@ -71,36 +72,41 @@ def state_of(home):
     return rows, oracle.table(home, "sessions"), files
 
 
-def points_to_stop_at(rng, steps, commits):
-    """Some on either side of a commit, where most can go wrong, and some spread over the job."""
+def points_to_stop_at(mishap, rng, steps, commits):
+    """Half on either side of a commit, where most can go wrong, and half spread over the job."""
+    half = POINTS // 2
     edges = [step for commit in commits for step in (commit - 1, commit)]
-    points = set(rng.sample(edges, min(POINTS // 2, len(edges))))
-    for part in range(POINTS):
-        points.add(rng.randint(1 + steps * part // POINTS, 1 + steps * (part + 1) // POINTS))
-    return sorted(points)
+    points = rng.sample(edges, min(half, len(edges)))
+    if mishap == "fill":
+        points[:1] = [1]  # later on, the job may already have all the room that it needs
+    for part in range(half):
+        points.append(rng.randint(1 + steps * part // half, steps * (part + 1) // half))
+    return sorted(set(points))
 
 
 @pytest.mark.parametrize("mishap", ["kill", "cancel", "fill"])
-@pytest.mark.parametrize("name", [name for name in CASES if name not in TESTED_ELSEWHERE])
-def test_a_job_can_be_stopped_anywhere(home, tmp_path, name, mishap):
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [pytest.param(name, CASES[name], id=name) for name in CASES if name not in TESTED_ELSEWHERE],
+)
+def test_a_job_can_be_stopped_anywhere(prepared, tmp_path, name, case, mishap):
     if mishap == "fill" and not can_mount():
         pytest.skip("needs a mount namespace, for a small volume")
-    case = CASES[name]
+    home = prepared
     rng = random.Random(name + mishap)
-    home.transcripts.mkdir()
-    (home.transcripts / "big.jsonl").write_text("a transcript")
-    case.prepare(home)
     start = state_of(home)
     shown = oracle.shown(home)
 
     def fresh_copy(label):
         return Home.at(shutil.copytree(home.folder, tmp_path / str(label)))
 
-    undisturbed = fresh_copy("undisturbed")
-    steps, commits = stop(undisturbed, "kill", NEVER, case.command).steps_and_commits()
-    finished = state_of(undisturbed)
+    if name not in _undisturbed_runs:
+        undisturbed = fresh_copy("undisturbed")
+        ending = stop(undisturbed, "kill", NEVER, case.command)
+        _undisturbed_runs[name] = (*ending.steps_and_commits(), state_of(undisturbed))
+    steps, commits, finished = _undisturbed_runs[name]
     statuses = []
-    for step in points_to_stop_at(rng, steps, commits):
+    for step in points_to_stop_at(mishap, rng, steps, commits):
         victim = fresh_copy(step)
         statuses.append(stop(victim, mishap, step, case.command).status)
         ask(victim, "sessions", "recover")

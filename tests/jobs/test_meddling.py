@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from hermes_tui.cli import job_running
+from hermes_tui.home.locate import Home
 from hermes_tui.jobs import registry
 from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.run import Run
@@ -20,9 +21,13 @@ on_a_session = each_case(lambda case: case.session)
 
 
 @pytest.fixture
+def home(prepared):
+    return prepared
+
+
+@pytest.fixture
 def meddled(home, case, monkeypatch):
-    """Runs the case, calling `meddle` between its plan and its run. That gets a stack, to keep a holder on."""
-    case.prepare(home)
+    """Runs the case, and calls `meddle` between its plan and its run, with a stack for a holder."""
     monkeypatch.setattr(writer_module, "PAUSE", 0)
 
     def run(meddle):
@@ -132,12 +137,12 @@ def test_a_disk_that_has_filled_is_refused_before_any_write(home, case, meddled,
 
 @each_case()
 @pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="needs root")
-def test_as_root_every_new_file_gets_the_owner_of_the_home(home, case):
+def test_as_root_every_new_file_gets_the_owner_of_the_home(small_home, case, tmp_path):
+    home = Home.at(shutil.copytree(small_home.folder, tmp_path / "home"))
+
     def everything():
         return [home.folder, *home.folder.rglob("*")]
 
-    home.transcripts.mkdir()
-    (home.transcripts / "middle.jsonl").write_text("a transcript")
     replace(case, after="").prepare(home)
     for path in everything():
         os.chown(path, 4321, 4321)

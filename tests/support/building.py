@@ -38,7 +38,7 @@ def new_home(folder):
 
 
 class Writer:
-    """Writes as an agent does. `tests.interop.hermes.Hermes` has the same methods, with real Hermes behind them."""
+    """Writes as an agent does. `tests.interop.hermes.Hermes` has the same methods, for real."""
 
     def __init__(self, conn):
         self.conn = conn
@@ -132,11 +132,18 @@ def prune_the_old_way(writer, session):
         writer.compact(session, shorter)
 
 
-def bloat(home):
-    """`big` and `middle` are full of copies, `fresh` can be pruned, `open` never ended; three runs are scheduled."""
+def bloat(home, commits_of_big=9, commits_of_middle=4):
+    """Add these sessions, and a config.
+
+    big, middle   full of copies
+    fresh         can be pruned
+    open          never ended
+    cron_job1_*   three runs of a scheduled job
+    """
+    bloated = {"big": commits_of_big, "middle": commits_of_middle}
     now = time.time()
     with writing(home) as writer, writer.conn.transaction():
-        for seed, (session, commits) in enumerate({"big": 9, "middle": 4}.items()):
+        for seed, (session, commits) in enumerate(bloated.items()):
             began = now - (40 + 100 * seed) * DAY
             writer.create(
                 session, title=f"The {session} one", started_at=began, ended_at=began + DAY

@@ -27,7 +27,7 @@ def share_prompt(home, session, prompt):
 
 
 def add_bulk(home):
-    """`big` gains an archived picture, a live one and a shared prompt. `middle` gains an inline prompt."""
+    """`big` gains an archived and a live picture and a shared prompt; `middle` an inline prompt."""
     with writing(home) as writer:
         writer.append(
             "big",

@@ -1,4 +1,4 @@
-"""Seeded chats as the gateway stores them, with a record of which message each row really is."""
+"""Seeded chats as the gateway stores them, with a record of which message each row is."""
 
 import itertools
 import uuid
@@ -7,7 +7,7 @@ from tests.support.building import LONG_AGO, assistant, tool_round, user
 
 
 class Chat:
-    """An agent that polls, a user who repeats and rewinds, and commits that stamp earlier replies anew."""
+    """An agent that polls, a user who repeats and rewinds, and commits that re-stamp replies."""
 
     def __init__(self, writer, session, rng, *, uids=True, withdraws_tails=True, source="telegram"):
         self.writer, self.session, self.rng = writer, session, rng
@@ -83,10 +83,10 @@ class Chat:
                 {"role": role, "content": f"[CONTEXT SUMMARY]: {self.rng.random()}"}
             )
             self.summaries.add(summary["number"])
-            self._commit([summary, *tail], len(tail) * self.withdraws_tails)
+            self._commit([summary, *tail], len(tail) if self.withdraws_tails else 0)
 
     def _rewind(self):
-        """Only a turn that no commit has stored again, since Hermes goes on showing the copies of one."""
+        """Only a turn that no commit has stored again, since Hermes would show its copies."""
         first = max(at for at, message in enumerate(self._held) if message["role"] == "user")
         undone = [message["number"] for message in self._held[first:]]
         rows = [row_id for row_id, number in self.message_of.items() if number in undone]

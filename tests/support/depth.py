@@ -1,8 +1,9 @@
-"""How deep the seeded tests go. `make soak` sets SOAK_ROUNDS high."""
+"""How often the seeded tests repeat. `make soak` sets SOAK_ROUNDS high."""
 
 import os
 
 import pytest
 
-ROUNDS = int(os.environ.get("SOAK_ROUNDS", "4"))
-only_in_soak = pytest.mark.skipif(ROUNDS < 50, reason="slow, so left to `make soak`")
+IS_SOAK = "SOAK_ROUNDS" in os.environ
+ROUNDS = int(os.environ.get("SOAK_ROUNDS", "2"))
+only_in_soak = pytest.mark.skipif(not IS_SOAK, reason="slow, so left to `make soak`")

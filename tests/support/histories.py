@@ -1,4 +1,4 @@
-"""Seeded random histories: appends, both prune commits, compactions, rewinds, reactions and repeated call ids."""
+"""Seeded histories of appends, both kinds of prune, compactions, rewinds and reactions."""
 
 import asyncio
 import json
@@ -28,9 +28,13 @@ class History:
             self.rewind: 1,
             self.react: 2,
         }
-        moves[self.prune] *= self.in_place
+        if not self.in_place:
+            moves[self.prune] = 0
         live = self.writer.live(self.session)
-        self.rng.choices(list(moves), list(moves.values()))[0](live) if live else self.turn(live)
+        move = self.turn
+        if live:
+            (move,) = self.rng.choices(list(moves), list(moves.values()))
+        move(live)
 
     def turn(self, _live):
         rng = self.rng
@@ -79,7 +83,8 @@ class History:
         self.writer.compact(self.session, [summary, *tail], len(tail))
 
     def rewind(self, live):
-        if requests := [row["_row_id"] for row in live if row["role"] == "user"]:
+        requests = [row["_row_id"] for row in live if row["role"] == "user"]
+        if requests:
             self.writer.rewind(self.session, self.rng.choice(requests[-2:]))
 
     def react(self, live):

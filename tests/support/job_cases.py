@@ -1,4 +1,4 @@
-"""One run of every job on the `home` fixture. The tests that all jobs share are made from this list."""
+"""One run of every job on the `small_home` fixture, for the tests that all jobs share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -74,6 +74,5 @@ CASES = {
 
 
 def each_case(wanted=lambda case: True):
-    return pytest.mark.parametrize(
-        "case", [pytest.param(case, id=n) for n, case in CASES.items() if wanted(case)]
-    )
+    cases = [pytest.param(case, id=name) for name, case in CASES.items() if wanted(case)]
+    return pytest.mark.parametrize("case", cases)

@@ -25,6 +25,7 @@ from hermes_tui.store.sqlite import connection
 
 NEVER = -1  # as a step
 KILLED = 9  # the exit status
+ROWS_PER_RECORD = 40  # so that even a short session takes several records and transactions
 
 
 def fill_disk():
@@ -51,8 +52,7 @@ class Ending:
         return steps, commits
 
 
-def suffer(mishap, step, arguments, rows_per_record=None):
-    """`rows_per_record` makes even a short session take several records and transactions."""
+def suffer(mishap, step, arguments, rows_per_record=ROWS_PER_RECORD):
     # A fork is many times quicker than importing everything again, but only safe on Linux.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     _import_the_jobs()
@@ -77,16 +77,18 @@ def _child(mishap, step, arguments, rows_per_record, log):
     sys.stdout = Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
     sys.stderr = log.open("w", encoding="utf-8")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
-    if rows_per_record:
-        _import_the_jobs()
-        for name, module in list(sys.modules.items()):
-            if name.startswith("hermes_tui.") and hasattr(module, "RECORD_ROWS"):
-                module.RECORD_ROWS = rows_per_record
-        writer.PAUSE = 0
-    run(mishap, step, arguments)
+    writer.PAUSE = 0  # no caller has Hermes write meanwhile
+    run(mishap, step, arguments, rows_per_record)
 
 
-def run(mishap, fatal_step, arguments):
+def _shorten_records(rows):
+    _import_the_jobs()
+    for name, module in list(sys.modules.items()):
+        if name.startswith("hermes_tui.") and hasattr(module, "RECORD_ROWS"):
+            module.RECORD_ROWS = rows
+
+
+def run(mishap, fatal_step, arguments, rows_per_record=ROWS_PER_RECORD):
     steps = 0
     commits = []
     has_started = False
@@ -122,6 +124,7 @@ def run(mishap, fatal_step, arguments):
     connection.Connection.execute = execute
     undo_file.UndoWriter.commit = commit
     Run.run = start
+    _shorten_records(rows_per_record)
     # Commit as often as possible, so that the steps do not depend on the clock.
     writer.LONE_WORK = writer.PACED_WORK = 0
     if mishap == "fill":  # as if the disk filled between the check and the write

@@ -1,4 +1,4 @@
-"""What a store holds and shows, worked out the slow and plain way, with none of the product's code."""
+"""What a store holds and shows, worked out the slow way, with none of the product's code."""
 
 import json
 import sqlite3
@@ -7,8 +7,8 @@ from contextlib import closing
 
 KEY = ("role", "content", "timestamp", "tool_call_id", "tool_calls", "tool_name")
 LARGE = (
-    "content api_content tool_calls reasoning reasoning_content reasoning_details codex_reasoning_items "
-    "codex_message_items"
+    "content api_content tool_calls reasoning reasoning_content reasoning_details "
+    "codex_reasoning_items codex_message_items"
 )
 _NOT_COMPARED = {
     "id", "active", "compacted", "display_identity", "display_order",
@@ -18,32 +18,31 @@ _NOT_COMPARED = {
 
 def _open(home):
     db = sqlite3.connect(home.store, timeout=30)
-    db.row_factory = sqlite3.Row
     db.text_factory = lambda raw: raw.decode("utf-8", "surrogateescape")
     return closing(db)
 
 
 def table(home, name="messages"):
     with _open(home) as db:
-        return [dict(row) for row in db.execute(f"SELECT * FROM {name} ORDER BY 1")]
+        rows = db.execute(f"SELECT * FROM {name} ORDER BY 1")
+        columns = [column[0] for column in rows.description]
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def everything(home):
     """Every column of every row that is not part of a search index, and the schema."""
     schema = {(row["name"], row["sql"]) for row in table(home, "sqlite_master")}
-    plain = [
-        name
-        for name, sql in schema
-        if (sql or "").startswith("CREATE TABLE") and "_fts" not in name
-    ]
-    return {name: table(home, name) for name in plain if not name.startswith("sqlite_")} | {
-        "schema": schema
-    }
+    contents = {"schema": schema}
+    for name, sql in schema:
+        is_table = (sql or "").startswith("CREATE TABLE")
+        if is_table and "_fts" not in name and not name.startswith("sqlite_"):
+            contents[name] = table(home, name)
+    return contents
 
 
 def assert_sound(home):
     with _open(home) as db:
-        assert [tuple(row) for row in db.execute("PRAGMA integrity_check")] == [("ok",)]
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert not db.execute("PRAGMA foreign_key_check").fetchall()
         for index in ("messages_fts", "messages_fts_trigram"):
             db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', 1)")
@@ -53,24 +52,25 @@ def assert_sound(home):
 
 
 def state(row):
-    return (
-        "live" if row.get("active") != 0 else "archived" if row["compacted"] == 1 else "withdrawn"
-    )
+    if row.get("active") != 0:
+        return "live"
+    if row["compacted"] == 1:
+        return "archived"
+    return "withdrawn"
 
 
 def size(row):
-    values = (row.get(column) or b"" for column in LARGE.split())
-    return sum(
-        len(v if isinstance(v, bytes) else str(v).encode("utf-8", "surrogateescape"))
-        for v in values
-    )
+    total = 0
+    for column in LARGE.split():
+        value = row.get(column) or b""
+        if not isinstance(value, bytes):
+            value = str(value).encode("utf-8", "surrogateescape")
+        total += len(value)
+    return total
 
 
 def _by_session(home):
-    sessions = defaultdict(list)
-    for row in table(home):
-        sessions[row["session_id"]].append(row)
-    return sessions
+    return _groups(table(home), lambda row: row["session_id"])
 
 
 def _key(row):
@@ -101,14 +101,11 @@ def _is_todo(row):
 
 
 def _call_before(row, visible):
-    return next(
-        (
-            other
-            for other in reversed(visible)
-            if other["id"] < row["id"] and other["role"] != "tool"
-        ),
-        None,
-    )
+    """The nearest earlier row that is no tool result, or an empty one."""
+    for other in reversed(visible):
+        if other["id"] < row["id"] and other["role"] != "tool":
+            return other
+    return {}
 
 
 def shown(home):
@@ -121,7 +118,7 @@ def shown(home):
         todos = [
             row["content"]
             for row in filter(_is_todo, visible)
-            if row["tool_call_id"] in ((_call_before(row, visible) or {}).get("tool_calls") or "")
+            if row["tool_call_id"] in (_call_before(row, visible).get("tool_calls") or "")
         ]
         views[session] = {
             "replay": [row for row in rows if state(row) == "live"],
@@ -145,54 +142,60 @@ def redundant(home):
 
 def _redundant_in(rows):
     visible = [row for row in rows if state(row) != "withdrawn"]
+    copies = _groups(visible, lambda row: (_key(row), row.get("display_kind"), _hidden(row)))
     gone = set()
-    for group in _groups(
-        visible, lambda row: (_key(row), row.get("display_kind"), _hidden(row))
-    ).values():
-        last = _representative(group)
-        kept = [group[0], last] if last is not group[0] else [last]
-        for row in group:
-            if (
-                state(row) == "archived"
-                and row not in kept
-                and any(_covers(other, row) for other in kept)
-            ):
-                gone.add(row["id"])
-            elif row not in kept:
-                kept.append(row)
-        others = [row for row in kept if row is not last]
-        one_is_enough = (
-            "display_order" in last and last["role"] == "tool" and state(last) == "archived"
-        )
-        if (
-            one_is_enough
-            and others
-            and not _is_todo(last)
-            and _said(_representative(others)) == _said(last)
-        ):
-            gone.add(last["id"])
-    for todo in (row for row in visible if _is_todo(row) and row["id"] not in gone):
-        gone.discard((_call_before(todo, visible) or {}).get("id"))
-    staying = _groups((row for row in visible if row["id"] not in gone), _key)
-    withdrawn = (row for row in rows if state(row) == "withdrawn")
-    return gone | {
-        row["id"] for row in withdrawn if any(_covers(kept, row) for kept in staying[_key(row)])
-    }
+    for group in copies.values():
+        gone |= _redundant_copies(group)
+
+    # Hermes finds a todo list through the call before it.
+    for row in visible:
+        if _is_todo(row) and row["id"] not in gone:
+            gone.discard(_call_before(row, visible).get("id"))
+
+    staying = _groups([row for row in visible if row["id"] not in gone], _key)
+    for row in rows:
+        if state(row) == "withdrawn" and any(_covers(kept, row) for kept in staying[_key(row)]):
+            gone.add(row["id"])
+    return gone
+
+
+def _redundant_copies(group):
+    """The first copy gives a message its place, and the last is the one that is shown."""
+    last = _representative(group)
+    kept = [group[0], last]
+    gone = set()
+    for row in group:
+        if row in kept:
+            continue
+        if state(row) == "archived" and any(_covers(other, row) for other in kept):
+            gone.add(row["id"])
+        else:
+            kept.append(row)
+
+    others = [row for row in kept if row is not last]
+    is_archived_result = last["role"] == "tool" and state(last) == "archived"
+    one_is_enough = "display_order" in last and is_archived_result and not _is_todo(last)
+    if one_is_enough and others and _said(_representative(others)) == _said(last):
+        gone.add(last["id"])
+    return gone
 
 
 def usage(home):
     """Per session, as the JSON has it."""
     gone = redundant(home)
-    kinds = ("live", "archived", "withdrawn", "redundant")
-    found = {
-        row["id"]: {kind: {"rows": 0, "bytes": 0} for kind in kinds}
-        for row in table(home, "sessions")
-    }
+    usages = {}
+    for session in table(home, "sessions"):
+        kinds = ("live", "archived", "withdrawn", "redundant")
+        usages[session["id"]] = {kind: {"rows": 0, "bytes": 0} for kind in kinds}
     for row in table(home):
-        for kind in (state(row), *["redundant"] * (row["id"] in gone)):
-            found[row["session_id"]][kind]["rows"] += 1
-            found[row["session_id"]][kind]["bytes"] += size(row)
-    return found
+        kinds = [state(row)]
+        if row["id"] in gone:
+            kinds.append("redundant")
+        for kind in kinds:
+            tally = usages[row["session_id"]][kind]
+            tally["rows"] += 1
+            tally["bytes"] += size(row)
+    return usages
 
 
 def model_config(home, session):

@@ -12,6 +12,12 @@ from click.testing import CliRunner
 
 from hermes_tui.cli import main
 
+_HOLD = """import sqlite3, sys
+db = sqlite3.connect(sys.argv[1])
+db.executescript(sys.argv[2])
+print()
+input()"""
+
 
 def invoke(*arguments, **options):
     run = partial(
@@ -51,8 +57,7 @@ def refusal(home, *arguments, code=1):
 @contextmanager
 def holder(home, statement="SELECT count(*) FROM sessions"):
     """Another process that has the store open, and has run `statement`."""
-    script = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.executescript(sys.argv[2]); print(); input()"
-    command = [sys.executable, "-uc", script, home.store, statement]
+    command = [sys.executable, "-uSc", _HOLD, home.store, statement]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline()
         try:

@@ -1,4 +1,4 @@
-"""Turn a store of our own making into the shape of another Hermes release, for tests that run without Hermes."""
+"""Give a store of our own making the schema of another Hermes release, with no Hermes."""
 
 import sqlite3
 from contextlib import closing
@@ -13,14 +13,18 @@ _ADDED_TO_MESSAGES = {
 RELEASES = [*_ADDED_TO_MESSAGES, "0.13.0"]
 
 # What Hermes's triggers do to the display columns, which a writer has to withstand.
-_PEERS = "session_id = old.session_id AND display_identity = old.display_identity AND active + compacted > 0"
+_PEERS = """session_id = old.session_id AND display_identity = old.display_identity
+    AND active + compacted > 0"""
 _DISPLAY_TRIGGERS = f"""
-    CREATE TRIGGER messages_display_identity_delete AFTER DELETE ON messages WHEN old.active + old.compacted > 0 BEGIN
-        UPDATE messages SET display_order = (SELECT min(id) FROM messages WHERE {_PEERS}) WHERE {_PEERS};
+    CREATE TRIGGER messages_display_identity_delete AFTER DELETE ON messages
+    WHEN old.active + old.compacted > 0 BEGIN
+        UPDATE messages SET display_order = (SELECT min(id) FROM messages WHERE {_PEERS})
+        WHERE {_PEERS};
     END;
     CREATE TRIGGER messages_display_identity_update AFTER UPDATE OF content, tool_calls ON messages
     WHEN (new.content, new.tool_calls) IS NOT (old.content, old.tool_calls) BEGIN
-        UPDATE messages SET (display_identity, display_order) = (NULL, NULL) WHERE id = old.id OR {_PEERS};
+        UPDATE messages SET (display_identity, display_order) = (NULL, NULL)
+        WHERE id = old.id OR {_PEERS};
     END;"""
 
 
@@ -38,7 +42,8 @@ def reshape(path, release):
             db.executescript("""
                 DELETE FROM messages WHERE active = 0; DROP INDEX idx_messages_session_active;
                 DROP INDEX idx_messages_session_id; DROP TABLE compression_locks;
-                ALTER TABLE sessions DROP COLUMN archived; ALTER TABLE sessions DROP COLUMN pinned""")
+                ALTER TABLE sessions DROP COLUMN archived;
+                ALTER TABLE sessions DROP COLUMN pinned""")
         for column in " ".join(_ADDED_TO_MESSAGES[name] for name in newer).split():
             db.execute(f"ALTER TABLE messages DROP COLUMN {column}")
         if newer:

@@ -13,15 +13,21 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_HOLD = "import sqlite3, sys, time; db = sqlite3.connect(sys.argv[1]); db.execute('SELECT 1 FROM sessions').fetchall();"
-_HOLD += "print(flush=True); time.sleep(300)"
+_HOLD = """import sqlite3, sys, time
+db = sqlite3.connect(sys.argv[1])
+db.execute("SELECT 1 FROM sessions").fetchall()
+print(flush=True)
+time.sleep(900)"""
 
 
 def install(folder, monkeypatch):
     program = folder / "bin" / "hermes"
     program.parent.mkdir(exist_ok=True)
-    program.write_text(f"#!{sys.executable}\n{Path(__file__).read_text()}")
-    program.chmod(0o755)
+    if sys.platform == "win32":
+        program.with_suffix(".cmd").write_text(f'@"{sys.executable}" -I "{__file__}" %*\n')
+    else:
+        program.write_text(f"#!{sys.executable}\n{Path(__file__).read_text()}")
+        program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
 
 
@@ -54,8 +60,8 @@ def _start(folder):
 
 
 def _stop(folder):
-    with suppress(FileNotFoundError, ProcessLookupError):
-        os.kill(json.loads((folder / "gateway.pid").read_text())["pid"], signal.SIGKILL)
+    with suppress(OSError):  # it is not running
+        os.kill(json.loads((folder / "gateway.pid").read_text())["pid"], signal.SIGTERM)
     (folder / "gateway.pid").unlink(missing_ok=True)
 
 

@@ -75,7 +75,7 @@ class Chain:
         if self.rng.random() >= _SHARE_STOPPED:
             return self.run(*words)
         how = self.rng.choice(["kill", "kill", "cancel"])
-        step = self.rng.randint(1, self.rng.choice([100, 300, 900]))
+        step = self.rng.randint(1, self.rng.choice([60, 200, 500]))
         arguments = ["--home", self.home.folder, *words]
         ending = mishap.suffer(how, step, arguments, _ROWS_PER_RECORD)
         self.log.append(f"{_line(words)}, {how} at step {step} -> {ending.status}")

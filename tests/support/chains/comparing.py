@@ -59,19 +59,25 @@ def _assert_same(what, ours, twins):
     raise AssertionError(f"{what}: {counts}\nmissing: {missing}\nextra: {extra}")
 
 
-def assert_all_is_readable(chain):
+def read_the_twin(chain):
+    """The messages of each session, in order."""
+    exported = _exported(chain.twin, chain.sessions)
+    # An export is our own work too, so the rows have the last word.
+    for session in chain.sessions:
+        shown = _stored(chain.twin, session, ("live", "archived"))
+        lost = {message for message in shown if message.content != STUB} - set(exported[session])
+        assert not lost, f"The twin's export of {session} lacks {lost}"
+    return exported
+
+
+def assert_all_is_readable(chain, twins_messages):
     """An export has every message, image and reasoning text, once and in its place."""
     sessions = [session for session in chain.sessions if session not in chain.away]
     if not sessions:
         return
     ours = _exported(chain.home, sessions)
-    twins = _exported(chain.twin, sessions)
     for session in sessions:
-        _assert_same(f"The export of {session}", ours[session], twins[session])
-        # The twin's export is our own work too, so its rows have the last word.
-        shown = _stored(chain.twin, session, ("live", "archived"))
-        lost = {message for message in shown if message.content != STUB} - set(ours[session])
-        assert not lost, f"The export of {session} lacks {lost}"
+        _assert_same(f"The export of {session}", ours[session], twins_messages[session])
 
 
 def assert_all_is_back(chain):

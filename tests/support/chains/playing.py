@@ -6,7 +6,7 @@ from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine import writer
 from tests.support.chains import comparing, hermes_steps, our_steps
 from tests.support.chains.chain import Chain
-from tests.support.depth import ROUNDS
+from tests.support.depth import IS_SOAK, ROUNDS
 
 LENGTH = 16
 _CONFIG = "compression:\n  protect_first_n: 0\n  protect_last_n: 2\n"  # so that `prune` finds work
@@ -16,7 +16,7 @@ def seeds(usual):
     """`usual` of them, or as many as the rounds of `make soak`. CHAIN_SEEDS=7,12 names some."""
     if "CHAIN_SEEDS" in os.environ:
         return [int(seed) for seed in os.environ["CHAIN_SEEDS"].split(",")]
-    return range(ROUNDS if ROUNDS > 4 else usual)
+    return range(ROUNDS if IS_SOAK else usual)
 
 
 def play(seed, folder, agent_for, monkeypatch):
@@ -34,24 +34,29 @@ def play(seed, folder, agent_for, monkeypatch):
     return chain.tally
 
 
+def _take_a_step(chain, weights):
+    (step,) = chain.rng.choices(list(weights), list(weights.values()))
+    step(chain)
+
+
 def _play(chain):
-    rng = chain.rng
     for _ in range(2):
         hermes_steps.create(chain)
     chain.home.config.write_text(_CONFIG)
+    twins_messages = comparing.read_the_twin(chain)
 
     for _ in range(LENGTH):
-        is_ours = rng.random() < 0.55
-        steps = our_steps.STEPS if is_ours else hermes_steps.STEPS
-        if is_ours and rng.random() < 0.5:
-            chain.stop_hermes()
-        (step,) = rng.choices(list(steps), list(steps.values()))
-        step(chain)
-        comparing.assert_all_is_readable(chain)
+        if chain.rng.random() < 0.45:
+            _take_a_step(chain, hermes_steps.STEPS)
+            twins_messages = comparing.read_the_twin(chain)
+        else:
+            if chain.rng.random() < 0.5:
+                chain.stop_hermes()
+            _take_a_step(chain, our_steps.STEPS)
+        comparing.assert_all_is_readable(chain, twins_messages)
 
     chain.bring_back(*chain.sessions)
     chain.stop_hermes()
-    comparing.assert_all_is_readable(chain)
-    for session in chain.sessions:
-        chain.run("restore", session, "--yes")
+    comparing.assert_all_is_readable(chain, twins_messages)
+    chain.run("restore", *chain.sessions, "--yes")
     comparing.assert_all_is_back(chain)
