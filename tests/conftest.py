@@ -1,12 +1,37 @@
 import asyncio
 import os
 import shutil
+import sys
+from functools import cache
 
 import pytest
 
 from hermes_tui.demo.build import build_demo
 from hermes_tui.home.locate import Home
 from tests.support.building import bloat, new_home
+
+_MEMORY = "/dev/shm"
+_ROOM_NEEDED = 2 * 10**9
+
+
+def pytest_configure():
+    """The tests sync thousands of small files, which is much quicker in memory."""
+    if sys.platform == "linux" and os.access(_MEMORY, os.W_OK):
+        can_run_programs = not os.statvfs(_MEMORY).f_flag & os.ST_NOEXEC
+        if can_run_programs and shutil.disk_usage(_MEMORY).free > _ROOM_NEEDED:
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Tests of pacing and of screens sleep, so one more than the cores keeps those busy."""
+    return min(os.cpu_count() + 1, 12)
+
+
+@cache
+def _path_without_hermes():
+    folders = os.environ["PATH"].split(os.pathsep)
+    return os.pathsep.join(each for each in folders if not shutil.which("hermes", path=each))
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +41,7 @@ def _no_real_home(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith("HERMES_"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", _path_without_hermes())
 
 
 @pytest.fixture

@@ -159,11 +159,7 @@ def test_an_open_browser_does_not_keep_hermes_from_optimizing(python, written):
     async def optimize_meanwhile():
         async with browsing(written) as driver:
             await driver.press("enter")
-            for _ in range(5):  # a read that is under way counts as a holder, for that moment
-                done = await asyncio.to_thread(command, python, written, "sessions", "optimize")
-                if done.returncode == 0:
-                    break
-            return done
+            return await asyncio.to_thread(command, python, written, "sessions", "optimize")
 
     assert asyncio.run(optimize_meanwhile()).returncode == 0
 

@@ -65,7 +65,7 @@ class Chain:
         result = invoke("--home", self.home.folder, *words, "--json")
         assert result.exit_code in (0, 1), result.output
         answer = json.loads(result.stdout)
-        outcome = answer.get("summary") or answer["error"]["message"]
+        outcome = answer["error"]["message"] if "error" in answer else answer["summary"]
         self.log.append(f"{_line(words)} -> {result.exit_code} {outcome}")
         self.tally["finished" if result.exit_code == 0 else "refused"] += 1
         return result.exit_code == 0
