@@ -5,14 +5,17 @@ from typing import Any
 import click
 
 from hermes_tui.errors import InputError
-from hermes_tui.jobs.sessions.selection import FILTERS, Selection
+from hermes_tui.jobs.sessions.selection import FILTERS, YES_OR_NO, Selection
 
 
 def filter_options() -> list[click.Parameter]:
-    return [
-        click.Option([f"--{name}"], metavar=known.metavar, help=f"{known.help}.")
-        for name, known in FILTERS.items()
-    ]
+    options: list[click.Parameter] = []
+    for name, known in FILTERS.items():
+        settings: dict[str, Any] = {"metavar": known.metavar, "help": f"{known.help}."}
+        if known.metavar == YES_OR_NO:  # on its own, the option means yes
+            settings |= {"is_flag": False, "flag_value": "yes", "metavar": f"[{YES_OR_NO}]"}
+        options.append(click.Option([f"--{name}"], **settings))
+    return options
 
 
 def selection_from(

@@ -13,41 +13,38 @@ from hermes_tui.store.sizes.space import Space
 @click.command("prune", hidden=True, context_settings={"ignore_unknown_options": True})
 @click.argument("anything", nargs=-1)
 def no_such_prune(anything: tuple[str, ...]) -> None:
-    """Hermes has a command of this name that deletes sessions, which is not what prune means here."""
+    """Hermes's command of this name deletes sessions, which is not what prune means here."""
     raise click.UsageError(
         "There is no `sessions prune`. To shorten old tool results, use `hermes-tui prune ID`; "
-        "to delete old sessions, `hermes-tui sessions delete`."
+        "to delete old sessions, `hermes-tui delete`."
     )
 
 
 @click.command()
 @json_option
 def retention(as_json: bool) -> None:
-    """Show whether Hermes's own auto-prune is on, and what it would delete."""
+    """Show whether Hermes's auto-delete is on, and what it would delete."""
     opened, progress = workspace(), Progress()
-    found = Retention.of(
-        wait_for(opened.config()),
-        wait_for(Space.measure(opened.store, progress, copies=False), progress),
-    )
+    config = wait_for(opened.config())
+    space = wait_for(Space.measure(opened.store, progress, copies=False), progress)
+    rule = Retention.of(config, space)
     if as_json:
-        due = [
-            {"session_id": item.id, "rows": item.rows, "bytes": item.bytes} for item in found.due
-        ]
-        skipped = [skip._asdict() for skip in found.skipped]
-        emit_json(
-            {
-                "auto_prune": found.enabled,
-                "retention_days": found.days,
-                "due": due,
-                "skipped": skipped,
-            }
-        )
+        emit_json(_as_json(rule))
         return
-    paragraph(str(found))
-    show_items(found.due, None)
-    show_skips(found.skipped)
-    if found.enabled and found.due:
-        say("To copy them to cold storage first: hermes-tui sessions keep")
-    say(
-        f"To change it: hermes-tui config set sessions.auto_prune {'false' if found.enabled else 'true'}"
-    )
+    paragraph(str(rule))
+    show_items(rule.due, None)
+    show_skips(rule.skipped)
+    if rule.enabled and rule.due:
+        say("To copy them to cold storage first: hermes-tui keep")
+    opposite = "false" if rule.enabled else "true"
+    say(f"To change it: hermes-tui config set sessions.auto_prune {opposite}")
+
+
+def _as_json(rule: Retention) -> dict[str, object]:
+    due = [{"session_id": item.id, "rows": item.rows, "bytes": item.bytes} for item in rule.due]
+    return {
+        "auto_prune": rule.enabled,
+        "retention_days": rule.days,
+        "due": due,
+        "skipped": [skip._asdict() for skip in rule.skipped],
+    }

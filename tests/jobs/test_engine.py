@@ -85,14 +85,6 @@ def test_a_damaged_store_is_refused(home, command):
     assert_refused(home, "hermes-tui check", *command)
 
 
-@pytest.mark.parametrize(
-    "command", [c for c in JOBS if c[1] not in ("optimize", "archive")], ids=" ".join
-)
-def test_the_cjk_index_is_refused_with_the_next_step(home, command):
-    sql(home, "CREATE TRIGGER messages_fts_cjk_delete AFTER DELETE ON messages BEGIN SELECT 1; END")
-    assert_refused(home, "sessions.cjk_fts", *command)
-
-
 @pytest.mark.parametrize("command", JOBS[:4], ids=" ".join)
 def test_too_little_disk_is_refused_with_the_bytes_and_the_place(home, command, monkeypatch):
     nearly_full = shutil.disk_usage(home.folder)._replace(free=4_100_000)

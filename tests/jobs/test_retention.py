@@ -222,7 +222,7 @@ def test_auto_prune_is_shown_with_what_it_would_delete(home, release, default):
 def test_sessions_prune_points_to_both_meanings(home):
     text = refusal(home, "sessions", "prune", "--older-than", "9", code=2)
     assert "hermes-tui prune ID" in text
-    assert "sessions delete" in text
+    assert "hermes-tui delete" in text
 
 
 def test_a_session_whose_prompt_was_already_missing_comes_back(home):

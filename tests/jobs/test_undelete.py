@@ -137,17 +137,18 @@ def test_a_chain_is_joined_again_when_its_deletes_are_undone_oldest_first(empty,
 
 
 def test_a_dependent_row_whose_key_is_taken_does_not_hold_the_session_back(work):
-    sql(
-        work,
-        "CREATE TABLE topics (topic PRIMARY KEY, session_id REFERENCES sessions (id) ON DELETE CASCADE)",
-    )
-    sql(work, "INSERT INTO topics VALUES (7, 'work')")
+    columns = "topic PRIMARY KEY, session_id REFERENCES sessions (id) ON DELETE CASCADE"
+    sql(work, f"CREATE TABLE telegram_dm_topic_bindings ({columns})")
+    sql(work, "INSERT INTO telegram_dm_topic_bindings VALUES (7, 'work')")
     job(work, "sessions", "delete", "work")
     add_session(work, "new", [])
-    sql(work, "INSERT INTO topics VALUES (7, 'new')")
+    sql(work, "INSERT INTO telegram_dm_topic_bindings VALUES (7, 'new')")
     receipt = job(work, "undo")
-    assert (receipt["rows"], sql(work, "SELECT session_id FROM topics")) == (900, [("new",)])
-    assert "without its row in topics" in receipt["skipped"][0]["reason"]
+    assert (receipt["rows"], sql(work, "SELECT session_id FROM telegram_dm_topic_bindings")) == (
+        900,
+        [("new",)],
+    )
+    assert "without its row in telegram_dm_topic_bindings" in receipt["skipped"][0]["reason"]
 
 
 def test_files_that_are_not_this_stores_stay(work):

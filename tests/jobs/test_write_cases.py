@@ -1,6 +1,5 @@
 """Ways in which a write can hurt a store, or the Hermes beside it."""
 
-import json
 import sqlite3
 import subprocess
 import sys
@@ -20,8 +19,8 @@ from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite import database
 from hermes_tui.store.sqlite.connection import Connection
 from tests.support import oracle
-from tests.support.building import add_session, sql, talk, user
-from tests.support.running import ask, job, output, refusal
+from tests.support.building import add_session, sql, talk
+from tests.support.running import ask, job, refusal
 from tests.support.shapes import reshape
 
 HOLDER_WITHOUT_LOCKS = """
@@ -199,76 +198,3 @@ def test_every_offer_of_a_reclaim_shows_the_same_gain(home):
         == ask(home, "sessions", "clean-up", "--dry-run")["gain"]
         == gain
     )
-
-
-@pytest.fixture
-def main_branch(home):
-    """An imitation of the shape that Hermes's main branch gives a store."""
-    sql(
-        home,
-        "CREATE TABLE session_admissions (target_session_id TEXT, request_id TEXT, status TEXT)",
-    )
-    sql(home, "CREATE TABLE gateway_routing (session_key TEXT, entry_json TEXT)")
-    sql(
-        home,
-        """CREATE TRIGGER sessions_runtime_ledger_delete_guard BEFORE DELETE ON sessions
-           WHEN old.id IN (SELECT target_session_id FROM session_admissions) BEGIN SELECT raise(ABORT, 'no'); END""",
-    )
-    return home
-
-
-def test_a_guarded_session_is_skipped_with_the_command_that_deletes_it(main_branch):
-    sql(main_branch, "INSERT INTO session_admissions VALUES ('big', 'r', 'done')")
-    receipt = job(main_branch, "sessions", "delete", "--source", "cli")
-    assert receipt["sessions"] == 2
-    assert [
-        skip["reason"].endswith("`hermes sessions delete big`") for skip in receipt["skipped"]
-    ] == [True]
-
-
-def test_a_session_that_comes_under_the_guard_after_the_preview_keeps_its_rows(
-    main_branch, monkeypatch
-):
-    def admit_first(*arguments):
-        sql(main_branch, "INSERT INTO session_admissions VALUES ('big', 'r', 'done')")
-        return Run(*arguments)
-
-    before = oracle.table(main_branch)
-    monkeypatch.setattr(job_running, "Run", admit_first)
-    assert job(main_branch, "sessions", "delete", "big")["sessions"] == 0
-    assert oracle.table(main_branch) == before
-
-
-@pytest.mark.parametrize(
-    "trace",
-    [
-        f"INSERT INTO gateway_routing VALUES ('chat', '{json.dumps({'session_id': 'big'})}')",
-        "INSERT INTO state_meta VALUES ('gateway.policy.big', '1')",
-        "UPDATE messages SET content = 'see cache/spillover/a.txt' WHERE session_id = 'big' AND role = 'tool'",
-    ],
-)
-def test_a_session_with_traces_that_only_hermes_removes_is_left_to_it(main_branch, trace):
-    sql(main_branch, trace)
-    assert "hermes sessions delete big" in refusal(
-        main_branch, "sessions", "delete", "big", "--yes"
-    )
-
-
-@pytest.mark.parametrize("status", ["queued", "started", "unknown"])
-def test_a_session_with_an_unfinished_admission_is_in_use(main_branch, status):
-    sql(main_branch, "INSERT INTO session_admissions VALUES ('big', 'r', ?)", status)
-    assert [skip["session_id"] for skip in job(main_branch, "sessions", "reclaim")["skipped"]] == [
-        "big"
-    ]
-
-
-def test_scheduled_runs_with_local_ids_are_grouped_by_job(main_branch):
-    for number in range(4):
-        add_session(main_branch, f"local-{number:064x}", [user("run " * 9999)], "cron")
-        sql(
-            main_branch,
-            "INSERT INTO session_admissions VALUES (?, ?, 'done')",
-            f"local-{number:064x}",
-            "cron:tidy:1",
-        )
-    assert "cron tidy (4 runs)" in output(main_branch, "diagnose")

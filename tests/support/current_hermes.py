@@ -5,10 +5,14 @@ No such release can be run here. The names, keys and behaviour follow its source
 
 import hashlib
 import json
+import os
 import sqlite3
+import subprocess
+import sys
 import time
 import uuid
 from contextlib import closing
+from pathlib import Path
 
 TOMBSTONE = "gateway.retired_session.v1."
 TURN_RESULT = "gateway.admission.result.v1."
@@ -147,3 +151,44 @@ def _conversation(db, session):
     for each in doomed:
         doomed += {second for first, second in links if first == each} - set(doomed)
     return doomed
+
+
+def install_command(folder, monkeypatch, real_program=None):
+    """Put a `hermes` on the path that has only `sessions delete`.
+
+    With `real_program`, a real release removes the rows once the ledgers are settled. Files in the
+    home steer it: `refuses` and `ignores` name sessions, and `also-takes` names one more to delete.
+    """
+    program = folder / "current" / "hermes"
+    program.parent.mkdir()
+    if sys.platform == "win32":
+        program.with_suffix(".cmd").write_text(f'@"{sys.executable}" -I "{__file__}" %*\n')
+    else:
+        program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -I -S "{__file__}" "$@"\n')
+        program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("REAL_HERMES", str(real_program or ""))
+
+
+def _main(words):
+    assert words[:4] == ["-p", "default", "sessions", "delete"]
+    (session,) = set(words[4:]) - {"--yes", "--"}
+    folder = Path(os.environ["HERMES_HOME"])
+
+    def named_in(name):
+        return (folder / name).read_text().split() if (folder / name).exists() else []
+
+    with (folder / "deletes").open("a") as log:
+        print(session, file=log)
+    if session in named_in("refuses"):
+        sys.exit("session_busy")
+    if os.environ["REAL_HERMES"]:
+        retire(folder / "state.db", session)
+        sys.exit(subprocess.call([os.environ["REAL_HERMES"], *words]))
+    if session not in named_in("ignores"):
+        for each in (session, *named_in("also-takes")):
+            delete(folder / "state.db", each)
+
+
+if __name__ == "__main__":
+    _main(sys.argv[1:])

@@ -127,23 +127,22 @@ class Repair(Job):
         details = {"problems": names, "sessions": 0}
         if not problems:
             return Proposal("The store is sound. There is nothing to repair.", details=details)
-        summary = " ".join(problem.summary for problem in problems)
         for problem in problems:
             refusal = _refusal(problem, inspection)
             if refusal:
-                return Proposal(summary, blockers=(refusal,), details=details)
+                return Proposal(problem.what, blockers=(refusal,), details=details)
 
         rebuild = await _rebuild_step(inspection, frozenset(names))
         steps: list[Step] = [rebuild]
         if rebuild.distrusts_search or "unfinished_migration" in names:
             steps.append(ReturnSpace(vacuum.stored_bytes(home.store)))
-        warnings = [f"Repair will {mend.action}." for mend in rebuild.mends]
+        warnings = [problem.what for problem in problems]
+        warnings += [f"Repair will {mend.action}." for mend in rebuild.mends]
         return Proposal(
-            summary,
+            f"{counted(len(problems), 'problem')} can be mended without changing a message.",
             "Repair the store?",
             steps=tuple(steps),
             report=rebuild.report,
-            notes=("No message is changed.",),
             warnings=tuple(warnings),
             details=details,
             counts=(SessionCounts(),),

@@ -1,6 +1,8 @@
 """Archive and unarchive: hide sessions from Hermes's lists, or show them again."""
 
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -8,13 +10,18 @@ from hermes_tui.errors import RefusedError
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, flag, ids_and_filters
+from hermes_tui.jobs.engine.outcome import Outcome
 from hermes_tui.jobs.engine.proposal import Item, Proposal, largest_first, name_or_count
 from hermes_tui.jobs.engine.steps import EditSessions
 from hermes_tui.jobs.engine.writer import Edit
+from hermes_tui.jobs.sessions.open_sessions import OpenSessions, include_open_flag
 from hermes_tui.jobs.sessions.selection import Selection
 from hermes_tui.store.changes.change import SessionCounts, Skip
+from hermes_tui.store.hermes.lineage import COMPRESSED
+from hermes_tui.store.hermes.tables import BOT_CHAT
 from hermes_tui.store.sizes.scan import Scan
 from hermes_tui.store.tables import session_flags
+from hermes_tui.store.tables.in_use import InUse, WhileOpen
 from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import counted
@@ -23,69 +30,72 @@ from hermes_tui.units import counted
 @dataclass(frozen=True)
 class _SetArchived(Job):
     archives: ClassVar[bool]
+    effect: ClassVar[str]
+    question: ClassVar[str]  # these two take the sessions in place of {}
+    done: ClassVar[str]
     for_all_profiles = True
 
     selection: Selection = ids_and_filters()
 
-    def _objection(self, session: Session, chain: list[Session], lineage: Lineage) -> str | None:
-        """Being pinned or open is no reason to stay hidden."""
-        return None
+    @abstractmethod
+    def _objection(self, session: Session, lineage: Lineage, in_use: InUse) -> str | None: ...
+
+    @abstractmethod
+    def _guard(self, parts: Sequence[Session]) -> Guard: ...
+
+    def _to_change(self, session: Session, lineage: Lineage) -> list[Session]:
+        return session_flags.parts_to_change(lineage.chain(session), archived=self.archives)
 
     async def propose(self, inspection: Inspection) -> Proposal:
-        if "archived" not in (await inspection.store.features()).session_columns:
+        store = inspection.store
+        if not (await store.features()).can_archive:
             raise RefusedError(
                 "This store is from a Hermes that cannot archive sessions.", "Run `hermes update`."
             )
-        named = await inspection.store.find(self.selection.names)
+        among = await store.find(self.selection.names)
         scan = Scan(inspection.home.store, inspection.progress)
         await scan.run(copies=False)
-        lineage, in_use = Lineage(await inspection.store.sessions()), await inspection.in_use()
-        tips = [
-            s
-            for s in lineage.sessions.values()
-            if s.end_reason != "compression" and s.archived != self.archives
-        ]
-        choice = self.selection.choose(named or tips, scan.size)
-        skipped = list(choice.skips(scan.size))
+        lineage = Lineage(await store.sessions())
+        if not among:  # a filter goes by the newest part of a conversation
+            newest = [part for part in lineage.sessions.values() if part.end_reason != COMPRESSED]
+            among = [session for session in newest if self._to_change(session, lineage)]
+        choice = self.selection.choose(among, scan.size, lineage)
+        choice.skip(partial(self._objection, lineage=lineage, in_use=await inspection.in_use()))
+
         items: dict[str, Item] = {}
         edits = []
         for session in choice.chosen:
-            chain = [
-                part
-                for part in lineage.chain(session)
-                if part.archived != self.archives and part.id not in items
-            ]
-            reasons = [self._objection(session, chain, lineage), *map(in_use.reason, chain)]
-            if reason := next(filter(None, reasons), None):
-                skipped.append(Skip(session.id, reason, scan.size(session.id)))
-            elif chain:
-                items |= {
-                    part.id: Item(part.id, part.label, *scan.usage(part.id).total) for part in chain
-                }
-                changes = partial(
-                    session_flags.set_archived,
-                    ids=[part.id for part in chain],
-                    archived=self.archives,
-                )
-                edits.append(Edit(changes, Guard.as_previewed(chain[::-1])))
+            parts = [part for part in self._to_change(session, lineage) if part.id not in items]
+            if not parts:
+                continue
+            for part in parts:
+                items[part.id] = Item(part.id, part.label, *scan.usage(part.id).total)
+            ids = [part.id for part in lineage.chain(session)]
+            changes = partial(session_flags.set_archived, ids=ids, archived=self.archives)
+            edits.append(Edit(changes, self._guard(parts[::-1])))
+        return self._proposal(list(items.values()), edits, choice.skips(scan.size))
+
+    def _proposal(
+        self, items: list[Item], edits: list[Edit], skipped: tuple[Skip, ...]
+    ) -> Proposal:
+        details = {"sessions": len(items)}
         if not items:
-            return Proposal(
-                f"No session to {self.name}.", skipped=tuple(skipped), details={"sessions": 0}
-            )
-        verb, effect = self.name.capitalize(), "hidden from" if self.archives else "shown again in"
+            return Proposal(f"No session to {self.name}.", skipped=skipped, details=details)
         return Proposal(
-            f"{counted(len(items), 'session')} will be {effect} Hermes's lists. This frees 0 bytes.",
-            f"{verb} {name_or_count([item.label for item in items.values()])}?",
+            f"{counted(len(items), 'session')} will be {self.effect}.",
+            self.question.format(name_or_count([item.label for item in items])),
             steps=(EditSessions(self.title, tuple(edits), len(edits)),),
-            report=lambda outcome: (
-                f"{verb}d {counted(outcome.counts(SessionCounts).sessions, 'session')}."
-            ),
-            items=largest_first(items.values()),
-            skipped=tuple(skipped),
+            report=self._report,
+            items=largest_first(items),
+            skipped=skipped,
             notes=("Nothing is deleted. The flag applies to whole compression chains.",),
-            details={"sessions": len(items)},
+            details=details,
             counts=(SessionCounts(),),
         )
+
+    def _report(self, outcome: Outcome) -> str:
+        sessions = counted(outcome.counts(SessionCounts).sessions, "session")
+        return self.done.format(sessions)
 
 
 @dataclass(frozen=True)
@@ -93,25 +103,52 @@ class Archive(_SetArchived):
     """Hide sessions from Hermes's lists. Frees nothing."""
 
     name = "archive"
-    title = "Archive sessions"
-    brief = "Hide them from Hermes's lists; frees nothing"
+    title = "Hide sessions"
+    brief = "Archive them, so that Hermes does not list them; frees nothing"
     archives = True
+    effect = "hidden from Hermes's lists, which frees 0 bytes"
+    question = "Hide {}?"
+    done = "Hid {}."
 
     include_pinned: bool = flag("Do not skip pinned sessions.")
+    include_open: bool = include_open_flag()
 
-    def _objection(self, session: Session, chain: list[Session], lineage: Lineage) -> str | None:
-        if not self.include_pinned and (
-            lineage.is_pinned(session) or any(part.pinned for part in chain)
-        ):
+    def _objection(self, session: Session, lineage: Lineage, in_use: InUse) -> str | None:
+        chain = lineage.chain(session)
+        if not self.include_pinned and any(part.pinned for part in chain):
             return "pinned"
-        return self.selection.never_ended(session)
+        if not self.selection.names and any(part.title == BOT_CHAT for part in chain):
+            return "Hermes's Bot Chat"
+        open_sessions = OpenSessions(self.selection, self.include_open)
+        reasons = [open_sessions.objection(session)]
+        for part in self._to_change(session, lineage):
+            reasons.append(open_sessions.why_in_use(part, in_use))
+        return next(filter(None, reasons), None)
+
+    def _guard(self, parts: Sequence[Session]) -> Guard:
+        return OpenSessions(self.selection, self.include_open).guard(parts)
 
 
 @dataclass(frozen=True)
 class Unarchive(_SetArchived):
-    """Show archived sessions in Hermes's lists again."""
+    """Show hidden sessions in Hermes's lists again. Clears both of its flags."""
 
     name = "unarchive"
-    title = "Unarchive sessions"
-    brief = "Show them in Hermes's lists again"
+    title = "Show hidden sessions"
+    brief = "Unarchive them, so that Hermes lists them again"
     archives = False
+    effect = "shown again in Hermes's lists"
+    question = "Show {} again?"
+    done = "Brought {} out of hiding."
+
+    def _objection(self, session: Session, lineage: Lineage, in_use: InUse) -> str | None:
+        """Being pinned or open is no reason to stay hidden."""
+        parts = self._to_change(session, lineage)
+        if not parts:
+            reason = lineage.hidden_because(session)
+            return reason and f"no flag hides it, but {reason}"
+        reasons = (in_use.reason(part, WhileOpen.ALWAYS) for part in parts)
+        return next(filter(None, reasons), None)
+
+    def _guard(self, parts: Sequence[Session]) -> Guard:
+        return replace(Guard.as_previewed(parts), while_open=WhileOpen.ALWAYS)

@@ -1,13 +1,10 @@
 """Delete sessions, with their delegates, their prompts and their transcript files."""
 
 import asyncio
-import math
 import shlex
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -26,73 +23,44 @@ from hermes_tui.jobs.engine.job import (
 from hermes_tui.jobs.engine.outcome import Outcome
 from hermes_tui.jobs.engine.proposal import Item, Proposal, largest_first, name_or_count
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
-from hermes_tui.jobs.engine.writer import Edit, Writer
-from hermes_tui.jobs.sessions import unfinished
+from hermes_tui.jobs.sessions import hand_off, unfinished
+from hermes_tui.jobs.sessions.deleting import DeleteSessions, ForgetUnfinished, RememberUnfinished
+from hermes_tui.jobs.sessions.open_sessions import OpenSessions, include_open_flag
 from hermes_tui.jobs.sessions.selection import KEEP_LAST, Choice, Selection
 from hermes_tui.store.changes.change import Skip
-from hermes_tui.store.deleting import deletion, undeletion
-from hermes_tui.store.deleting.deletion import DeleteCounts
+from hermes_tui.store.deleting import guarded, undeletion
+from hermes_tui.store.deleting.deletion import ONLY_HERMES, DeleteCounts
 from hermes_tui.store.ours.undo_file import UndoHolds
 from hermes_tui.store.restoring.discarding import look_at_our_files
 from hermes_tui.store.sizes.space import Space
-from hermes_tui.store.sqlite.vacuum import change_mark
 from hermes_tui.store.tables.in_use import InUse, WhileOpen
 from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
-from hermes_tui.units import DAY, counted, format_bytes
+from hermes_tui.units import counted, format_bytes
 
-_LONG_IDLE_DAYS = 7
 _UNDO_SHARE = 0.4  # of the bytes, once compressed
 _UNDO_BYTES_PER_SESSION = 500
 
 
-@dataclass(frozen=True)
-class DeleteSessions(Step):
-    key: list[object]  # what tells this delete from others, when it is run again
-    conversations: tuple[tuple[Session, ...], ...]
-    edit_for: Callable[
-        [Sequence[Session]], Edit
-    ]  # not called for a preview, which may be of 50,000 sessions
-    files: Mapping[str, list[Path]]  # by session
-    gone_earlier: frozenset[
-        str
-    ]  # deleted by a run that was interrupted, whose undo file has their files
-    work: int
+@dataclass
+class _Decision:
+    """What goes, and by whose hand. Each conversation lists its sessions from the top down."""
 
-    async def run(self, writer: Writer) -> None:
-        ids = [session.id for parts in self.conversations for session in parts]
-        unfinished.remember(writer.home, self.key, [*ids, *self.gone_earlier])
-        as_packed = {path: change_mark(path) for paths in self.files.values() for path in paths}
-        writer.progress.begin("Packing transcript files", len(as_packed))
-        for session_id in ids:
-            for path in self.files.get(session_id, []):
-                with suppress(FileNotFoundError):
-                    await writer.save_file(f"{session_id}/{path.name}", path)
-                writer.progress.done += 1
-        writer.progress.begin("Deleting", self.work)
-        await writer.apply(map(self.edit_for, self.conversations))
-        for session_id in (*self.gone_earlier, *writer.outcome.counts(DeleteCounts).deleted):
-            for path in self.files.get(session_id, []):
-                if (
-                    change_mark(path) == as_packed[path]
-                ):  # else it holds something that the undo file lacks
-                    path.unlink(missing_ok=True)
+    choice: Choice
+    ours: list[list[Session]] = field(default_factory=list)
+    for_hermes: list[list[Session]] = field(default_factory=list)
+    for_the_user: hand_off.LeaveToTheUser | None = None
 
-
-@dataclass(frozen=True)
-class ForgetUnfinished(Step):
-    notes: Sequence[str] = ()  # for the receipt
-
-    async def run(self, writer: Writer) -> None:
-        unfinished.forget(writer.home)
-        writer.outcome.notes += self.notes
+    @property
+    def doomed(self) -> list[Session]:
+        return [session for parts in self.ours + self.for_hermes for session in parts]
 
 
 @dataclass(frozen=True)
 class Delete(Job):
     """Delete sessions by id or by filter, keeping them in an undo file.
 
-    For example: hermes-tui sessions delete --source cron --older-than 30d --dry-run
+    For example: hermes-tui delete --source cron --older-than 30d --dry-run
     """
 
     name = "delete"
@@ -101,16 +69,12 @@ class Delete(Job):
     for_all_profiles = True
     undo_handlers = undeletion.HANDLERS
     undo_holds = UndoHolds.DELETED_SESSIONS
-    undo_while_open = (
-        WhileOpen.ALWAYS
-    )  # a session that undo brings back may well be open, but nobody holds it
+    undo_while_open = WhileOpen.ALWAYS  # a session that comes back may be open, but nobody holds it
 
     selection: Selection = ids_and_filters()
     include_pinned: bool = flag("Do not skip pinned sessions.")
-    include_archived: bool = flag("Let filters match archived sessions too.")
-    include_open: bool = flag(
-        f"Let filters match sessions that never ended, once idle for {_LONG_IDLE_DAYS} days."
-    )
+    include_archived: bool = flag("Let filters match sessions that `archive` has hidden, too.")
+    include_open: bool = include_open_flag()
     no_undo: bool = no_undo_flag()
     no_vacuum: bool = no_vacuum_flag()
 
@@ -122,168 +86,239 @@ class Delete(Job):
             loses="older runs, with undo",
         )
 
+    @property
+    def _key(self) -> list[object]:
+        """What tells this delete from others, when it is run again."""
+        names, filters = list(self.selection.names), dict(self.selection.filters)
+        key: list[object] = [names, filters, self.include_pinned, self.include_archived]
+        if self.include_open:
+            key.append("open")
+        return key
+
+    @property
+    def _open_sessions(self) -> OpenSessions:
+        return OpenSessions(self.selection, self.include_open)
+
     async def propose(self, inspection: Inspection) -> Proposal:
-        key = [
-            list(self.selection.names),
-            dict(self.selection.filters),
-            self.include_pinned,
-            self.include_archived,
-        ]
-        key += ["open"] * self.include_open
-        earlier = unfinished.recall(inspection.home, key)
-        names = [
-            name
-            for name in self.selection.names
-            if not any(known.startswith(name) for known in earlier.ids)
-        ]
+        earlier = unfinished.recall(inspection.home, self._key)
+        names = [name for name in self.selection.names if not earlier.has_id_starting_with(name)]
         named = await inspection.store.find(names)
         space = await inspection.space()
         lineage = Lineage(space.sessions)
-        choice = await self._choose(inspection, space, lineage, named, earlier)
-        doomed = lineage.with_delegates(choice.chosen)
-        skipped = choice.skips(space.survey.size, but=doomed)
-        if not doomed and not earlier.ids:
-            blockers = tuple(map(_refusal, skipped[:1])) if self.selection.names else ()
+        choice = self._choose(space, lineage, named, earlier, await inspection.in_use())
+        decision = await self._share_with_hermes(inspection, choice, lineage)
+        skipped = choice.skips(space.survey.size, but=decision.doomed)
+        if decision.doomed or (earlier.ids and not decision.for_the_user):
+            return await self._proposal(inspection, decision, earlier, skipped)
+
+        details = {"sessions": 0}
+        if decision.for_the_user:
+            sentence = decision.for_the_user.sentence
             return Proposal(
-                "No session to delete.", skipped=skipped, blockers=blockers, details={"sessions": 0}
+                sentence,
+                steps=(decision.for_the_user,),
+                report=lambda _: "No session was deleted.",
+                skipped=skipped,
+                details=details,
             )
-
-        ids = [session.id for session in doomed]
-        gone_earlier = earlier.ids.difference(lineage.sessions)
-        files = await asyncio.to_thread(
-            transcripts_by_session, inspection.home, lineage.sessions.keys() | earlier.ids
-        )
-        files = {
-            session_id: files[session_id]
-            for session_id in (*ids, *gone_earlier)
-            if session_id in files
-        }
-        file_bytes = bytes_under(path for paths in files.values() for path in paths)
-        total = space.survey.total(ids).total
-        size_after, gain = await space.estimate(deleted=ids)
-        conversations = _conversations(doomed, lineage)
-        deleting = DeleteSessions(
-            key, conversations, self._edit, files, gone_earlier, total.rows + len(ids)
-        )
-        returning = ReturnSpace(size_after, self.no_vacuum)
-        undo_bytes = int((total.bytes + file_bytes) * _UNDO_SHARE) + _UNDO_BYTES_PER_SESSION * len(
-            ids
-        )
-        warnings: tuple[str, ...] = ()
-        still_held: list[str] = []
-        if self.no_undo:
-            our_files = await asyncio.to_thread(look_at_our_files, inspection.home.store)
-            still_held = sorted(our_files.with_text.intersection(ids))
-            warnings = (_without_undo(still_held),)
-        notes = self._notes(bool(earlier.ids), len(doomed) - len(choice.chosen), file_bytes)
+        blockers = []
+        if self.selection.names and skipped:
+            blockers.append(_refusal(skipped[0]))
         return Proposal(
-            f"{counted(len(doomed), 'session')} with {counted(total.rows, 'row')} will be deleted from Hermes. "
-            f"That frees about {format_bytes(gain)}.",
-            f"Delete {name_or_count([session.label for session in doomed])}?",
-            steps=(deleting, returning, ForgetUnfinished(_how_to_discard(still_held))),
-            report=partial(_report, still_held=still_held),
-            rows=total.rows,
-            gain=gain,
-            undo_bytes=0 if self.no_undo else undo_bytes,
-            items=largest_first(
-                Item(s.id, s.label, *space.survey.usage(s.id).total) for s in doomed
-            ),
-            skipped=skipped,
-            notes=(*notes, *_how_to_discard(still_held)),
-            warnings=warnings,
-            details={"sessions": len(doomed)},
-            counts=(DeleteCounts(),),
+            "No session to delete.", skipped=skipped, blockers=tuple(blockers), details=details
         )
 
-    async def _choose(
+    def _choose(
         self,
-        inspection: Inspection,
         space: Space,
         lineage: Lineage,
         named: list[Session],
         earlier: unfinished.Note,
+        in_use: InUse,
     ) -> Choice:
         selection = self.selection
-        choice = selection.choose(named if selection.names else space.sessions, space.survey.size)
+        among = named if selection.names else space.sessions
+        choice = selection.choose(among, space.survey.size, lineage)
         # A session that lost rows to the interrupted run may no longer match a filter on its size.
-        untouched = (
-            s
-            for s in space.sessions
-            if s.id in earlier.ids and (s.last_active or 0) < earlier.began
-        )
-        choice.add(filter(selection.matches_title, untouched))
-        choice.skip(partial(self._objection, lineage=lineage, in_use=await inspection.in_use()))
-        candidates = [session.id for session in lineage.with_delegates(choice.chosen)]
-        if protected := await inspection.store.read(deletion.left_to_hermes, candidates):
-            choice.skip(partial(_left_to_hermes, protected=protected, lineage=lineage))
+        choice.add(filter(selection.matches_title, filter(earlier.was_meant, space.sessions)))
+        choice.skip(partial(self._objection, lineage=lineage, in_use=in_use))
         if not selection.names:
             choice.spare_earlier_parts(lineage)
         return choice
 
     def _objection(self, session: Session, lineage: Lineage, in_use: InUse) -> str | None:
+        open_sessions = self._open_sessions
         if not self.include_pinned and lineage.is_pinned(session):
             return "pinned"
-        if not self._is_abandoned(session) and (reason := self.selection.never_ended(session)):
-            return (
-                reason + f", and was active in the last {_LONG_IDLE_DAYS} days" * self.include_open
-            )
-        if reason := in_use.reason(session, self._while_open([session])):
+        reason = open_sessions.objection(session) or open_sessions.why_in_use(session, in_use)
+        if reason:
             return reason
-        if session.archived and not (self.selection.names or self.include_archived):
-            return "archived session"
+        if not self.selection.names:
+            if session.archived and not self.include_archived:
+                return "archived session"
+            if session.is_bot_chat:
+                return "Hermes's Bot Chat"
         delegates = lineage.delegates(session)
         if not self.include_pinned and any(delegate.pinned for delegate in delegates):
             return "one of its delegates is pinned"
-        is_busy = any(
-            in_use.reason(delegate, self._while_open([delegate])) for delegate in delegates
+        if any(open_sessions.why_in_use(delegate, in_use) for delegate in delegates):
+            return "one of its delegates is in use"
+        return None
+
+    async def _share_with_hermes(
+        self, inspection: Inspection, choice: Choice, lineage: Lineage
+    ) -> _Decision:
+        """Takes out of `choice` what neither we nor Hermes's command can delete as it is asked."""
+        doomed = {session.id: session for session in lineage.with_delegates(choice.chosen)}
+        guarded_ids = await inspection.store.read(guarded.left_to_hermes, list(doomed))
+        local = await inspection.store.read(guarded.local_conversations) if guarded_ids else {}
+        why_no_command = hand_off.why_impossible(inspection.home) if guarded_ids else None
+
+        decision = _Decision(choice)
+        reasons: dict[Session, str] = {}
+        for_the_user = []
+        for session in _top_down([doomed[each] for each in sorted(guarded_ids)], lineage):
+            if session.id not in doomed:  # it went with an earlier one
+                continue
+            # A guarded delegate holds back the session that started it.
+            owners = [above for above in lineage.above(session) if above.id in doomed]
+            family = _top_down(lineage.family([session, *owners][-1], local), lineage)
+            staying = [member for member in family if member.id not in doomed]
+            if staying:
+                reason = f"Hermes deletes it only together with {staying[0].id}, which stays"
+                reasons |= dict.fromkeys(family, reason)
+            elif why_no_command:
+                command = hand_off.command_for(inspection.home, family[0].id)
+                reasons |= dict.fromkeys(family, f"{ONLY_HERMES}: `{command}`")
+                for_the_user.append(family[0].id)
+            else:
+                decision.for_hermes.append(family)
+            for member in family:
+                doomed.pop(member.id, None)
+        choice.skip(reasons.get)
+        decision.ours = _conversations(list(doomed.values()), lineage)
+        if why_no_command and for_the_user:
+            decision.for_the_user = hand_off.LeaveToTheUser(tuple(for_the_user), why_no_command)
+        return decision
+
+    async def _proposal(
+        self,
+        inspection: Inspection,
+        decision: _Decision,
+        earlier: unfinished.Note,
+        skipped: tuple[Skip, ...],
+    ) -> Proposal:
+        space, doomed = await inspection.space(), decision.doomed
+        ids = [session.id for session in doomed]
+        stored_ids = {session.id for session in space.sessions}
+        gone_earlier = earlier.ids - stored_ids
+        all_files = await asyncio.to_thread(
+            transcripts_by_session, inspection.home, stored_ids | earlier.ids
         )
-        return "one of its delegates is in use" if is_busy else None
+        files = {each: all_files[each] for each in (*ids, *gone_earlier) if each in all_files}
+        file_bytes = bytes_under(path for paths in files.values() for path in paths)
+        total = space.survey.total(ids).total
+        size_after, gain = await space.estimate(deleted=ids)
 
-    def _is_abandoned(self, session: Session) -> bool:
-        is_long_idle = (session.last_active or math.inf) < time.time() - _LONG_IDLE_DAYS * DAY
-        return self.include_open and not session.ended and is_long_idle
+        warnings = []
+        still_held: list[str] = []
+        undo_bytes = 0
+        if self.no_undo:
+            our_files = await asyncio.to_thread(look_at_our_files, inspection.home.store)
+            still_held = sorted(our_files.with_text.intersection(ids))
+            warnings.append(_without_undo(still_held))
+        else:
+            undo_bytes = int((total.bytes + file_bytes) * _UNDO_SHARE)
+            undo_bytes += _UNDO_BYTES_PER_SESSION * len(ids)
+        if decision.for_the_user:
+            warnings.append(decision.for_the_user.sentence)
 
-    def _while_open(self, parts: Sequence[Session]) -> WhileOpen:
-        return WhileOpen.ALWAYS if any(map(self._is_abandoned, parts)) else WhileOpen.NEVER
-
-    def _edit(self, parts: Sequence[Session]) -> Edit:
-        """One for each conversation, so that all of it stays if Hermes takes up any part."""
-        # From the bottom up: run again after a kill, the job finds delegates only through their parent.
-        changes = partial(deletion.delete_sessions, ids=[session.id for session in reversed(parts)])
-        guard = replace(Guard.as_previewed(parts), while_open=self._while_open(parts))
-        cut_short = "left partly deleted ({})" + (
-            "" if self.no_undo else "; undo puts the rest back"
+        steps = (
+            RememberUnfinished(self._key, [*ids, *gone_earlier]),
+            *self._deleting_steps(decision, files, gone_earlier, work=total.rows + len(ids)),
+            ReturnSpace(size_after, self.no_vacuum),
+            ForgetUnfinished(_how_to_discard(still_held)),
         )
-        return Edit(changes, guard, whole=True, if_cut_short=cut_short)
+        notes = self._notes(decision, finishes=bool(earlier.ids), file_bytes=file_bytes)
+        return Proposal(
+            f"{counted(len(doomed), 'session')} with {counted(total.rows, 'row')} will be deleted "
+            f"from Hermes, which frees about {format_bytes(gain)}.",
+            f"Delete {name_or_count([session.label for session in doomed])}?",
+            steps=steps,
+            report=partial(_report, still_held=still_held),
+            rows=total.rows,
+            gain=gain,
+            undo_bytes=undo_bytes,
+            items=largest_first(
+                Item(session.id, session.label, *space.survey.usage(session.id).total)
+                for session in doomed
+            ),
+            skipped=skipped,
+            notes=(*notes, *_how_to_discard(still_held)),
+            warnings=tuple(warnings),
+            details={"sessions": len(doomed)},
+            counts=(DeleteCounts(),),
+        )
 
-    def _notes(self, finishes: bool, delegates: int, file_bytes: int) -> Iterator[str]:
+    def _deleting_steps(
+        self,
+        decision: _Decision,
+        files: Mapping[str, list[Path]],
+        gone_earlier: frozenset[str],
+        work: int,
+    ) -> Iterator[Step]:
+        if decision.for_the_user:
+            yield decision.for_the_user
+        yield DeleteSessions(self._guards(decision.ours), files, gone_earlier, work)
+        if decision.for_hermes:
+            yield hand_off.HandToHermes(self._guards(decision.for_hermes), files)
+
+    def _guards(self, conversations: list[list[Session]]) -> tuple[Guard, ...]:
+        return tuple(map(self._open_sessions.guard, conversations))
+
+    def _notes(self, decision: _Decision, *, finishes: bool, file_bytes: int) -> Iterator[str]:
         if finishes:
             yield "This finishes a delete that was interrupted."
+        delegates = len(decision.doomed) - len(decision.choice.chosen)
         if delegates:
-            yield f"That includes {counted(delegates, 'delegate')}, which go with the session that started them."
+            yield (
+                f"That includes {counted(delegates, 'delegate')}, which go with the session that "
+                "started them."
+            )
         if file_bytes:
             yield f"Their transcript files ({format_bytes(file_bytes)}) go too."
+        if decision.for_hermes:
+            yield (
+                f"Hermes's own command deletes {counted(len(decision.for_hermes), 'conversation')} "
+                "of these, which takes a few seconds for each. Hermes never uses their ids again, "
+                "so one that is brought back gets a new id."
+            )
         if not self.no_undo:
-            yield "The undo file keeps all of it until you discard that, and `sessions restore ID` brings one back."
+            yield (
+                "The undo file keeps all of it until you discard that, "
+                "and `hermes-tui restore ID` brings one back."
+            )
 
 
-def _conversations(doomed: list[Session], lineage: Lineage) -> tuple[tuple[Session, ...], ...]:
-    """The sessions of each, from the top down."""
+def _top_down(members: Sequence[Session], lineage: Lineage) -> list[Session]:
+    return sorted(members, key=lambda session: len(lineage.above(session)))
+
+
+def _conversations(doomed: list[Session], lineage: Lineage) -> list[list[Session]]:
     by_origin: dict[str, list[Session]] = defaultdict(list)
-    for session in sorted(doomed, key=lambda session: len(lineage.above(session))):
+    for session in _top_down(doomed, lineage):
         by_origin[lineage.origin(session).id].append(session)
-    return tuple(map(tuple, by_origin.values()))
-
-
-def _left_to_hermes(session: Session, protected: set[str], lineage: Lineage) -> str | None:
-    if any(member.id in protected for member in (session, *lineage.delegates(session))):
-        return f"{deletion.PROTECTED}: `hermes sessions delete {shlex.quote(session.id)}`"
-    return None
+    return list(by_origin.values())
 
 
 def _refusal(skip: Skip) -> RefusedError:
-    hint = "Unpin it, or pass --include-pinned." if "pinned" in skip.reason else ""
-    hint = "Try again once Hermes is done with it." if "in use" in skip.reason else hint
+    hint = ""
+    if "in use" in skip.reason:
+        hint = "Try again once Hermes is done with it."
+    elif "pinned" in skip.reason:
+        hint = "Unpin it, or pass --include-pinned."
+    elif "only together" in skip.reason:
+        hint = "To delete the whole conversation, name each of its sessions."
     return RefusedError(f"Session {skip.session_id!r} cannot be deleted ({skip.reason}).", hint)
 
 

@@ -1,4 +1,4 @@
-"""Choose sessions by id or by Hermes's filters, and say which of them must be left alone."""
+"""Choose sessions by id or by filter, and say which of them must be left alone."""
 
 import heapq
 import math
@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 from hermes_tui.errors import InputError
 from hermes_tui.store.changes.change import Skip
@@ -14,40 +15,54 @@ from hermes_tui.store.tables.projects import project_test
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import parse_count, parse_size, parse_time
 
-Test = Callable[[Session, int], bool]  # of a session and its bytes
+KEEP_LAST = "keep-last"
+YES_OR_NO = "yes|no"
+
+
+@dataclass
+class Population:
+    """The sessions to choose among, for filters that need more than a session's own row."""
+
+    sessions: list[Session]
+    size: Callable[[str], int]
+    known_lineage: Lineage | None = None
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        return self.known_lineage or Lineage(self.sessions)
+
+
+Test = Callable[[Session, Population], bool]
 
 
 @dataclass(frozen=True)
 class Filter:
     metavar: str
     help: str
-    build: Callable[[str], Test]
+    build: Callable[[str], Test]  # from what was typed
     dated: bool = False
 
 
-def _by_time(
-    moment_of: Callable[[Session], float | None], *, earlier: bool
-) -> Callable[[str], Test]:
-    def build(text: str) -> Test:
-        cutoff = parse_time(text)
-        return lambda session, _: ((moment_of(session) or time.time()) < cutoff) == earlier
-
-    return build
+def _by_last_activity(text: str, *, earlier: bool) -> Test:
+    cutoff = parse_time(text)
+    return lambda session, _: ((session.last_active or time.time()) < cutoff) == earlier
 
 
-def _by_count(*, most: bool) -> Callable[[str], Test]:
-    def build(text: str) -> Test:
-        limit = parse_count(text)
-        return lambda session, _: (
-            session.message_count <= limit if most else session.message_count >= limit
-        )
-
-    return build
+def _by_start(text: str, *, earlier: bool) -> Test:
+    cutoff = parse_time(text)
+    return lambda session, _: ((session.started_at or time.time()) < cutoff) == earlier
 
 
-def _by_size(text: str) -> Test:
-    limit = parse_size(text)
-    return lambda _, size: size > limit
+def _by_source(text: str) -> Test:
+    return lambda session, _: session.is_from(text)
+
+
+def _by_title(text: str) -> Test:
+    return lambda session, _: text.lower() in (session.title or "").lower()
+
+
+def _by_model(text: str) -> Test:
+    return lambda session, _: text.lower() in session.model.lower()
 
 
 def _by_project(text: str) -> Test:
@@ -55,76 +70,86 @@ def _by_project(text: str) -> Test:
     return lambda session, _: is_wanted(session.project)
 
 
-def _by_answer(is_so: Callable[[Session], bool]) -> Callable[[str], Test]:
-    def build(text: str) -> Test:
-        if (answer := text.strip().lower()) not in ("yes", "no"):
-            raise InputError(f"{text!r} is neither yes nor no.")
-        return lambda session, _: is_so(session) == (answer == "yes")
+def _by_fewest_messages(text: str) -> Test:
+    limit = parse_count(text)
+    return lambda session, _: session.message_count >= limit
 
-    return build
+
+def _by_most_messages(text: str) -> Test:
+    limit = parse_count(text)
+    return lambda session, _: session.message_count <= limit
+
+
+def _by_size(text: str) -> Test:
+    limit = parse_size(text)
+    return lambda session, among: among.size(session.id) > limit
+
+
+def _by_pin(text: str) -> Test:
+    wanted = _is_yes(text)
+    return lambda session, _: session.pinned == wanted
+
+
+def _by_end(text: str) -> Test:
+    wanted = _is_yes(text)
+    return lambda session, _: session.ended == wanted
+
+
+def _by_hiddenness(text: str) -> Test:
+    wanted = _is_yes(text)
+    return lambda session, among: bool(among.lineage.hidden_because(session)) == wanted
+
+
+def _is_yes(text: str) -> bool:
+    answer = text.strip().lower()
+    if answer not in ("yes", "no"):
+        raise InputError(f"{text!r} is neither yes nor no.")
+    return answer == "yes"
 
 
 def _scheduled(text: str) -> Test:
+    """`Selection.choose` has by then taken out each job's newest runs."""
     parse_count(text)
     return lambda session, _: session.job is not None
 
 
 def _newest_runs(sessions: Iterable[Session], count: int) -> set[str]:
-    runs: dict[str | None, list[Session]] = defaultdict(list)
+    by_job: dict[str | None, list[Session]] = defaultdict(list)
     for session in sessions:
-        runs[session.job].append(session)
-    newest = (
-        heapq.nlargest(count, of_job, key=lambda run: run.started_at or math.inf)
-        for of_job in runs.values()
-    )
-    return {run.id for of_job in newest for run in of_job}
+        by_job[session.job].append(session)
+    newest = set()
+    for runs in by_job.values():
+        for run in heapq.nlargest(count, runs, key=lambda run: run.started_at or math.inf):
+            newest.add(run.id)
+    return newest
 
 
-KEEP_LAST = "keep-last"
 FILTERS = {
     "older-than": Filter(
         "AGE",
         "Last active before this: 90d, 12h",
-        _by_time(lambda s: s.last_active, earlier=True),
+        partial(_by_last_activity, earlier=True),
         dated=True,
     ),
     "newer-than": Filter(
-        "AGE",
-        "Last active since this",
-        _by_time(lambda s: s.last_active, earlier=False),
-        dated=True,
+        "AGE", "Last active since this", partial(_by_last_activity, earlier=False), dated=True
     ),
     "before": Filter(
-        "DATE",
-        "Started before this: 2026-01-31",
-        _by_time(lambda s: s.started_at, earlier=True),
-        dated=True,
+        "DATE", "Started before this: 2026-01-31", partial(_by_start, earlier=True), dated=True
     ),
     "after": Filter(
-        "DATE",
-        "Started at or after this",
-        _by_time(lambda s: s.started_at, earlier=False),
-        dated=True,
+        "DATE", "Started at or after this", partial(_by_start, earlier=False), dated=True
     ),
-    "source": Filter(
-        "NAME", "From this source: cli, cron", lambda text: lambda s, _: s.source == text
-    ),
-    "title": Filter(
-        "TEXT",
-        "With this in the title",
-        lambda text: lambda s, _: text.lower() in (s.title or "").lower(),
-    ),
-    "min-messages": Filter("N", "With at least this many live messages", _by_count(most=False)),
-    "max-messages": Filter("N", "With at most this many live messages", _by_count(most=True)),
+    "source": Filter("NAME", "From this source: cli, cron", _by_source),
+    "title": Filter("TEXT", "With this in the title", _by_title),
+    "min-messages": Filter("N", "With at least this many live messages", _by_fewest_messages),
+    "max-messages": Filter("N", "With at most this many live messages", _by_most_messages),
     "larger-than": Filter("SIZE", "Storing more than this: 50MB", _by_size),
-    "model": Filter(
-        "TEXT",
-        "With this in the model's name",
-        lambda text: lambda s, _: text.lower() in s.model.lower(),
-    ),
+    "model": Filter("TEXT", "With this in the model's name", _by_model),
     "project": Filter("NAME|PATH", "Of this project: billing, or ~/work", _by_project),
-    "pinned": Filter("yes|no", "Pinned: yes or no", _by_answer(lambda session: session.pinned)),
-    "ended": Filter("yes|no", "Ended: yes or no", _by_answer(lambda session: session.ended)),
+    "pinned": Filter(YES_OR_NO, "Pinned: yes or no", _by_pin),
+    "ended": Filter(YES_OR_NO, "Ended: yes or no", _by_end),
+    "hidden": Filter(YES_OR_NO, "Left out of Hermes's lists: yes or no", _by_hiddenness),
     KEEP_LAST: Filter("N", "Scheduled runs, but for each job's newest N", _scheduled),
 }
 
@@ -140,32 +165,31 @@ class Choice:
         self.chosen = list(dict.fromkeys([*self.chosen, *more]))
 
     def skip(self, objection: Callable[[Session], str | None]) -> None:
-        self.skipped |= {
-            session: reason for session in self.chosen if (reason := objection(session))
-        }
-        self.chosen = [session for session in self.chosen if session not in self.skipped]
+        still_chosen = []
+        for session in self.chosen:
+            reason = objection(session)
+            if reason:
+                self.skipped[session] = reason
+            else:
+                still_chosen.append(session)
+        self.chosen = still_chosen
 
     def spare_earlier_parts(self, lineage: Lineage) -> None:
         """A filter must not take the start of a conversation that goes on."""
         going = {session.id for session in self.chosen}
-        staying = (
-            session
-            for session in lineage.sessions.values()
-            if session.parent_id and session.id not in going
-        )
-        needed = {part.id for session in staying for part in lineage.earlier_parts(session)}
-        self.skip(
-            lambda session: (
-                "a later part of its conversation stays" if session.id in needed else None
-            )
-        )
+        reasons = {}
+        for session in lineage.sessions.values():
+            if session.parent_id and session.id not in going:
+                for part in lineage.earlier_parts(session):
+                    reasons[part.id] = "a later part of its conversation stays"
+        self.skip(lambda session: reasons.get(session.id))
 
     def skips(self, size: Callable[[str], int], but: Iterable[Session] = ()) -> tuple[Skip, ...]:
         taken = {session.id for session in but}
         return tuple(
-            Skip(s.id, reason, size(s.id))
-            for s, reason in self.skipped.items()
-            if s.id not in taken
+            Skip(session.id, reason, size(session.id))
+            for session, reason in self.skipped.items()
+            if session.id not in taken
         )
 
 
@@ -180,41 +204,40 @@ class Selection:
                 "No sessions were chosen.",
                 "Give ids, or at least one filter such as --older-than 90d.",
             )
-        self._tests()
+        for name in self.filters:
+            self._test(name)
 
-    def _tests(self) -> list[Test]:
-        tests = []
-        for name, typed in self.filters.items():
-            try:
-                if (
-                    not typed.strip()
-                ):  # as from an unset shell variable, and it would match everything
-                    raise InputError("it is empty.")
-                tests.append(FILTERS[name].build(typed))
-            except InputError as error:
-                raise InputError(f"--{name}: {error.message}", error.hint) from None
-        return tests
+    def _test(self, name: str) -> Test:
+        typed = self.filters[name]
+        # An empty value, as from an unset shell variable, would match everything.
+        if not typed.strip():
+            raise InputError(f"--{name}: it is empty.")
+        try:
+            return FILTERS[name].build(typed)
+        except InputError as error:
+            raise InputError(f"--{name}: {error.message}", error.hint) from None
 
-    def choose(self, among: Iterable[Session], size: Callable[[str], int]) -> Choice:
-        tests = dict(zip(self.filters, self._tests(), strict=True))
-        dated = [tests.pop(name) for name in self.filters if FILTERS[name].dated]
-        choice, among = Choice(), list(among)
+    def choose(
+        self, among: Iterable[Session], size: Callable[[str], int], lineage: Lineage | None = None
+    ) -> Choice:
+        """Pass `lineage` unless `among` are all the sessions of the store."""
+        population = Population(list(among), size, lineage)
+        dated = [self._test(name) for name in self.filters if FILTERS[name].dated]
+        undated = [self._test(name) for name in self.filters if not FILTERS[name].dated]
+        kept = set()
         if KEEP_LAST in self.filters:
-            kept = _newest_runs(among, parse_count(self.filters[KEEP_LAST]))
-            among = [session for session in among if session.id not in kept]
-        for session in (s for s in among if all(test(s, size(s.id)) for test in tests.values())):
+            kept = _newest_runs(population.sessions, parse_count(self.filters[KEEP_LAST]))
+
+        choice = Choice()
+        for session in population.sessions:
+            if session.id in kept or not all(test(session, population) for test in undated):
+                continue
             if dated and None in (session.started_at, session.last_active):
                 choice.skipped[session] = "no usable date"
-            elif all(test(session, size(session.id)) for test in dated):
+            elif all(test(session, population) for test in dated):
                 choice.chosen.append(session)
         return choice
 
     def matches_title(self, session: Session) -> bool:
-        """Of what the filters read, the one thing that a user can change without writing to the session."""
-        return "title" not in self.filters or FILTERS["title"].build(self.filters["title"])(
-            session, 0
-        )
-
-    def never_ended(self, session: Session) -> str | None:
-        """Only an id, never a filter, chooses an open session."""
-        return None if self.names or session.ended else "open: it never ended"
+        """Of all that filters read, only the title can change while the session stays idle."""
+        return self.filters.get("title", "").lower() in (session.title or "").lower()

@@ -1,6 +1,7 @@
-"""A note of the delete that is under way, so that running it again after a kill finishes the same work.
+"""A note of the delete that is under way, so that running it again finishes the same work.
 
-Without it, a half-deleted session could slip out of a size filter, and an id that is already gone would be an error.
+Without it, a half-deleted session could slip out of a size filter, and an id that is already gone
+would be an error.
 """
 
 import json
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from hermes_tui import new_files
 from hermes_tui.home.locate import Home
+from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import json_object
 
 
@@ -18,14 +20,22 @@ class Note:
     began: float = 0
     ids: frozenset[str] = frozenset()
 
+    def has_id_starting_with(self, name: str) -> bool:
+        return any(session_id.startswith(name) for session_id in self.ids)
+
+    def was_meant(self, session: Session) -> bool:
+        """Whether that delete was to take the session, and nobody has used it since."""
+        return session.id in self.ids and (session.last_active or 0) < self.began
+
 
 def _path(home: Home) -> Path:
     return home.our_folder / f"{home.store.name}.deleting.json"
 
 
 def recall(home: Home, key: list[object]) -> Note:
-    note = json_object(_path(home).read_bytes()) if _path(home).exists() else {}
-    match note:
+    if not _path(home).exists():
+        return Note()
+    match json_object(_path(home).read_bytes()):
         case {"selection": noted, "began": float(began), "ids": list(ids)} if noted == key:
             return Note(began, frozenset(map(str, ids)))
     return Note()

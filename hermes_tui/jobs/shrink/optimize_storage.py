@@ -10,17 +10,23 @@ from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.jobs.shrink.optimize import finishing
-from hermes_tui.store.hermes.features import Layout
+from hermes_tui.store.hermes.features import Features
+from hermes_tui.store.hermes.layouts import TRIGRAM_INDEX, Layout
 from hermes_tui.store.indexes import fts, trigrams
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.units import format_bytes
 
 OUTDATED = (Layout.INLINE, Layout.OLDER)
 NARROWER_SEARCH = (
-    "The compact index covers only the first 8,192 characters of a tool result, and has no substring search in tool "
-    "output, call arguments or scheduled runs. Hermes 0.20.6 and older will no longer find that text; newer releases "
-    "and hermes-tui can still scan for it. There is no undo."
+    "The compact index covers only the first 8,192 characters of a tool result, and has no "
+    "substring search in tool output, call arguments or scheduled runs. Hermes 0.20.6 and older "
+    "will no longer find that text; newer releases and hermes-tui can still scan for it. There is "
+    "no undo."
 )
+_WHAT_IS_WRONG = {
+    Layout.INLINE: "keeps two more copies of all text",
+    Layout.OLDER: "covers more than Hermes needs",
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,8 @@ class ReplaceIndexes(Step):
         return [(home.store.resolve().parent, self.size_after)]  # for the journal
 
     async def run(self, writer: Writer) -> None:
-        if unfinished := await writer.read(fts.unfinished_work):
+        unfinished = await writer.read(fts.unfinished_work)
+        if unfinished:
             raise unfinished
         await writer.run_alone(vacuum.skip_zeroing)
         async with writer.one_transaction():
@@ -62,25 +69,21 @@ class OptimizeStorage(Job):
         )
 
     async def propose(self, inspection: Inspection) -> Proposal:
-        if unfinished := await inspection.store.read(fts.unfinished_work):
+        unfinished = await inspection.store.read(fts.unfinished_work)
+        if unfinished:
             return Proposal("The search index is Hermes's to finish.", blockers=(unfinished,))
-        layout = (await inspection.store.features()).layout
-        if layout not in OUTDATED:
-            idle = Proposal(
-                "This store has no search index."
-                if layout is Layout.NONE
-                else "The index is already compact."
-            )
-            return await finishing(idle, inspection, no_vacuum=self.no_vacuum)
-        size_after, gain = await (await inspection.space()).estimate(migrated=True)
-        problem = (
-            "keeps two more copies of all text"
-            if layout is Layout.INLINE
-            else "covers more than Hermes needs"
-        )
-        where = " of pages inside the file" if self.no_vacuum else ""
+        features = await inspection.store.features()
+        reason = _why_it_stays(features)
+        if reason:
+            return await finishing(Proposal(reason), inspection, no_vacuum=self.no_vacuum)
+
+        space = await inspection.space()
+        size_after, gain = await space.estimate(migrated=True)
+        freed = format_bytes(gain)
+        if self.no_vacuum:
+            freed += " of pages inside the file"
         return Proposal(
-            f"The search index {problem}. The compact layout frees about {format_bytes(gain)}{where}.",
+            f"A compact search index frees about {freed}.",
             "Move the index to the compact layout?",
             steps=(ReplaceIndexes(size_after), ReturnSpace(size_after, self.no_vacuum)),
             report=lambda _: (
@@ -88,7 +91,20 @@ class OptimizeStorage(Job):
             ),
             gain=gain,
             notes=(
-                "Optimize only tidies the index; this replaces it. Neither changes a message or deletes copies.",
+                f"The present index {_WHAT_IS_WRONG[features.layout]}.",
+                "Optimize only tidies the index; this replaces it. "
+                "Neither changes a message or deletes copies.",
             ),
             warnings=(NARROWER_SEARCH,),
         )
+
+
+def _why_it_stays(features: Features) -> str | None:
+    if features.layout is Layout.NONE:
+        return "This store has no search index."
+    if features.layout is Layout.COMPACT:
+        return "The index is already compact."
+    if TRIGRAM_INDEX not in features.search_indexes:
+        # Its Hermes is very old, or has a SQLite that could not save with such an index.
+        return "This store has no substring index, and the compact layout would add one."
+    return None

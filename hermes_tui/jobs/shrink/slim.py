@@ -24,6 +24,7 @@ from hermes_tui.store.slimming import moving, prompts, putting_back
 from hermes_tui.store.slimming.moving import SlimCounts
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.tables.in_use import WhileOpen
+from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.units import counted, format_bytes
 
 _KINDS = ("images", "reasoning", "prompts")
@@ -99,7 +100,7 @@ class Slim(Job):
     @classmethod
     def chore(cls) -> Chore:
         return Chore(
-            "Move images and reasoning to cold storage", cls(), loses="Hermes's view of them"
+            "Move images and reasoning to cold storage", cls(), loses="Hermes can't show them"
         )
 
     async def propose(self, inspection: Inspection) -> Proposal:
@@ -148,7 +149,8 @@ class Slim(Job):
         not_chosen: list[Skip] = []
         if self.selection:
             named = await inspection.store.find(self.selection.names)
-            matched = self.selection.choose(named or space.sessions, space.survey.size)
+            lineage = Lineage(space.sessions)
+            matched = self.selection.choose(named or space.sessions, space.survey.size, lineage)
             chosen = matched.chosen
             not_chosen += matched.skips(space.survey.size)
         kinds = (self.only,) if self.only else _KINDS

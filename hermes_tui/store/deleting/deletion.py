@@ -4,13 +4,12 @@ Archived rows go first and the session's own row last. So undo, which runs backw
 session that can be used.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from hermes_tui.errors import RefusedError
 from hermes_tui.store.changes.change import Change, Counts, Skip
-from hermes_tui.store.hermes.features import columns_of, quoted
+from hermes_tui.store.deleting import guarded
 from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.ours.undo_file import (
     PART,
@@ -22,13 +21,11 @@ from hermes_tui.store.ours.undo_file import (
 )
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.sqlite.rows import IN_LIST, Raw, Tally, listed
+from hermes_tui.store.sqlite.rows import Raw, Tally
 from hermes_tui.store.tables import copying, row_edits, transcript
 from hermes_tui.store.tables.signature import Signature, signature
 
-PROTECTED = "only Hermes can delete it"
-_GUARD = "sessions_runtime_ledger_delete_guard"
-_LEDGERS = ("session_admissions", "worker_executions")
+ONLY_HERMES = "only Hermes can delete it"
 
 
 @dataclass
@@ -37,52 +34,10 @@ class DeleteCounts(Counts):
     deleted: list[str] = field(default_factory=list)
 
 
-def left_to_hermes(conn: Connection, ids: Sequence[str]) -> set[str]:
-    return _protected(conn, ids) | (
-        _named_elsewhere(conn, ids) if _GUARD in conn.features.schema else set()
-    )
-
-
-def _protected(conn: Connection, ids: Sequence[str]) -> set[str]:
-    """The sessions whose delete a trigger or a foreign key would abort."""
-    holds = [
-        (table, column) for table, column, action in conn.session_references if action != "CASCADE"
-    ]
-    held: set[str] = set()
-    if _GUARD in conn.features.schema:
-        ledgers = [
-            (t, column)
-            for t in _LEDGERS
-            for column in columns_of(conn, t)
-            if column.endswith("session_id")
-        ]
-        if not ledgers:
-            return set(ids)
-        holds += ledgers
-    for table, column in holds:
-        query = f"SELECT DISTINCT {quoted(column)} FROM {quoted(table)} WHERE {quoted(column)} {IN_LIST}"
-        held.update(conn.column(query, (listed(ids),)))
-    return held
-
-
-def _named_elsewhere(conn: Connection, ids: Sequence[str]) -> set[str]:
-    """Main's own delete also removes a session's routing row, its keys in state_meta and its spillover files."""
-    texts = (
-        conn.column("SELECT key FROM state_meta") if "state_meta" in conn.features.schema else []
-    )
-    if "gateway_routing" in conn.features.schema:
-        texts += [value for row in conn.all("SELECT * FROM gateway_routing") for value in row]
-    words = {word for text in texts for word in re.findall(r"[\w-]+", str(text))}
-    spills = "SELECT 1 FROM messages WHERE session_id = ? AND role = 'tool' AND instr(content, 'spillover') LIMIT 1"
-    return {
-        session_id for session_id in ids if session_id in words or conn.one(spills, (session_id,))
-    }
-
-
 def delete_sessions(conn: Connection, undo: UndoWriter, ids: Sequence[str]) -> Iterator[Change]:
     """In the order of `ids`. Nothing goes if one of them has come under Hermes's protection."""
-    if _protected(conn, ids):
-        yield Change(skipped=[Skip(ids[-1], PROTECTED)], is_last=True)
+    if guarded.protected(conn, ids):
+        yield Change(skipped=[Skip(ids[-1], ONLY_HERMES)], is_last=True)
         return
     for session_id in ids:
         while copying.exists(conn, session_id):

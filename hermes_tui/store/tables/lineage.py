@@ -1,7 +1,7 @@
 """How sessions belong together: compression chains, delegates and scheduled jobs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from hermes_tui.store.hermes.lineage import COMPRESSED, TOOL_SOURCE, continues
 from hermes_tui.store.sqlite.connection import Connection
@@ -69,6 +69,20 @@ class Lineage:
             for member in (session, *self.delegates(session)):
                 members[member.id] = member
         return list(members.values())
+
+    def family(self, session: Session, linked: Mapping[str, Sequence[str]]) -> list[Session]:
+        """All that a current Hermes may delete with the session: its other parts and delegates.
+
+        `linked` names further parts, by session.
+        """
+
+        def relatives(member: Session) -> list[Session]:
+            children = self._children.get(member.id, [])
+            later = [child for child in children if self._previous_part(child) == [member]]
+            others = [self.sessions[id] for id in linked.get(member.id, []) if id in self.sessions]
+            return [*self._previous_part(member), *later, *self._own_delegates(member), *others]
+
+        return [session, *_reach(session, relatives)]
 
     def above(self, session: Session) -> list[Session]:
         """The sessions that this one continues or works for, nearest first."""

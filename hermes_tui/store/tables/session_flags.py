@@ -10,6 +10,7 @@ from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.lineage import conversation_of
+from hermes_tui.store.tables.sessions import Session
 
 LONGEST_TITLE = 100
 _INVISIBLE = re.compile(
@@ -17,30 +18,44 @@ _INVISIBLE = re.compile(
 )
 
 
+def parts_to_change(chain: Sequence[Session], *, archived: bool) -> list[Session]:
+    """Those of one chain that an archive, or an unarchive, would change."""
+    if archived or _stays_hidden(chain):
+        return [part for part in chain if part.archived != archived]
+    return [part for part in chain if part.is_flagged_hidden]
+
+
+def _stays_hidden(chain: Sequence[Session]) -> bool:
+    return any(part.is_bot_chat for part in chain)
+
+
 def set_archived(
     conn: Connection, _undo: UndoWriter, ids: Sequence[str], archived: bool
 ) -> Iterator[Change]:
-    """Without auto_archived, Hermes takes the flag for the user's wish and leaves it alone."""
+    chain = list(sessions.by_id(conn, ids).values())
+    # With auto_archived cleared, Hermes takes the flag for the user's wish and leaves it alone.
     flags = {"archived": archived, "auto_archived": False}
-    changed = _set_flags(conn, ids, flags, shows=not archived)
-    yield Change(counts=SessionCounts(sessions=changed), work=1, is_last=True)
+    if not archived and not _stays_hidden(chain):
+        flags["hidden"] = False
+    parts = parts_to_change(chain, archived=archived)
+    _set_flags(conn, parts, flags)
+    yield Change(counts=SessionCounts(sessions=len(parts)), work=1, is_last=True)
 
 
 def set_pinned(
     conn: Connection, _undo: UndoWriter, ids: Sequence[str], pinned: bool
 ) -> Iterator[Change]:
-    _set_flags(conn, ids, {"pinned": pinned}, shows=pinned)
+    chain = list(sessions.by_id(conn, ids).values())
+    flags = {"pinned": pinned}
+    if pinned and not _stays_hidden(chain):
+        flags["hidden"] = False
+    _set_flags(conn, chain, flags)
     yield Change(work=1, is_last=True)
 
 
-def _set_flags(conn: Connection, ids: Sequence[str], flags: dict[str, bool], *, shows: bool) -> int:
-    """`shows` also clears the hidden flag. Returns the number of sessions."""
-    chosen = sessions.by_id(conn, ids).values()
-    if shows and not any(session.is_bot_chat for session in chosen):
-        flags = flags | {"hidden": False}
-    for session in chosen:
-        rows.update(conn, "sessions", session.id, conn.features.fit_session(flags))
-    return len(chosen)
+def _set_flags(conn: Connection, parts: Sequence[Session], flags: dict[str, bool]) -> None:
+    for part in parts:
+        rows.update(conn, "sessions", part.id, conn.features.fit_session(flags))
 
 
 def clean_title(typed: str) -> str:

@@ -300,6 +300,10 @@ def by_id(conn: Connection, ids: Sequence[str]) -> dict[str, Session]:
     return {session.id: session for session in map(_session, rows)}
 
 
+def children_of(conn: Connection, ids: Sequence[str]) -> list[Session]:
+    return list(map(_session, _select(conn, f"s.parent_session_id {IN_LIST}", (listed(ids),))))
+
+
 def newest_row_id(conn: Connection) -> int:
     return int(conn.one("SELECT ifnull(max(id), 0) FROM messages"))
 
@@ -367,36 +371,3 @@ def patch_model_config(conn: Connection, session_id: str, patch: dict[str, Any] 
         raise InputError(f"A patch cannot add or remove {marker}: the search index depends on it.")
     stored = json.dumps(after) if after else None
     conn.execute("UPDATE sessions SET model_config = ? WHERE id = ?", (stored, session_id))
-
-
-def ancestors(conn: Connection, session_id: str) -> list[str]:
-    """The sessions that this one was compressed from, nearest first."""
-    found = [session_id]
-    query = """
-        SELECT parent.id FROM sessions child JOIN sessions parent ON parent.id = child.parent_session_id
-        WHERE child.id = ? AND parent.end_reason = 'compression'"""
-    while (parent := conn.one(query, (found[-1],))) is not None and parent not in found:
-        found.append(parent)
-    return found[1:]
-
-
-def chain_of(conn: Connection, session_id: str) -> list[str]:
-    """The sessions of one conversation, in order. A branch or a delegate does not continue its parent."""
-
-    def continued(child: str) -> str | None:
-        session, parents = by_id(conn, [child]).get(child), ancestors(conn, child)
-        return (
-            parents[0]
-            if session and parents and not session.forked and session.source != "tool"
-            else None
-        )
-
-    chain = [session_id]
-    while (parent := continued(chain[0])) and parent not in chain:
-        chain.insert(0, parent)
-    children = "SELECT id FROM sessions WHERE parent_session_id = ? ORDER BY started_at DESC"
-    while (
-        child := next((c for c in conn.column(children, chain[-1:]) if continued(c)), None)
-    ) and child not in chain:
-        chain.append(child)
-    return chain

@@ -114,7 +114,7 @@ def arrange(profiles: Sequence[Profile], view: View, order: Callable[[Line], Any
     sessions_shown = 0
     lineages = {profile.home: Lineage(profile.sessions) for profile in profiles}
     for profile in profiles:
-        sessions = _filtered(profile, view)
+        sessions = _filtered(profile, view, lineages[profile.home])
         sessions_shown += len(sessions)
         top_lines += _grouped(profile, sessions, view.grouping, lineages[profile.home])
     top_lines.sort(key=order, reverse=view.descending)
@@ -134,12 +134,12 @@ def arrange(profiles: Sequence[Profile], view: View, order: Callable[[Line], Any
     )
 
 
-def _filtered(profile: Profile, view: View) -> list[Session]:
+def _filtered(profile: Profile, view: View, lineage: Lineage) -> list[Session]:
     sessions = profile.sessions
     if view.subject:
         sessions = [session for session in sessions if session.id in view.shares]
     if view.selection:
-        sessions = view.selection.choose(sessions, profile.sizes.size).chosen
+        sessions = view.selection.choose(sessions, profile.sizes.size, lineage).chosen
     for word in view.text.casefold().split():
         sessions = [session for session in sessions if word in _findable_text(session)]
     return sessions
