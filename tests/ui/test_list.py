@@ -119,7 +119,7 @@ async def test_the_bar_and_the_headline_give_one_figure_for_copies(home):
         await driver.sees("Removing copies frees")
         shares = driver.app.catalog.shares
         copies = format_bytes(shares.copies)
-        await driver.sees(f"archived {format_bytes(shares.archived)} (copies {copies})")
+        await driver.sees(f"archived {format_bytes(shares.archived)}, of which copies {copies}")
         await driver.sees(f"Removing copies frees {copies} and")
         assert shares.other < shares.archived
 
@@ -203,7 +203,7 @@ async def test_the_headline_counts_the_wal_with_the_file(empty):
         assert both > empty.store.stat().st_size + 700_000
         async with browsing(empty) as driver:
             await driver.sees(f"state.db {format_bytes(both)}")
-            await driver.sees("indexes: live")
+            await driver.sees("indexes included live")
             assert driver.app.catalog.shares.total == both
 
 

@@ -7,6 +7,7 @@ from hermes_tui.store.sizes.usage import FileShares
 from hermes_tui.ui.theme import GLYPHS, Piece, bar, content
 from hermes_tui.units import format_bytes
 
+_CAPTION = " indexes included"  # which is why these figures are larger than the sums of the list
 _WORTH_NAMING = 0.005  # of the file; so little that is undone would only crowd the line
 
 
@@ -25,12 +26,11 @@ class Overview(Widget):
         width = self.size.width
         if shares is None:
             return content((GLYPHS["free"] * width, "free"))
-        figures = content(("With their indexes:  ", "muted"), *self._figures(shares, wordy=True))
-        if figures.cell_length > width:
-            figures = content(("With indexes: ", "muted"), *self._figures(shares, wordy=False))
+        figures = content(*self._figures(shares, wordy=True))
         if figures.cell_length > width:
             figures = content(*self._figures(shares, wordy=False))
-        return content(*bar(shares.parts(), shares.total, width), "\n") + figures
+        file_bar = bar(shares.parts(), shares.total, max(width - len(_CAPTION), 1))
+        return content(*file_bar, (_CAPTION, "muted"), "\n") + figures
 
     def _figures(self, shares: FileShares, *, wordy: bool) -> list[Piece]:
         gap = ("    " if wordy else "  ", "")
