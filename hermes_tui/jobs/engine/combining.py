@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.engine.outcome import Outcome
-from hermes_tui.jobs.engine.proposal import Proposal
+from hermes_tui.jobs.engine.proposal import Item, Proposal
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.store.sqlite import vacuum
@@ -82,7 +82,7 @@ async def combine(parts: Sequence[Part], inspection: Inspection, *, no_vacuum: b
         rows=sum(proposal.rows for proposal in proposals),
         gain=gain,
         undo_bytes=sum(proposal.undo_bytes for proposal in proposals),
-        items=_each_once(proposal.items for proposal in proposals),
+        items=_items(working),
         skipped=_each_once(part.proposal.skipped for part in parts),
         notes=notes,
         warnings=_each_once(proposal.warnings for proposal in proposals),
@@ -99,6 +99,18 @@ def _place_in_the_run(part: Part) -> int:
     if any(step.needs_solitude for step in part.own_steps):
         return 1  # deleting rows is slow until an old search index has been replaced
     return 2
+
+
+def _items(parts: Sequence[Part]) -> tuple[Item, ...]:
+    """Where several jobs list items, each says whose it is."""
+    listing = [part for part in parts if part.proposal.items]
+    if len(listing) == 1:
+        return listing[0].proposal.items
+    items = []
+    for part in listing:
+        for item in part.proposal.items:
+            items.append(item._replace(label=f"{part.job.title}: {item.label}"))
+    return tuple(items)
 
 
 def _each_once(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:
