@@ -10,7 +10,7 @@ from hermes_tui.context.thresholds import Thresholds
 from hermes_tui.progress import Progress
 from hermes_tui.store.reading import conversation
 from hermes_tui.store.session_db import Store
-from hermes_tui.store.sizes.scan import take_census
+from hermes_tui.store.sizes.marks import read_marks
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import counted, format_bytes, format_tokens
@@ -41,9 +41,7 @@ class Sample:
         conversations = []
         async with store.connect() as db, store.cold() as cold:
             if not chosen:
-                rows = {
-                    session_id: signature.rows async for session_id, signature in take_census(db)
-                }
+                rows = {marked.session_id: marked.rows async for marked in read_marks(db)}
                 longest = heapq.nlargest(SESSIONS_REPLAYED, rows, key=rows.__getitem__)
                 found = await db.run(sessions.by_id, longest)
                 chosen = [found[session_id] for session_id in longest if session_id in found]

@@ -14,6 +14,7 @@ _COMMANDS = {
     "config": "config:config",
     "demo": "start:demo",
     "diagnose": "diagnose:diagnose",
+    "growth": "growth:growth",
     "tune": "config:tune",
     "undo": "undo:undo",
     "files list": "files:list_files",

@@ -1,4 +1,4 @@
-"""diagnose."""
+"""The command `diagnose`."""
 
 from typing import Any
 
@@ -7,13 +7,15 @@ import click
 from hermes_tui.cli.check import show_problems
 from hermes_tui.cli.invocation import json_option, workspace
 from hermes_tui.cli.output import emit_json, error_json, paragraph, say, table, wait_for
-from hermes_tui.diagnosis import profiles, report
-from hermes_tui.diagnosis.breakdown import BESIDE_NAMES, PART_NAMES
-from hermes_tui.diagnosis.report import Diagnosis
+from hermes_tui.diagnosis import profiles
+from hermes_tui.diagnosis.report import Diagnosis, diagnose_home
 from hermes_tui.errors import HermesTuiError, InputError
+from hermes_tui.home.locate import Home
 from hermes_tui.progress import Progress
 from hermes_tui.store.sqlite.vacuum import stored_bytes
 from hermes_tui.units import format_bytes, parse_size
+
+_LARGEST_SHOWN = 5
 
 
 class OverLimitError(HermesTuiError):
@@ -27,105 +29,93 @@ class OverLimitError(HermesTuiError):
     metavar="SIZE",
     help="Exit 1 if a store and its WAL are larger than this, such as 2GB.",
 )
+@click.option("--afresh", is_flag=True, help="Measure every session, not only those that changed.")
 @json_option
-def diagnose(all_profiles: bool, fail_over: str | None, as_json: bool) -> None:
+def diagnose(all_profiles: bool, fail_over: str | None, afresh: bool, as_json: bool) -> None:
     """Say where the space went, and what to do about it.
 
     The JSON holds no message text or titles, so it can go into a bug report.
     """
-
     try:
         limit = None if fail_over is None else parse_size(fail_over)
     except InputError as error:
         raise click.BadParameter(str(error), param_hint="--fail-over") from None
-    opened, progress = workspace(), Progress()
-    result: Any
+    opened = workspace()
+    progress = Progress()
+
     if all_profiles:
-        result = _show_profiles(progress, as_json)
-    elif (found := wait_for(report.diagnose_home(opened, progress), progress)) and as_json:
-        result = found.as_json()
+        _show_profiles(progress, afresh=afresh, as_json=as_json)
+        too_large = _first_over(limit, opened.home.profiles(), names_path=not as_json)
     else:
-        _show(found)
-    sizes = {
-        home.store: stored_bytes(home.store)
-        for home in (opened.home.profiles() if all_profiles else [opened.home])
-    }
-    errors = [
-        OverLimitError(
-            f"The store takes {format_bytes(size)}, over the limit of {format_bytes(limit)}.",
-            f"It is {path}." * (not as_json),
-        )
-        for path, size in sizes.items()
-        if limit is not None and size > limit
-    ]
-    if as_json:
-        emit_json(result | error_json(errors[0]) if errors and not all_profiles else result)
-    if errors:
-        errors[0].is_in_json = True
-        raise errors[0]
+        diagnosis = wait_for(diagnose_home(opened, progress, afresh=afresh), progress)
+        too_large = _first_over(limit, [opened.home], names_path=not as_json)
+        if not as_json:
+            _show(diagnosis)
+        elif too_large:
+            emit_json(diagnosis.as_json() | error_json(too_large))
+        else:
+            emit_json(diagnosis.as_json())
+    if too_large:
+        too_large.is_in_json = True
+        raise too_large
 
 
-def _show(found: Diagnosis) -> None:
-    paragraph(f"The file takes {format_bytes(found.file_bytes)}. {found.verdict}")
-    show_problems(found.health)
-    for number, finding in enumerate(found.findings, 1):
+def _first_over(limit: int | None, homes: list[Home], *, names_path: bool) -> OverLimitError | None:
+    for home in homes:
+        size = stored_bytes(home.store)
+        if limit is not None and size > limit:
+            return OverLimitError(
+                f"The store takes {format_bytes(size)}, over the limit of {format_bytes(limit)}.",
+                f"It is {home.store}." if names_path else "",
+            )
+    return None
+
+
+def _show(diagnosis: Diagnosis) -> None:
+    paragraph(f"The store takes {format_bytes(diagnosis.store_bytes)}. {diagnosis.verdict}")
+    show_problems(diagnosis.health)
+    for number, finding in enumerate(diagnosis.findings, 1):
         say()
         paragraph(finding.sentence, f"{number}. ", "   ")
         paragraph(finding.remedy, "   ", "   ")
-    if not found.largest:  # it could not be measured
+    if not diagnosis.is_measured:
         return
-    say("\nThe file")
-    parts = found.parts.items()
-    table(
-        [
-            (PART_NAMES[n], format_bytes(b), f"{b / max(found.file_bytes, 1):.0%}")
-            for n, b in parts
-            if b
-        ],
-        "<>>",
-        indent="  ",
-    )
-    if beside := [
-        (BESIDE_NAMES[name], format_bytes(size)) for name, size in found.beside.items() if size
-    ]:
-        say("\nBeside it")
-        table(beside, "<>", indent="  ")
-    for kind, shares in found.largest.items():
-        if shares:
-            say(f"\nLargest {kind}")
-            table(
-                [(format_bytes(share.bytes), share.label) for share in shares[:5]],
-                "><",
-                indent="  ",
-            )
+
+    for title, rows in diagnosis.sections().items():
+        _show_section(title, rows)
+    for kind, shares in diagnosis.largest.items():
+        rows = [(share.label, share.bytes) for share in shares[:_LARGEST_SHOWN]]
+        _show_section(f"Largest {kind}", rows)
     say()
-    for note in (str(found.growth), *found.notes):
+    paragraph(f"{diagnosis.growth} `hermes-tui growth` shows each day.")
+    for note in diagnosis.notes:
         paragraph(note)
 
 
-def _show_profiles(progress: Progress, as_json: bool) -> list[Any]:
-    """Prints the table, unless the entries are wanted as JSON."""
+def _show_section(title: str, rows: list[tuple[str, int]]) -> None:
+    if rows:
+        say(f"\n{title}")
+        table([(format_bytes(size), label) for label, size in rows], "><", indent="  ")
+
+
+def _show_profiles(progress: Progress, *, afresh: bool, as_json: bool) -> None:
     opened = workspace()
-    entries: list[Any] = []
 
-    async def collect() -> None:
-        async for home, found in profiles.each_profile(opened, progress):
-            if not as_json:
-                entries.append(profiles.cells(home, found))
-            elif isinstance(found, HermesTuiError):
-                entries.append(
-                    {
-                        "profile": home.profile,
-                        "error": found.message.replace(str(home.store), "state.db"),
-                    }
-                )
-            else:
-                error = (
-                    {"error": found.health.problems[0].what} if found.health.needs_rescue else {}
-                )
-                entries.append({"profile": home.profile} | error | found.as_json())
+    async def collect() -> list[tuple[Home, Diagnosis | HermesTuiError]]:
+        return [pair async for pair in profiles.each_profile(opened, progress, afresh=afresh)]
 
-    wait_for(collect(), progress)
-    if not as_json:
-        table([profiles.HEADINGS, *entries], "<>>>>><")
-    return entries
+    results = wait_for(collect(), progress)
+    if as_json:
+        emit_json([_profile_entry(home, diagnosis) for home, diagnosis in results])
+    else:
+        rows = [profiles.cells(home, diagnosis) for home, diagnosis in results]
+        table([profiles.HEADINGS, *rows], "<>>>>><")
+
+
+def _profile_entry(home: Home, diagnosis: Diagnosis | HermesTuiError) -> dict[str, Any]:
+    entry: dict[str, Any] = {"profile": home.profile}
+    if isinstance(diagnosis, HermesTuiError):
+        return entry | {"error": diagnosis.message.replace(str(home.store), "state.db")}
+    if diagnosis.health.needs_rescue:
+        entry["error"] = diagnosis.health.problems[0].what
+    return entry | diagnosis.as_json()

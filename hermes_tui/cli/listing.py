@@ -17,30 +17,25 @@ from hermes_tui.cli.invocation import (
 from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, wait_for
 from hermes_tui.cli.states import show_usage
 from hermes_tui.store.session_db import Store
-from hermes_tui.store.sizes import cache
-from hermes_tui.store.sizes.scan import Scan
+from hermes_tui.store.sizes.survey import Survey
 from hermes_tui.store.sizes.usage import Sizes
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.tables.sessions import Session
-from hermes_tui.tasks import together
 from hermes_tui.text import clip, one_line
 from hermes_tui.units import counted, format_age, format_bytes, format_cost, iso_time
 
 
 def _measure(store: Store, *, previews: bool) -> tuple[list[Session], Sizes]:
-    cached = cache.load(store.path)
-    if cached is not None:
-        return wait_for(store.sessions(previews=previews)), cached
-    scan, stamp = Scan(store.path), cache.Stamp.of(store.path)
-    sessions: list[Session] = []
+    survey = Survey(store)
+    return wait_for(survey.run_and_list(previews=previews), survey.progress), survey
 
-    async def list_sessions() -> None:
-        sessions.extend(await store.sessions(previews=previews))
 
-    wait_for(together(scan.run(), list_sessions()), scan.progress)
-    if not store.read_only:
-        cache.save(store.path, scan, stamp)
-    return sessions, scan
+def _cost(session: Session) -> str:
+    if session.cost:
+        return format_cost(session.cost)
+    if session.tokens and session.cost is None:
+        return "?"
+    return ""
 
 
 def session_entry(session: Session, usage: dict[str, dict[str, int]]) -> dict[str, Any]:
@@ -115,7 +110,7 @@ class _Listed(NamedTuple):
             "Live": format_bytes(usage["live"]["bytes"]),
             "Archived": format_bytes(usage["archived"]["bytes"]),
             "Size": format_bytes(self.size),
-            "Cost": format_cost(session.cost) if session.cost else "",
+            "Cost": _cost(session),
             "Active": format_age(session.last_active),
             "Title": f"★ {session.label}" if session.pinned else session.label,
         }

@@ -23,6 +23,7 @@ TASKS = (
         "Understand",
         {
             "diagnose": "Say where the space went, and what to do about it",
+            "growth": "Bytes, tokens and cost by day, session, tool or model",
         },
         "stats, retention, cold, files list",
     ),

@@ -19,7 +19,7 @@ from hermes_tui.store.reading.browse import Head, Lines
 from hermes_tui.store.reading.generations import GENERATION_HEADINGS, Generation, generations_of
 from hermes_tui.store.reading.relatives import relatives_of
 from hermes_tui.store.session_db import Store
-from hermes_tui.store.sizes.scan import usage_of
+from hermes_tui.store.sizes.cells import usage_of
 from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import clip, one_line

@@ -1,36 +1,39 @@
 """The parts of the file, and the largest tools, columns, sources, jobs and rows."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from typing import NamedTuple
 
 from hermes_tui.home.inventory import Entry
-from hermes_tui.store.hermes.features import CJK_INDEX, TRIGRAM_INDEX, WORD_INDEX
-from hermes_tui.store.sizes.amounts import Amounts
+from hermes_tui.store.hermes.layouts import CJK_INDEX, TRIGRAM_INDEX, WORD_INDEX
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.tables.lineage import job_name
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import one_line
 
-SHOWN = 10
+_SHOWN = 10
+_SMALLEST_NOTES = 10_000  # bytes
+_MESSAGES = "The messages themselves"
+
+# The keys are those of the JSON. Parts with the same words are shown as one.
 PART_NAMES = {
-    "live": "Live rows",
-    "doubled": "Doubled live rows",
-    "history": "History",
-    "withdrawn": "Undone rows",
-    "redundant": "Copies",
-    "word_index": "Word index",
-    "trigram_index": "Substring index",
+    "live": _MESSAGES,
+    "doubled": _MESSAGES,
+    "history": _MESSAGES,
+    "withdrawn": _MESSAGES,
+    "redundant": _MESSAGES,
+    "word_index": "Search index of words",
+    "trigram_index": "Search index of substrings",
     "system_prompts": "System prompts",
-    "session_rows": "Session rows",
+    "session_rows": "Titles, settings and counters",
     "state_meta": "Hermes's own notes",
-    "row_indexes": "Ordinary indexes",
-    "row_overhead": "Small columns and slack",
+    "row_indexes": "Indexes for finding rows",
+    "unknown_columns": "Columns that we do not know",
+    "row_overhead": "Ids, dates and gaps between rows",
     "other": "Other tables",
     "free": "Unused pages",
 }
 BESIDE_NAMES = {
-    "wal": "WAL",
+    "wal": "Write-ahead log",
     "backups": "Backups",
     "snapshots": "Snapshots",
     "transcripts": "Transcripts",
@@ -38,41 +41,55 @@ BESIDE_NAMES = {
     "cold_storage": "Cold storage",
     "home_files": "Logs and other files",
 }
+_COUNTED_WITH = {
+    "store_copies": "backups",
+    "retired_wal": "backups",
+    "request_dumps": "transcripts",
+    "session_logs": "transcripts",
+    "stray_history": "transcripts",
+}
 
 
-@dataclass(frozen=True)
-class Share:
-    """Something that holds bytes, and where they are."""
+class Share(NamedTuple):
+    """Something that holds bytes."""
 
     name: str  # safe for a bug report
     label: str
     bytes: int
-    sessions: Mapping[str, int] = field(default_factory=dict)
-    row_id: int | None = None
 
 
-def parts(space: Space, file_bytes: int, doubled: int) -> dict[str, int]:
-    """They sum to `file_bytes`."""
-    found = dict.fromkeys(PART_NAMES, 0) | {
-        name: tally.bytes for name, tally in space.survey.total().parts().items()
-    }
-    found |= {
-        "live": found["live"] - doubled,
+def parts(space: Space, doubled: int, unknown_columns: tuple[str, ...]) -> dict[str, int]:
+    """They sum to all pages of the store, those that are still in the WAL included."""
+    rows = space.usage.parts()
+    by_column = space.survey.records.bytes_by_column()
+    sizes = dict.fromkeys(PART_NAMES, 0) | {
+        "live": rows["live"].bytes - doubled,
         "doubled": doubled,
+        "history": rows["archived"].bytes,
+        "withdrawn": rows["undone"].bytes,
+        "redundant": rows["copies"].bytes,
+        "unknown_columns": sum(by_column[column] for column in unknown_columns),
         "free": space.calibration.pages.free,
     }
-    for name, extent in space.calibration.pages.extents.items():
-        found[_part_of(name, extent.table)] += extent.now
-    inline_prompts = min(
-        max(sum(space.survey.prompts.values()) - found["system_prompts"], 0), found["session_rows"]
-    )
-    found["system_prompts"] += inline_prompts
-    found["session_rows"] -= inline_prompts
-    if (
-        known := sum(found.values())
-    ) > file_bytes:  # some of it is still in the WAL, or the estimate overshoots
-        found = {name: size * file_bytes // known for name, size in found.items()}
-    return found | {"row_overhead": file_bytes - sum(found.values())}
+    for name, extent in space.calibration.extents.items():
+        sizes[_part_of(name, extent.table)] += extent.now
+
+    # An older Hermes keeps each prompt in its session's row.
+    not_in_their_table = max(sum(space.survey.prompts.values()) - sizes["system_prompts"], 0)
+    inline_prompts = min(not_in_their_table, sizes["session_rows"])
+    sizes["system_prompts"] += inline_prompts
+    sizes["session_rows"] -= inline_prompts
+    return fit_to(sizes, space.calibration.pages.total)
+
+
+def fit_to(sizes: dict[str, int], total: int) -> dict[str, int]:
+    """Parts that sum to `total`. What they lack is overhead, and what they overshoot is cut."""
+    known = sum(sizes.values())
+    fitted = dict(sizes)
+    if known > total:
+        fitted = {name: size * total // known for name, size in sizes.items()}
+    fitted["row_overhead"] += total - sum(fitted.values())
+    return fitted
 
 
 def _part_of(name: str, table: str) -> str:
@@ -82,87 +99,71 @@ def _part_of(name: str, table: str) -> str:
         return "word_index"
     if table in ("system_prompts", "state_meta"):
         return table
-    return "row_indexes" if name != table else "session_rows" if table == "sessions" else "other"
+    if name != table:
+        return "row_indexes"
+    if table == "sessions":
+        return "session_rows"
+    return "other"
 
 
 def beside(entries: list[Entry], wal_bytes: int) -> dict[str, int]:
     """The rest of the home, without other profiles."""
-    groups = dict.fromkeys(["store_copies", "retired_wal"], "backups")
-    groups |= dict.fromkeys(["request_dumps", "session_logs", "stray_history"], "transcripts")
-    found = dict.fromkeys(BESIDE_NAMES, 0) | {"wal": wal_bytes}
-    for entry in (entry for entry in entries if entry.kind not in ("store", "profiles")):
-        found[entry.kind if entry.kind in found else groups.get(entry.kind, "home_files")] += (
-            entry.bytes
-        )
-    return found
+    sizes = dict.fromkeys(BESIDE_NAMES, 0)
+    sizes["wal"] = wal_bytes
+    for entry in entries:
+        if entry.kind in sizes:
+            sizes[entry.kind] += entry.bytes
+        elif entry.kind not in ("store", "profiles"):
+            sizes[_COUNTED_WITH.get(entry.kind, "home_files")] += entry.bytes
+    return sizes
 
 
 def largest(space: Space, meta: Counter[str], files: list[Entry]) -> dict[str, list[Share]]:
-    survey = space.survey
-    by_source: dict[str, Amounts] = defaultdict(Amounts)
-    by_job: dict[str, Amounts] = defaultdict(Amounts)
-    newest_run: dict[str, Session] = {}
+    records = space.survey.records
+    by_source = Counter[str]()
     for session in space.sessions:
-        size = survey.size(session.id)
-        by_source[session.source].add(session.id, size)
-        if (job := session.job) is not None:
-            by_job[job].add(session.id, size)
-            newest_run.setdefault(job, session)
-    jobs = [
-        Share(
-            share.name,
-            f"{job_name(newest_run[job])} ({len(share.sessions):,} runs)",
-            share.bytes,
-            share.sessions,
-        )
-        for job, share in _top(by_job).items()
+        by_source[session.source] += space.survey.size(session.id)
+    folders = [
+        Share(entry.kind, one_line(f"{entry.path} ({entry.kind})"), entry.bytes)
+        for entry in files
+        if entry.kind != "store"
     ]
     return {
-        "tools": [*_top(survey.by_tool).values()],
-        "columns": [*_top(survey.by_column).values()],
-        "sources": [*_top(by_source).values()],
-        "jobs": jobs,
+        "tools": _top(records.bytes_by_tool()),
+        "columns": _top(records.bytes_by_column()),
+        "sources": _top(by_source),
+        "jobs": _largest_jobs(space),
         "rows": _largest_rows(space),
-        "notes": [
-            Share(prefix, one_line(prefix), size)
-            for prefix, size in meta.most_common(SHOWN)
-            if size > 10_000
-        ],
-        "folders": [
-            Share(e.kind, one_line(f"{e.path} ({e.kind})"), e.bytes)
-            for e in files
-            if e.kind != "store"
-        ][:SHOWN],
+        "notes": [share for share in _top(meta) if share.bytes > _SMALLEST_NOTES],
+        "folders": folders[:_SHOWN],
     }
 
 
-def _top(groups: Mapping[str, Amounts]) -> dict[str, Share]:
-    totals = Counter({name: sessions.total() for name, sessions in groups.items()})
-    return {
-        name: Share(name, one_line(name[:200]), size, groups[name])
-        for name, size in totals.most_common(SHOWN)
-        if size
-    }
+def _top(sizes: Counter[str]) -> list[Share]:
+    top = sizes.most_common(_SHOWN)
+    return [Share(name, one_line(name[:200]), size) for name, size in top if size]
+
+
+def _largest_jobs(space: Space) -> list[Share]:
+    sizes = Counter[str]()
+    runs = Counter[str]()
+    newest_run: dict[str, Session] = {}
+    for session in space.sessions:
+        if session.job is not None:
+            sizes[session.job] += space.survey.size(session.id)
+            runs[session.job] += 1
+            newest_run.setdefault(session.job, session)
+    return [
+        Share(job, f"{job_name(newest_run[job])} ({runs[job]:,} runs)", size)
+        for job, _, size in _top(sizes)
+    ]
 
 
 def _largest_rows(space: Space) -> list[Share]:
-    # Rows of one size in one session are copies, and listed once.
-    distinct = {
-        (size, session_id): row_id
-        for size, row_id, session_id in sorted(space.survey.largest, reverse=True)
-    }
-    top = [(size, session_id, row_id) for (size, session_id), row_id in distinct.items() if size][
-        :SHOWN
-    ]
-    wanted = {session_id for _, session_id, _ in top}
+    rows = space.survey.records.largest_rows(_SHOWN)
+    wanted = {row.session_id for row in rows}
     labels = {session.id: session.label for session in space.sessions if session.id in wanted}
     return [
-        Share(
-            str(row_id),
-            f"#{row_id} in {labels.get(session_id, '?')}",
-            size,
-            {session_id: size},
-            row_id,
-        )
-        for size, session_id, row_id in top
+        Share(str(row.id), f"#{row.id} in {labels.get(row.session_id, '?')}", row.bytes)
+        for row in rows
     ]

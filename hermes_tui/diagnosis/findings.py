@@ -1,4 +1,4 @@
-"""The causes of a large store, each with its remedy. A new cause is one function and one line in CAUSES."""
+"""The causes of a large store, each with its remedy. A new cause is a function and a line here."""
 
 from collections.abc import Awaitable, Callable
 
@@ -16,7 +16,9 @@ CAUSES: tuple[Callable[[Evidence], Awaitable[Finding | None]], ...] = (
     content.system_prompts,
     content.scheduled_runs,
     content.idle_sessions,
+    content.empty_sessions,
     content.state_meta,
+    content.unknown_columns,
     files.clutter,
     files.restore_points,
     files.session_logs,
@@ -26,5 +28,10 @@ CAUSES: tuple[Callable[[Evidence], Awaitable[Finding | None]], ...] = (
 
 
 async def find(evidence: Evidence) -> list[Finding]:
-    findings = [finding for cause in CAUSES if (finding := await cause(evidence))]
-    return sorted(findings, key=lambda finding: -finding.bytes)
+    """The largest cause first."""
+    findings = []
+    for cause in CAUSES:
+        finding = await cause(evidence)
+        if finding:
+            findings.append(finding)
+    return sorted(findings, key=lambda finding: finding.bytes, reverse=True)

@@ -1,73 +1,57 @@
-"""Growth over time. A copy keeps its original's timestamp, so a row is dated by the newest timestamp before it."""
+"""How fast the rows have grown."""
 
-import time
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from datetime import date
 
-from hermes_tui.store.sizes.survey import Survey
+from hermes_tui.store.sizes.cells import NO_DAY
 from hermes_tui.store.sizes.usage import Usage
-from hermes_tui.units import DAY, format_bytes, iso_time
+from hermes_tui.units import format_bytes
 
-RECENT_DAYS = 14
-
-
-class Point(NamedTuple):
-    """The bytes written up to a moment, by the state that they are in today."""
-
-    time: float
-    live: int
-    history: int
-    withdrawn: int
-    redundant: int
-
-    @property
-    def total(self) -> int:
-        return self.live + self.history + self.withdrawn + self.redundant
+_RECENT_DAYS = 14
 
 
 @dataclass(frozen=True)
 class Growth:
-    points: list[Point]
+    # What was written on each day, by the state that it is in today. The days are in order.
+    by_day: dict[int, Usage] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, survey: Survey) -> "Growth":
-        points: dict[float, Point] = {}
-        clock, so_far = 0.0, Usage()
-        for _, period in sorted(survey.periods.items()):
-            clock, so_far = max(clock, period.newest), so_far.plus(period.usage)
-            if clock:
-                points[clock] = Point(
-                    clock, **{name: tally.bytes for name, tally in so_far.parts().items()}
-                )
-        return cls(list(points.values()))
+    def running_totals(self) -> list[dict[str, object]]:
+        """For the JSON: the bytes that had been written by the end of each day."""
+        totals: list[dict[str, object]] = []
+        so_far = Usage()
+        for day, usage in self.by_day.items():
+            so_far = so_far.plus(usage)
+            if day == NO_DAY:
+                continue
+            parts = so_far.parts()
+            totals.append(
+                {
+                    "time": date.fromordinal(day).isoformat(),
+                    "live": parts["live"].bytes,
+                    "history": parts["archived"].bytes,
+                    "withdrawn": parts["undone"].bytes,
+                    "redundant": parts["copies"].bytes,
+                }
+            )
+        return totals
 
-    def at(self, moment: float) -> Point:
-        return next(
-            (point for point in reversed(self.points) if point.time <= moment),
-            Point(moment, 0, 0, 0, 0),
-        )
-
-    def by_day(self) -> list[dict[str, object]]:
-        last_of_day = {str(iso_time(point.time))[:10]: point for point in self.points}
-        return [point._asdict() | {"time": day} for day, point in last_of_day.items()]
+    @property
+    def _days_counted(self) -> int:
+        """The last two weeks, or the age of the store if that is less."""
+        today = date.today().toordinal()
+        first = min(self.by_day.keys() - {NO_DAY}, default=today)
+        return min(max(today - first + 1, 1), _RECENT_DAYS)
 
     @property
     def bytes_per_day(self) -> int:
-        if not self.points:
-            return 0
-        now = time.time()
-        days = min(max((now - self.points[0].time) / DAY, 1), RECENT_DAYS)
-        earlier = self.at(now - RECENT_DAYS * DAY).total
-        return int((self.points[-1].total - earlier) / days)
+        today = date.today().toordinal()
+        recent = range(today - self._days_counted + 1, today + 1)
+        return sum(self.by_day.get(day, Usage()).bytes for day in recent) // len(recent)
 
     def __str__(self) -> str:
-        days = (
-            min(int((time.time() - self.points[0].time) / DAY), RECENT_DAYS)
-            if self.points
-            else RECENT_DAYS
-        )
-        if days < 2:
+        days = self._days_counted
+        if days <= 2:
             return "The store is too new to say how fast it grows."
-        if rate := self.bytes_per_day:
-            return f"Rows grew by {format_bytes(rate)} a day over the last {days} days."
-        return f"No rows were written in the last {RECENT_DAYS} days."
+        if not self.bytes_per_day:
+            return f"No rows were written in the last {days} days."
+        return f"Rows grew by {format_bytes(self.bytes_per_day)} a day over the last {days} days."

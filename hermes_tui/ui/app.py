@@ -70,7 +70,7 @@ class HermesApp(BaseApp):
         self.watch(self, "theme", lambda theme: self.remember(theme=theme), init=False)
 
     def on_ready(self) -> None:
-        self.follow_store(afresh=True)
+        self.follow_store(afresh=False)
         if self._demo_notice:
             self.say(self._demo_notice)
 

@@ -1,6 +1,7 @@
 """What the browser knows of the open store, and keeps up to date while Hermes writes."""
 
 import asyncio
+import heapq
 import math
 import time
 from collections.abc import Callable
@@ -31,24 +32,21 @@ if TYPE_CHECKING:
     from hermes_tui.home.config import Config
     from hermes_tui.jobs.engine.inspection import Inspection
     from hermes_tui.store.salvage.readable_copy import ReadableCopy
-    from hermes_tui.store.sizes.scan import Scan
     from hermes_tui.store.sizes.space import Space
     from hermes_tui.ui.needs import Need
 
 POLL_SECONDS = 1.5
 NEWCOMER_SECONDS = 10.0  # for so long, a process that has just opened the store is left alone
 _FIRST_PAGE = 100
+_REDRAW_SECONDS = 0.4  # while the store is being measured
 
 
 async def read_sessions_and_sizes(store: Store) -> tuple[list[Session], Sizes]:
     """Of a store that no catalog follows."""
-    from hermes_tui.store.sizes.scan import Scan
+    from hermes_tui.store.sizes.survey import Survey
 
-    sizes = await asyncio.to_thread(cache.load, store.path)
-    if sizes is None:
-        sizes = scan = Scan(store.path)
-        await scan.run()
-    return await store.sessions(), sizes
+    survey = Survey(store)
+    return await survey.run_and_list(), survey
 
 
 class Catalog:
@@ -74,8 +72,8 @@ class Catalog:
 
         self._path = workspace.home.store
         self._on_change = on_change
-        self._scan: Scan | None = None
-        self._space: Space | None = None
+        self._space: Space | None = None  # the last measurement, which the next one builds on
+        self._measures_afresh = False
         self._measuring = asyncio.Lock()
         # The marks of the files as they were when each of these was last read.
         self._mark: tuple[int, ...] = ()
@@ -93,16 +91,19 @@ class Catalog:
         store = self.workspace.store
         with suppress(HermesTuiError, OSError):  # `follow` reports it
             self.file_bytes = vacuum.stored_bytes(self._path)
-            largest = cache.load(self._path, only_largest=True)
-            if largest and by_size:
-                by_id = await store.read(sessions.by_id, list(largest.usages))
+            last_shown = cache.load_first_page(self._path)
+            if last_shown and by_size:
+                by_id = await store.read(sessions.by_id, last_shown.largest)
                 self.sessions = list(by_id.values())
             else:
                 self.sessions, _ = await store.read(sessions.page, sessions.NEWEST, _FIRST_PAGE)
-            self.sizes = largest or self.sizes
+            if last_shown:
+                self.sizes = last_shown.sizes
+                self.shares = last_shown.shares
 
     async def follow(self, *, afresh: bool) -> None:
         """Runs until cancelled. It notices a change by the files' dates, without opening them."""
+        self._measures_afresh |= afresh
         if afresh or self.readable_copy:
             self.measured = False
         self.is_settled = False
@@ -156,19 +157,12 @@ class Catalog:
                 self.measured &= not self.readable_copy
                 self.health = self.readable_copy = None
             try:
-                if self.measured and self._scan and not replaced:
-                    await together(
-                        self._scan.refresh(), self._read_sessions(), self._check_health()
-                    )
-                else:
-                    await together(self._measure(), self._check_health())
+                await together(self._measure(self.progress), self._check_health())
             except DamagedError as damage:
                 await self.read_despite(damage)
             self.problem = None
             self.has_prune = (await self.store.features()).has_proactive_prune
             self.is_incremental = await self.store.read(vacuum.is_incremental)
-            self._on_change()
-            await self._share_out_file()
         except (HermesTuiError, OSError) as error:
             self.problem = error if isinstance(error, HermesTuiError) else os_failure(error)
             if replaced or not mark[0]:
@@ -197,38 +191,63 @@ class Catalog:
         self.measured = False
         await self._check_health(pages=True)
         self.readable_copy = await ReadableCopy.of(self._path, damage, self.progress)
-        await self._measure()
-        self.forget_measurement()  # it is the copy's, and no job must plan with it
+        await self._measure(self.progress)
 
-    async def _measure(self) -> None:
+    async def _measure(self, progress: Progress) -> None:
         from hermes_tui.store.sizes.space import Space
         from hermes_tui.store.sizes.survey import Survey
 
         async with self._measuring:
+            mark = vacuum.change_mark(self._path)
+            earlier = self._space
+            survey = Survey(
+                self.store,
+                progress,
+                earlier=earlier.survey if earlier else None,
+                afresh=self._measures_afresh,
+            )
+            calibration = earlier.calibration if earlier else None
             self.forget_measurement()
-            path, mark = self.store.path, self._mark
-            survey, stamp = Survey(path, self.progress), cache.Stamp.of(path)
-            cached = await asyncio.to_thread(cache.load, path)
-            self.sizes, self.measured = cached or survey, False
 
-            def show_sessions(found: list[Session]) -> None:
-                self.sessions = found
+            def show_sessions(listed: list[Session]) -> None:
+                self.sessions = listed
 
-            work = asyncio.ensure_future(Space.of(self.store, survey, on_sessions=show_sessions))
+            work = asyncio.ensure_future(Space.of(survey, calibration, show_sessions))
             try:
-                while not (await asyncio.wait([work], timeout=0.4))[0]:
+                await asyncio.wait([work], timeout=_REDRAW_SECONDS)
+                while not work.done():
+                    if survey.starts_from_nothing:
+                        self.measured = False
+                    if survey.usages and not self.measured:
+                        self.sizes = survey
                     self._on_change()
+                    await asyncio.wait([work], timeout=_REDRAW_SECONDS)
             finally:
                 work.cancel()
                 await asyncio.wait([work])
-            self._space, self._space_mark = work.result(), mark
-            self.sizes = self._scan = survey.sizes_only()
-            self.measured = True
-            if not (cached or self.store.read_only):
-                await asyncio.to_thread(cache.save, path, survey, stamp)
+            await self._adopt(work.result(), mark)
+
+    async def _adopt(self, space: "Space", mark: tuple[int, ...]) -> None:
+        self._measures_afresh = False
+        self.sizes = space.survey
+        if self.readable_copy:  # no job must plan with the sizes of the copy
+            self._space = self.shares = None
+        else:
+            self.shares = await asyncio.to_thread(space.by_state)
+            self._space = space
+            self._space_mark = mark
+            await asyncio.to_thread(self._save_first_page, space)
+        self.measured = True
+
+    def _save_first_page(self, space: "Space") -> None:
+        if not self.store.read_only:
+            ids = [session.id for session in space.sessions]
+            largest = heapq.nlargest(_FIRST_PAGE, ids, key=space.survey.size)
+            page = cache.FirstPage(largest, space.survey, space.by_state())
+            cache.save_first_page(self._path, page, also=ids[:_FIRST_PAGE])
 
     def forget_measurement(self) -> None:
-        self._space = None
+        self._space_mark = ()
 
     def current_measurement(self) -> "Space | None":
         return self._space if vacuum.change_mark(self._path) == self._space_mark else None
@@ -240,19 +259,14 @@ class Catalog:
         while self._measuring.locked():
             vars(progress).update(vars(self.progress))
             await asyncio.sleep(0.05)
-        async with self._measuring:
-            found = await Inspection.begin(self.workspace, progress)
-            mark = vacuum.change_mark(self._path)
-            found.measured = self._space = self.current_measurement()
-            if not (self.health and self.health.needs_rescue):
-                self._space, self._space_mark = await found.space(copies=True), mark
-        return found
-
-    async def _share_out_file(self) -> None:
-        space = None
-        if not self.readable_copy:
-            space = (await self.inspect(Progress())).measured
-        self.shares = await asyncio.to_thread(space.by_state) if space else None
+        measured = self.current_measurement()
+        is_damaged = self.readable_copy or (self.health and self.health.needs_rescue)
+        if measured is None and not is_damaged:
+            await self._measure(progress)
+            measured = self._space
+        inspection = await Inspection.begin(self.workspace, progress)
+        inspection.measured = measured
+        return inspection
 
     async def _find_need(self, *, may_be_due: bool) -> None:
         from hermes_tui.jobs.engine.inspection import Inspection
@@ -263,9 +277,6 @@ class Catalog:
             self.need = await Needs(inspection, self.health, self.shares, may_be_due).most_urgent()
         else:
             self.need = None
-
-    async def _read_sessions(self) -> None:
-        self.sessions = await self.store.sessions()
 
     async def read_config(self) -> None:
         self._config_mark = vacuum.change_mark(self.workspace.home.config)

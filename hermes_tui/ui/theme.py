@@ -39,9 +39,6 @@ GLYPHS = {
     "other": "▒",
     "free": "·",
 }
-# The names that Usage.parts() has for three of the kinds.
-for _name, _word in {"history": "archived", "withdrawn": "undone", "redundant": "copies"}.items():
-    TONES[_name], GLYPHS[_name] = TONES[_word], GLYPHS[_word]
 
 
 def content(*pieces: str | Piece) -> Content:

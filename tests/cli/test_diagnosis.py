@@ -79,6 +79,8 @@ def test_the_cause_comes_first_and_its_remedy_frees_what_was_predicted(
     if not dbstat:
         monkeypatch.setattr(pages, "has_dbstat", lambda _: False)
     remedy = CAUSES[cause](healthy)
+    if cause != "free_pages":  # which no other remedy is credited with
+        job(healthy, "optimize")
     found = ask(healthy, "diagnose")
     assert sum(found["parts"].values()) == found["file_bytes"] == healthy.store.stat().st_size
     assert found["estimated"] or dbstat
@@ -97,7 +99,7 @@ def test_a_healthy_store_is_told_so(healthy):
 def test_where_prune_is_the_cause_both_remedies_are_given(home):
     text = output(home, "diagnose")
     assert all(
-        words in text for words in ("Prune is on at 12,000", "sessions reclaim", "hermes update")
+        words in text for words in ("prunes from 12,000", "hermes-tui reclaim", "hermes update")
     )
 
 
@@ -137,11 +139,11 @@ def test_the_largest_things_are_ranked(home):
 
 def test_a_copy_is_dated_by_when_it_was_written(empty):
     add_session(empty, "old", [user("x" * 1000, timestamp=time.time() - 100 * DAY)])
-    add_session(empty, "new", [user("y", timestamp=time.time() - DAY)])
     with writing(empty) as writer:
+        writer.append("old", [user("y", timestamp=time.time() - DAY)])
         for _ in range(3):
             writer.compact("old", writer.live("old"))
-    assert [day["redundant"] for day in ask(empty, "diagnose")["growth"]] == [0, 2000]
+    assert [day["redundant"] for day in ask(empty, "diagnose")["growth"]] == [0, 2002]
 
 
 def test_generations_show_what_each_commit_changed_and_stored(home):

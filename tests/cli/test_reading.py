@@ -6,11 +6,10 @@ from contextlib import closing
 import pytest
 
 from hermes_tui.store.session_db import Store
-from hermes_tui.store.sizes.scan import Scan
 from hermes_tui.store.sqlite import connection, database
 from hermes_tui.store.sqlite.holders import find_holders
 from tests.support import oracle
-from tests.support.building import LONG_AGO, add_session, assistant, sql, talk, user, writing
+from tests.support.building import LONG_AGO, add_session, assistant, sql, user
 from tests.support.running import ask, holder, invoke, leave_hot_journal, output, refusal
 from tests.support.shapes import RELEASES, reshape
 
@@ -261,19 +260,6 @@ async def test_a_cancelled_read_lets_go_of_the_store(home):
         await task
     with closing(sqlite3.connect(home.store, timeout=0)) as db:
         db.execute("BEGIN EXCLUSIVE")
-
-
-async def test_a_refresh_agrees_with_a_new_scan(home):
-    scan = Scan(home.store)
-    await scan.run()
-    untouched = scan.usages["middle"]
-    with writing(home) as writer:
-        writer.compact("big", writer.live("big"))
-        writer.session("new", talk(3))
-    sql(home, "DELETE FROM messages WHERE session_id = 'open'")
-    await scan.refresh()
-    assert {name: scan.usage(name).as_json() for name in oracle.usage(home)} == oracle.usage(home)
-    assert scan.usages["middle"] is untouched
 
 
 def test_rows_that_are_read_one_connection_at_a_time_give_the_same_sizes(home, monkeypatch):

@@ -92,8 +92,8 @@ def test_the_preview_says_how_the_history_changes(empty, chat):
     receipt = job(empty, "sessions", "reclaim")
     shown = len(oracle.shown(empty)["chat"]["resume"])
     assert (
-        f"history of this session goes from {shown_before:,} messages to {shown:,},"
-        in plan["summary"]
+        f"has {shown_before - shown:,} repeats now. Afterwards it shows each of the {shown:,} "
+        in " ".join(plan["notes"])
     )
     assert (plan["rows"], plan["mended"]) == (receipt["rows"], receipt["mended"])
     assert receipt["mended"] > 0

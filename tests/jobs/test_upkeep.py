@@ -40,7 +40,7 @@ def _no_pauses(monkeypatch):
 def test_with_no_policy_it_loses_nothing_and_then_is_silent(home):
     add_clutter(home)
     shown, size = oracle.shown(home), home.store.stat().st_size
-    assert "redundant rows" in output(home, "upkeep")
+    assert " copies" in output(home, "upkeep")
     assert (oracle.shown(home), oracle.redundant(home)) == (shown, set())
     assert home.store.stat().st_size < 0.7 * size
     assert (home.folder / "logs/agent.log.1").exists()
@@ -212,7 +212,7 @@ def test_the_schedule_is_installed_once_runs_and_is_removed(home, tmp_path, monk
     assert (len(scheduled_jobs(home)), stand_in.verbs(home)) == (1, ["create"])
     assert oracle.redundant(home)
     (script,) = (home.folder / "scripts").iterdir()
-    assert b"redundant rows" in subprocess.check_output([sys.executable, script])
+    assert b" copies" in subprocess.check_output([sys.executable, script])
     jobs = home.folder / "cron/jobs.json"
     jobs.write_text(
         json.dumps(
@@ -229,7 +229,7 @@ def test_without_hermes_it_prints_a_crontab_line(home, monkeypatch):
     monkeypatch.setenv("PATH", "")
     line = ask(home, "upkeep", "--schedule", "daily")["crontab"]
     assert line in output(home, "upkeep", "--schedule", "daily").splitlines()
-    assert b"redundant rows" in subprocess.check_output(shlex.split(line)[5:])
+    assert b" copies" in subprocess.check_output(shlex.split(line)[5:])
 
 
 def test_a_replicated_store_is_never_rewritten_unattended(home):

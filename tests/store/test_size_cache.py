@@ -1,61 +1,197 @@
-import os
+"""Only the sessions that have changed are measured again, and no change is missed."""
+
+import random
+import time
 
 import pytest
 
+from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import cache
-from hermes_tui.store.sizes.scan import Scan
+from hermes_tui.store.sizes.survey import Survey
+from hermes_tui.ui import catalog as catalog_module
 from hermes_tui.ui.catalog import Catalog
 from hermes_tui.workspace import Workspace
-from tests.support.building import add_session, sql, talk
-from tests.support.running import ask, holder
+from tests.support import current_hermes, oracle
+from tests.support.building import add_session, assistant, sql, talk, user, writing
+from tests.support.bulk import add_bulk
+from tests.support.depth import ROUNDS
+from tests.support.driving import browsing
+from tests.support.running import ask, invoke, job
+from tests.support.shapes import reshape
 
 
 @pytest.fixture(autouse=True)
 def _every_store_is_cached(monkeypatch):
     monkeypatch.setattr(cache, "SMALLEST_STORE", 0)
-    monkeypatch.setattr(cache, "SETTLED_AFTER", -1)
-    monkeypatch.setattr(cache, "_LARGEST", 3)
 
 
-def listed(home):
-    return ask(home, "sessions", "list")
+async def survey(home, **options):
+    measured = Survey(Store(home.store, read_only=options.get("afresh", False)), **options)
+    await measured.run()
+    return measured
 
 
-async def test_a_second_look_measures_nothing(home, monkeypatch):
-    first = listed(home)
-    monkeypatch.setattr(Scan, "run", None)
-    assert listed(home) == first
+def figures(measured):
+    records = measured.records
+    return (
+        measured.usages,
+        measured.prompts,
+        records.usage_by_day(),
+        records.bytes_by_tool(),
+        records.bytes_by_column(),
+        records.text(),
+        records.restamps(),
+    )
+
+
+def hide_an_edit(home):
+    """Reasoning is in no index, so before a current Hermes nothing shows that it has changed."""
+    sql(home, "UPDATE messages SET reasoning = ? WHERE session_id = 'middle'", "x" * 99_000)
+
+
+async def test_only_the_session_that_was_written_to_is_measured_again(home):
+    await survey(home)
+    assert (await survey(home)).measured_again == []
+    with writing(home) as writer:
+        writer.compact("big", writer.live("big"))
+    sql(home, "DELETE FROM messages WHERE session_id = 'open'")
+    again = await survey(home)
+    assert again.measured_again == ["big"]
+    assert {name: again.usage(name).as_json() for name in oracle.usage(home)} == oracle.usage(home)
+
+
+@pytest.mark.parametrize("release", ["0.13.0", "0.19.0", "0.20.6", "0.21.5", "0.22.2"])
+async def test_an_edit_in_place_that_keeps_every_count_is_noticed(empty, release):
+    add_session(empty, "edited", talk(6))
+    add_session(empty, "other", talk(6, seed=2))
+    reshape(empty.store, release)
+    await survey(empty)
+    sql(empty, "UPDATE messages SET content = 'x' WHERE id = 1")
+    assert (await survey(empty)).measured_again == ["edited"]
+
+
+async def test_on_a_current_hermes_an_edit_of_any_column_is_noticed(home):
+    current_hermes.upgrade(home)
+    await survey(home)
+    hide_an_edit(home)
+    assert (await survey(home)).measured_again == ["middle"]
+
+
+async def test_a_session_that_may_be_in_a_turn_is_always_measured_again(home):
+    add_session(home, "now", [user("hi", timestamp=time.time())])
+    await survey(home)
+    assert (await survey(home)).measured_again == ["now"]
+
+
+async def test_an_edit_that_leaves_no_sign_is_seen_within_a_week(home, monkeypatch):
+    before = (await survey(home)).size("middle")
+    hide_an_edit(home)
+    assert (await survey(home)).size("middle") == before
+    next_week = time.time() + cache.LONGEST_AGE + 1
+    monkeypatch.setattr(time, "time", lambda: next_week)
+    assert (await survey(home)).size("middle") > before
+
+
+async def test_capital_r_measures_afresh(home):
+    before = (await survey(home)).size("middle")
+    hide_an_edit(home)
+    async with browsing(home) as driver:
+        assert driver.app.catalog.sizes.size("middle") == before
+        await driver.press("R")
+        assert driver.app.catalog.sizes.size("middle") > before
+
+
+def test_diagnose_measures_afresh_when_asked_and_after_a_vacuum(home):
+    before = ask(home, "diagnose")["usage"]
+    hide_an_edit(home)
+    assert ask(home, "diagnose")["usage"] == before
+    assert ask(home, "diagnose", "--afresh")["usage"] != before
+    sql(home, "UPDATE messages SET reasoning = NULL WHERE session_id = 'middle'")
+    sql(home, "VACUUM")
+    assert ask(home, "diagnose")["usage"] == ask(home, "diagnose", "--afresh")["usage"]
+
+
+def _write_at_random(home, rng, number):
+    session = rng.choice(["a", "b", "c"])
+    with writing(home) as writer:
+        live = writer.live(session)
+        choice = rng.randrange(11)
+        if choice == 0:
+            writer.append(session, talk(3, number, began=1.7e9 + number * 50_000))
+        elif choice == 1:
+            writer.compact(session, live)
+        elif choice == 2:
+            writer.session(f"new{number}", talk(2, number))
+    row = rng.choice(live)["_row_id"] if live else 0
+    if choice == 3:
+        sql(home, "UPDATE messages SET content = ? WHERE id = ?", "word " * (number + 900), row)
+    elif choice == 4:
+        sql(home, "UPDATE messages SET active = 0 WHERE id = ?", row)
+    elif choice == 5:
+        sql(home, "UPDATE messages SET timestamp = timestamp + 90000 WHERE id = ?", row)
+    elif choice >= 6:
+        command = [
+            ["reclaim", "--no-vacuum"],
+            ["slim", "--include-live", "--no-vacuum"],
+            ["prune", session],
+            ["undo"],
+            ["restore", session],
+        ][choice - 6]
+        invoke("--home", home.folder, *command, "--yes")  # it may have nothing to do
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+async def test_soak_cached_figures_equal_fresh_ones_after_random_writes(empty, seed):
+    rng = random.Random(seed)
+    for name in "abc":
+        thought = assistant("ok", reasoning=f"hm {name} " * 500, timestamp=1.7e9 + 9000)
+        add_session(empty, name, [*talk(12, seed), thought], copies=2)
+    in_memory = await survey(empty)
+    for number in range(14):
+        _write_at_random(empty, rng, number)
+        fresh = figures(await survey(empty, afresh=True))
+        assert figures(await survey(empty)) == fresh
+        in_memory = await survey(empty, earlier=in_memory)
+        assert figures(in_memory) == fresh
+
+
+async def test_our_own_edits_in_place_outdate_the_cache(empty):
+    add_bulk(empty)
+    before = (await survey(empty)).total().bytes
+    job(empty, "slim", "--only", "reasoning", "--include-live", "--no-vacuum")
+    assert (await survey(empty)).total().bytes < before
+    assert figures(await survey(empty)) == figures(await survey(empty, afresh=True))
+
+
+async def test_the_first_screen_has_the_last_sizes_even_after_a_turn(home, monkeypatch):
+    monkeypatch.setattr(catalog_module, "_FIRST_PAGE", 3)
+    async with browsing(home) as driver:
+        total, shares = driver.app.catalog.sizes.total(), driver.app.catalog.shares
+    largest = {entry["id"] for entry in ask(home, "list")[:3]}
+    with writing(home) as writer:
+        writer.append("open", [user("one more")])
     catalog = Catalog(Workspace(home), lambda: None)
     await catalog.read_first_page()
-    assert {session.id for session in catalog.sessions} == {entry["id"] for entry in first[:3]}
-    assert catalog.sizes.total() == cache.load(home.store).total()
+    assert {session.id for session in catalog.sessions} == largest
+    assert (catalog.sizes.total(), catalog.shares) == (total, shares)
 
 
-@pytest.mark.parametrize("mode", ["delete", "wal"])
-def test_a_write_that_keeps_every_count_and_date_is_noticed(home, mode):
-    sql(home, f"PRAGMA journal_mode = {mode}")
-    with holder(home):
-        before, dates = listed(home), home.store.stat()
-        sql(home, "UPDATE messages SET content = 'x' WHERE id = 1")
-        os.utime(home.store, ns=(dates.st_atime_ns, dates.st_mtime_ns))
-        assert listed(home) != before
+def test_the_cache_holds_no_text_and_read_only_writes_none(home):
+    folder = cache.path_of(home.store, cache.SESSIONS).parent
+    ask(home, "--read-only", "diagnose")
+    assert not folder.exists()
+    ask(home, "diagnose")
+    held = b"".join(path.read_bytes() for path in folder.iterdir())
+    assert b"middle" in held
+    assert not any(words in held for words in (b"The big one", b"invoice", b"zebra"))
 
 
-def test_sizes_are_not_kept_if_the_store_changed_during_or_just_before_the_scan(home, monkeypatch):
-    stamp = cache.Stamp.of(home.store)
-    add_session(home, "new", talk(400))
-    cache.save(home.store, Scan(home.store), stamp)
-    ask(home, "--read-only", "sessions", "list")
-    monkeypatch.setattr(cache, "SETTLED_AFTER", 3600)
-    listed(home)
-    assert not cache._path(home.store).exists()
-
-
+@pytest.mark.parametrize("name", [cache.SESSIONS, cache.PAGES])
 @pytest.mark.parametrize(
-    "spoil", [lambda data: b"", lambda data: data[:-9], lambda data: data[:40] + b"?" + data[41:]]
+    "spoil", [lambda _: b"", lambda data: data[:-4096], lambda data: data[:-4096] + b"?" * 4096]
 )
-def test_a_spoilt_cache_is_ignored(home, spoil):
-    first, path = listed(home), cache._path(home.store)
+def test_a_spoilt_cache_is_ignored(home, name, spoil):
+    first = ask(home, "diagnose")
+    path = cache.path_of(home.store, name)
     path.write_bytes(spoil(path.read_bytes()))
-    assert cache.load(home.store) is None
-    assert listed(home) == first
+    assert ask(home, "diagnose") == first

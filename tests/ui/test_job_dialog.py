@@ -11,7 +11,7 @@ async def test_reclaim_starts_on_no_gives_a_receipt_and_can_be_undone(home):
     before = oracle.everything(home)
     async with browsing(home, (80, 24)) as driver:
         await driver.press("r")
-        await driver.sees("redundant rows?")
+        await driver.sees(" copies?")
         await driver.press("enter")
         assert oracle.everything(home) == before
         await driver.press("r", "y")
@@ -41,7 +41,7 @@ async def test_a_running_job_can_be_stopped(home, key):
             dialog = driver.app.screen
             dialog.action_yes()
             await driver.until(
-                lambda: dialog._progress.phase == "Deleting copies" and dialog._progress.done
+                lambda: dialog._progress.phase == "Removing copies" and dialog._progress.done
             )
             await driver.pilot.press(key)
             await driver.until(lambda: dialog.stage == "over")

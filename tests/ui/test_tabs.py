@@ -2,29 +2,9 @@
 
 import pytest
 
-from tests.support import oracle
 from tests.support.driving import browsing
 from tests.support.running import output
 from tests.support.shapes import reshape
-
-
-async def test_growth_gives_the_cause_and_starts_its_remedy(home):
-    async with browsing(home) as driver:
-        await driver.press("2")
-        await driver.sees("its copies are the main cause")
-        await driver.sees("0 ┤")
-        await driver.press("enter")
-        await driver.sees("redundant rows?")
-
-
-async def test_the_largest_things_lead_to_their_sessions_and_rows(home):
-    async with browsing(home) as driver:
-        await driver.press("2", "t", "t", "t", "enter")
-        await driver.sees("3 of 7 sessions")
-        await driver.press("escape", "t", "enter")
-        screen = driver.app.screen
-        rows = {row["id"]: oracle.size(row) for row in oracle.table(home)}
-        await driver.until(lambda: rows.get(screen.shown_id) == max(rows.values()))
 
 
 async def test_a_threshold_is_replayed_shown_as_a_diff_and_saved(home):
@@ -75,12 +55,6 @@ async def test_trouble_in_the_config_is_shown_and_the_rest_works(home, config, m
         await driver.sees("The big one")
 
 
-async def test_r_on_growth_reclaims(home):
-    async with browsing(home) as driver:
-        await driver.press("2", "r")
-        await driver.sees("redundant rows?")
-
-
 @pytest.mark.parametrize("release", ["0.13.0", "0.19.0"])
 async def test_a_release_without_the_prune_gets_no_recommendation(home, release):
     reshape(home.store, release)
@@ -114,17 +88,6 @@ async def test_the_chart_marks_each_prune_now_and_as_edited(demo):
         )
         assert now > edited > 0
         assert driver.text().count("▲") == now + edited + 2
-
-
-async def test_growth_is_whole_at_80_by_24_and_its_text_grows_at_200_by_50(demo):
-    async with browsing(demo, (80, 24)) as driver:
-        narrow = driver.app.screen.table.widths()[0]
-        await driver.press("2")
-        await driver.sees("Largest tools")
-        assert "…" not in driver.text().split("\n", 1)[1]
-        await driver.pilot.resize_terminal(200, 50)
-        await driver.press("1")
-        assert driver.app.screen.table.widths()[0] > 1.5 * narrow
 
 
 async def test_the_footer_follows_the_screen_and_its_keys_can_be_clicked(home):

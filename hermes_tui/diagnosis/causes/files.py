@@ -12,7 +12,7 @@ _NONE_CAN_GO = "None of them is safe to remove yet. `hermes-tui files list` show
 
 async def _notable_bytes(evidence: Evidence, *kinds: str) -> int:
     """0 if they take too little to be worth a word."""
-    entries = await evidence.found.inventory()
+    entries = await evidence.inspection.inventory()
     size = sum(entry.bytes for entry in entries if entry.kind in kinds)
     return size if evidence.is_notable(size, CONTENT_FROM) else 0
 

@@ -81,11 +81,15 @@ class Inspection:
             InUse.read, open_sessions(self.home), store_is_held=not self.alone
         )
 
-    async def space(self, *, copies: bool = False, exact: bool = False) -> Space:
-        """Copies sharpen every estimate, so they are looked for whenever somebody will read it."""
-        if exact or not (copies or self.previewed or self.measured):
-            return await Space.measure(self.store, self.progress, copies=copies, exact=exact)
-        self.measured = self.measured or await Space.measure(self.store, self.progress)
+    async def space(self, *, afresh: bool = False, exact: bool = False) -> Space:
+        """Only the sessions that have changed are measured again, unless `afresh` is set.
+
+        A job whose choice of rows rests on a size must set it: the cache is never trusted that far.
+        """
+        if exact:
+            return await Space.measure(self.store, self.progress, exact=True)
+        if self.measured is None or (afresh and not self.measured.survey.afresh):
+            self.measured = await Space.measure(self.store, self.progress, afresh=afresh)
         return self.measured
 
     async def inventory(self) -> list[Entry]:

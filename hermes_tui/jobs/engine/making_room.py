@@ -50,7 +50,7 @@ async def _steps(
         home.store, size_after, inspection.permits.scratch
     )
     copies_on_volume = 2 if disk_space.same_volume(temp_folder, home.folder) else 1
-    space = await inspection.space(copies=True)
+    space = await inspection.space()
     reclaimed = (await space.estimate(reclaimed=space.survey.usages)).size_after
     if missing > 0 and space.survey.total().redundant.rows:
         saved = max(copy - disk_space.vacuum_copy(reclaimed), 0)

@@ -20,6 +20,7 @@ from hermes_tui.jobs.engine.reports import Plan, Receipt
 from hermes_tui.jobs.engine.steps import MergeIndexes, ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.progress import Progress
+from hermes_tui.store.sizes import cache
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.holders import Holders
 from hermes_tui.workspace import Workspace
@@ -58,7 +59,7 @@ class Run:
         if self._proposal.blockers:
             raise self._proposal.blockers[0]
         if self._proposal.steps:
-            with os_errors(), self._job_lock():
+            with os_errors(), self._job_lock(), self._outdating_sizes():
                 await self._check_again_and_run()
         outcome = Outcome.total(self._writer.outcomes)
         if outcome.failed_checks:
@@ -166,6 +167,22 @@ class Run:
                 if name in details:
                     details[name] = value
         return details
+
+    @contextmanager
+    def _outdating_sizes(self) -> Iterator[None]:
+        """Before, in case we are killed, and after, in case somebody has measured meanwhile."""
+        store = self._workspace.home.store
+        edits_unseen = any(
+            step.opens_store and step.changes_messages and not step.leaves_signs
+            for step in self._proposal.steps
+        )
+        if edits_unseen:
+            cache.note_edit(store)
+        try:
+            yield
+        finally:
+            if edits_unseen:
+                cache.note_edit(store)
 
     @contextmanager
     def _job_lock(self) -> Iterator[None]:

@@ -35,6 +35,7 @@ class Step(ABC):
     needs_solitude: ClassVar[bool] = False
     calls_hermes: ClassVar[bool] = False  # if so, it runs with the store closed and no lock held
     changes_messages: ClassVar[bool] = True
+    leaves_signs: ClassVar[bool] = False  # of each changed session, as store/sizes/marks.py reads
     deletes_from: ClassVar[tuple[str, ...]] = ()  # so that the preview can audit these tables
     expects_damage: ClassVar[bool] = False
     is_slight: ClassVar[bool] = False  # if so, checking a large file would cost far more than it

@@ -1,8 +1,8 @@
-"""Reclaim: delete the redundant rows, and return their space."""
+"""Reclaim: remove the copies of messages, and return their space."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+import asyncio
+import heapq
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hermes_tui.errors import CheckFailedError
@@ -19,17 +19,22 @@ from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.copies import mending, removal
 from hermes_tui.store.copies.copy_map import Restamps
 from hermes_tui.store.copies.mending import MendCounts
+from hermes_tui.store.copies.near_copies import columns_in_the_way
 from hermes_tui.store.hermes.tables import DISPLAY_TRIGGERS
 from hermes_tui.store.indexes import fts, trigrams
 from hermes_tui.store.ours.undo_file import UndoHolds
+from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.tables.in_use import WhileOpen
+from hermes_tui.text import one_line
 from hermes_tui.units import counted, format_bytes
 
-_REBUILD_FROM = (
-    0.1  # the share of bytes deleted from which rebuilding the indexes beats updating them
-)
-_UNDO_BYTES_PER_COPY, _UNDO_BYTES_PER_RESTAMP = 14, 45
+# The share of all bytes from which rebuilding the indexes is quicker than updating them.
+_REBUILD_FROM = 0.1
+_UNDO_BYTES_AT_LEAST = 4096
+_UNDO_BYTES_PER_COPY = 14
+_UNDO_BYTES_PER_RESTAMP = 45
+_SESSIONS_PROBED = 5
 
 
 @dataclass(frozen=True)
@@ -39,21 +44,25 @@ class RemoveCopies(Step):
     work: int
     share_of_bytes: float
     deletes_from = ("messages",)
+    leaves_signs = True
 
     async def run(self, writer: Writer) -> None:
         if await self._rebuild_pays(writer):
-            with suppress(
-                CheckFailedError
-            ):  # the careful way below finds the session, and spares only that one
-                return await self._remove_and_rebuild(writer)
-        writer.progress.begin("Deleting copies", self.work)
+            try:
+                await self._remove_and_rebuild(writer)
+                return
+            except CheckFailedError:
+                pass  # the careful way finds the session, and spares only that one
+        await self._remove_carefully(writer)
+
+    async def _remove_carefully(self, writer: Writer) -> None:
+        writer.progress.begin("Removing copies", self.work)
         for session_id in self.session_ids:
             try:
                 await self._remove(writer, session_id)
             except CheckFailedError as error:
                 writer.outcome.failed_checks.append(f"{session_id}: {error}")
                 writer.outcome.skipped.append(Skip(session_id, f"rolled back: {error}"))
-        return None
 
     async def _rebuild_pays(self, writer: Writer) -> bool:
         if not writer.alone or self.share_of_bytes <= _REBUILD_FROM:
@@ -66,15 +75,14 @@ class RemoveCopies(Step):
 
     async def _remove_and_rebuild(self, writer: Writer) -> None:
         """Without the triggers, and all in one transaction, so that they are never missing."""
-        writer.progress.begin("Deleting copies", self.work)
+        writer.progress.begin("Removing copies", self.work)
         await writer.run_alone(vacuum.skip_zeroing)
         async with writer.one_transaction():
             triggers = await writer.run_alone(fts.drop_triggers, *DISPLAY_TRIGGERS)
             for session_id in self.session_ids:
                 await self._remove(writer, session_id)
-            await writer.run_alone(
-                fts.rebuild_all, await writer.read(trigrams.forms), writer.progress
-            )
+            forms = await writer.read(trigrams.forms)
+            await writer.run_alone(fts.rebuild_all, forms, writer.progress)
             await writer.run_alone(fts.run_all, triggers)
 
     async def _remove(self, writer: Writer, session_id: str) -> None:
@@ -86,13 +94,25 @@ class RemoveCopies(Step):
         )
 
 
+@dataclass
+class _Choice:
+    items: list[Item] = field(default_factory=list)
+    skipped: list[Skip] = field(default_factory=list)
+    restamps: list[Restamps] = field(default_factory=list)
+
+    @property
+    def restamped(self) -> Restamps:
+        """Of all sessions together."""
+        return Restamps(*map(sum, zip(*self.restamps, strict=True)))
+
+
 @dataclass(frozen=True)
 class Reclaim(Job):
-    """Delete redundant copies and return their space. Loses no message."""
+    """Remove the copies of messages, and return their space. Loses no message."""
 
     name = "reclaim"
     title = "Reclaim"
-    brief = "Delete the copies that prune left"
+    brief = "Remove the copies that prunes have left"
     for_all_profiles = True
     undo_handlers = {removal.KIND: removal.restore, mending.KIND: mending.restore}
     undo_holds = UndoHolds.SPARE_ROWS
@@ -108,97 +128,126 @@ class Reclaim(Job):
         return Chore("Remove copies of messages", cls())
 
     async def propose(self, inspection: Inspection) -> Proposal:
-        named = await inspection.store.find(self.names)
-        space = await inspection.space(copies=True, exact=self.exact)
-        survey, in_use = space.survey, await inspection.in_use()
-        items, skipped, restamps = [], [], []
-        for session in named or space.sessions:
-            copies, restamped = survey.usage(session.id).redundant, survey.restamps.get(session.id)
-            if restamped and restamped.doubtful and not (copies.rows or restamped.rows):
-                restamps.append(restamped)
-            elif copies.rows or restamped:
-                if reason := in_use.reason(session, WhileOpen.BETWEEN_TURNS):
-                    skipped.append(Skip(session.id, reason, copies.bytes))
-                    continue
-                items.append(Item(session.id, session.label, *copies))
-                restamps += [restamped] if restamped else []
-        restamped = Restamps(*map(sum, zip(*restamps, strict=True)))
-        proposal = Proposal(
-            f"No redundant rows{' can be deleted now' if skipped else ''}.",
-            skipped=tuple(skipped),
-            notes=tuple(_doubts(restamped)),
+        space = await inspection.space(exact=self.exact)
+        choice = await self._choose(inspection, space)
+        restamped = choice.restamped
+        obstacle = await _unknown_columns_note(inspection, space)
+        idle = Proposal(
+            "No copies can be removed now." if choice.skipped else "No copies to remove.",
+            skipped=tuple(choice.skipped),
+            notes=tuple(filter(None, [_doubtful_note(restamped)])),
+            warnings=tuple(filter(None, [obstacle])),
             details={"mended": restamped.mended, "undecided": restamped.doubtful},
             counts=(MendCounts(),),
         )
-        if not items:
-            return await finishing(proposal, inspection, no_vacuum=self.no_vacuum)
+        if not choice.items:
+            if obstacle:
+                idle = replace(idle, summary=f"{idle.summary} {obstacle}", warnings=())
+            return await finishing(idle, inspection, no_vacuum=self.no_vacuum)
 
-        chosen = tuple(item.id for item in largest_first(items))
-        copies = survey.total(chosen).redundant
+        items = largest_first(choice.items)
+        chosen = tuple(item.id for item in items)
+        copies = space.survey.total(chosen).redundant
         size_after, gain = await space.estimate(reclaimed=chosen)
-        share = copies.bytes / max(survey.total().bytes, 1)
-        undo_bytes = (
-            4096 + copies.rows * _UNDO_BYTES_PER_COPY + restamped.rows * _UNDO_BYTES_PER_RESTAMP
-        )
-        mended_sessions = sum(bool(one.rows) for one in restamps)
-        whose = "this session" if len(items) == 1 else f"{mended_sessions:,} of these sessions"
-        history = await self._history_change(inspection, restamped, whose)
+        sessions = counted(len(items), "session")
+        if copies.rows:
+            what = counted(copies.rows, "copy", "copies")
+            # The unused pages, which go too, are not credited to the copies.
+            freed = format_bytes(await asyncio.to_thread(space.share, reclaimed=chosen))
+            summary = f"Removing {what} from {sessions} frees {freed} and loses nothing."
+            question = f"Remove {what}?"
+        else:
+            summary = f"In {sessions}, Hermes shows messages twice, under different timestamps."
+            question = "Mend the timestamps?"
+
+        undo_bytes = _UNDO_BYTES_AT_LEAST + copies.rows * _UNDO_BYTES_PER_COPY
+        undo_bytes += restamped.rows * _UNDO_BYTES_PER_RESTAMP
+        share_of_bytes = copies.bytes / max(space.usage.bytes, 1)
+        shows_archived = (await inspection.store.features()).shows_archived
         return replace(
-            proposal,
-            summary=f"{counted(copies.rows, 'row')} in {counted(len(items), 'session')} are copies of rows that stay. "
-            f"Deleting them frees about {format_bytes(gain)}, index entries and unused pages included.{history}",
-            question=f"Delete {counted(copies.rows, 'redundant row')}?"
-            if copies.rows
-            else "Mend the timestamps?",
+            idle,
+            summary=summary,
+            question=question,
             steps=(
-                RemoveCopies(chosen, self.exact, copies.rows + restamped.rows, share),
+                RemoveCopies(chosen, self.exact, copies.rows + restamped.rows, share_of_bytes),
                 ReturnSpace(size_after, self.no_vacuum),
             ),
             report=_report,
             rows=copies.rows,
             gain=gain,
             undo_bytes=0 if self.no_undo else undo_bytes,
-            items=largest_first(items),
-            notes=(_what_changes(restamped), *proposal.notes),
+            items=items,
+            notes=(*_what_changes(choice, shows_archived=shows_archived), *idle.notes),
         )
 
-    @staticmethod
-    async def _history_change(inspection: Inspection, restamped: Restamps, whose: str) -> str:
-        if (
-            restamped.history_before == restamped.history_after
-            or not (await inspection.store.features()).shows_archived
-        ):
-            return ""
-        return (
-            f" Hermes's history of {whose} goes from {restamped.history_before:,} messages "
-            f"to {restamped.history_after:,}, each shown once."
-        )
+    async def _choose(self, inspection: Inspection, space: Space) -> _Choice:
+        """The sizes only say which sessions to visit. The run finds the copies again."""
+        sessions = await inspection.store.find(self.names) or space.sessions
+        in_use = await inspection.in_use()
+        restamps_by_session = space.survey.records.restamps()
+        choice = _Choice()
+        for session in sessions:
+            usage = space.survey.usage(session.id)
+            restamps = restamps_by_session.get(session.id)
+            if usage.has_copies or (restamps and restamps.rows):
+                reason = in_use.reason(session, WhileOpen.BETWEEN_TURNS)
+                if reason:
+                    choice.skipped.append(Skip(session.id, reason, usage.redundant.bytes))
+                    continue
+                choice.items.append(Item(session.id, session.label, *usage.redundant))
+            if restamps:
+                choice.restamps.append(restamps)
+        return choice
 
 
-def _what_changes(restamped: Restamps) -> str:
+def _what_changes(choice: _Choice, *, shows_archived: bool) -> list[str]:
+    restamped = choice.restamped
     if not restamped.rows:
-        return "No live row is touched, and Hermes shows the same history afterwards."
+        return ["No live row is touched, and Hermes shows the same history afterwards."]
+    notes = [
+        f"The gateway stored copies under new timestamps. Of those, {restamped.mended:,} stay and "
+        "get their first timestamp back. What the model is sent does not change."
+    ]
+    repeats = restamped.history_before - restamped.history_after
+    if repeats and shows_archived:
+        sessions = counted(sum(bool(restamps.rows) for restamps in choice.restamps), "session")
+        notes.append(
+            f"Hermes's history of {sessions} has {counted(repeats, 'repeat')} now. "
+            f"Afterwards it shows each of the {restamped.history_after:,} messages once."
+        )
+    return notes
+
+
+def _doubtful_note(restamped: Restamps) -> str:
+    if not restamped.doubtful:
+        return ""
     return (
-        f"The gateway stored copies under new timestamps. Of those, {restamped.mended:,} stay and get their first "
-        "timestamp back. What the model is sent does not change."
+        f"Staying: {counted(restamped.doubtful, 'row')} with the words of an earlier message, in "
+        "a place that does not prove a copy. The agent may really have said them again."
     )
 
 
-def _doubts(restamped: Restamps) -> Iterator[str]:
-    if restamped.doubtful:
-        yield (
-            f"Staying: {counted(restamped.doubtful, 'row')} with the words of an earlier message, in a place that does "
-            "not prove a copy. The agent may really have said them again."
-        )
+async def _unknown_columns_note(inspection: Inspection, space: Space) -> str:
+    if not (await inspection.store.features()).unknown_columns:
+        return ""
+    sizes = space.survey
+    likeliest = heapq.nlargest(
+        _SESSIONS_PROBED, list(sizes.usages), key=lambda name: sizes.usage(name).parts()["archived"]
+    )
+    columns = await inspection.store.read(columns_in_the_way, likeliest)
+    if not columns:
+        return ""
+    return (
+        f"Rows that are otherwise the same differ in the column {one_line(', '.join(columns))}, "
+        "which hermes-tui does not know, so they do not count as copies."
+    )
 
 
 def _report(outcome: Outcome) -> str:
     mended = outcome.counts(MendCounts).mended
-    if not (outcome.rows or mended):
-        return "No copy could be removed now."
-    also = (
-        f", and gave {counted(mended, 'row')} back the first timestamp of their message"
-        if mended
-        else ""
-    )
-    return f"Deleted {counted(outcome.rows, 'redundant row')}{also}."
+    removed = f"Removed {counted(outcome.rows, 'copy', 'copies')}"
+    if mended:
+        return f"{removed}, and gave {counted(mended, 'row')} their first timestamp back."
+    if outcome.rows:
+        return f"{removed}."
+    return "No copy could be removed now."

@@ -4,12 +4,10 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Collection
-from functools import partial
 from typing import Any, NamedTuple
 
 from hermes_tui.store.hermes.columns import REASONING, ROUTE
 from hermes_tui.store.hermes.features import bytes_of, holds_image
-from hermes_tui.store.sizes.scan import LOWEST_ID, id_range
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.text import SLIMMED_IMAGE
@@ -66,7 +64,7 @@ class Bulk:
 
 async def find_bulk(db: Database, *, live_reasoning: bool) -> Bulk:
     bulk = Bulk()
-    async for page in db.in_chunks(partial(id_range, read=_bulky_rows), LOWEST_ID):
+    async for page in db.in_chunks(_next_ids, -(2**63)):
         for row_id, session_id, is_live, reasoning_bytes, image_bytes, sample in page:
             if reasoning_bytes and not is_live:
                 bulk.old_reasoning[session_id].add(row_id, reasoning_bytes)
@@ -76,6 +74,14 @@ async def find_bulk(db: Database, *, live_reasoning: bool) -> Bulk:
                 row = ImageRow(row_id, session_id, is_live, image_bytes, (image_bytes, sample))
                 bulk.images.append(row)
     return bulk
+
+
+def _next_ids(conn: Connection, start: int, size: int) -> tuple[list[Any], int | None]:
+    """A step for `Database.in_chunks`, which skips the gaps between ids."""
+    first = conn.one("SELECT min(id) FROM messages WHERE id >= ?", (start,))
+    if first is None:
+        return [], None
+    return _bulky_rows(conn, first, first + size - 1), first + size
 
 
 def _bulky_rows(conn: Connection, first: int, last: int) -> list[Any]:

@@ -1,100 +1,125 @@
-"""The sizes of a store's sessions, kept in the user's cache folder for as long as the store does not change.
+"""What we keep of a store's measurements, in the user's cache folder.
 
-It holds session ids and numbers, and is safe to delete. The largest sessions come first, in a part of their own, so
-that a first screen reads only those.
+It holds no message text and is safe to delete. Nothing depends on it, so a failure to read or to
+write it is passed over.
 """
 
-import heapq
 import json
 import os
+import sqlite3
 import time
 import zlib
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from sys import intern
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from platformdirs import user_cache_path
 
 from hermes_tui import __version__, new_files
-from hermes_tui.store.sizes.usage import Sizes, Usage
-from hermes_tui.store.sqlite import failures, vacuum
+from hermes_tui.store.sizes.usage import FileShares, Sizes, Usage
+from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.sqlite.connection import Connection
 
-_FORMAT = 1  # goes up whenever a size, or the rule for copies, changes
-SMALLEST_STORE = 20_000_000  # bytes; a smaller one is measured at once
-SETTLED_AFTER = (
-    2.0  # seconds; a file's date is too coarse to tell two writes apart that come closer
-)
-_LARGEST = 100
+SESSIONS = "sessions.db"
+PAGES = "pages.json"
+_FIRST_PAGE = "first-page.json"
+_EDITS = "edits"
+
+SMALLEST_STORE = 20_000_000  # bytes; a smaller one is measured in a moment
+# Some edits in place leave no sign (see marks.py), so no measurement is used for longer than this.
+LONGEST_AGE = 7 * 86_400
+_FORMAT = 2  # goes up whenever a size, or the rule for copies, changes
+_FIRST_PAGE_DRIFT = 0.05  # of the store's size
 _THE_REST = "\x00the rest"
 
 
-class Stamp(NamedTuple):
-    """The state of a store's files. Take it before measuring."""
-
-    key: str
-    is_settled: bool
-
-    @classmethod
-    def of(cls, store: Path) -> "Stamp":
-        with suppress(OSError):
-            info, wal = store.stat(), failures.side_file(store, "-wal")
-            changed = max(
-                info.st_ctime,
-                info.st_mtime,
-                wal.stat().st_mtime if vacuum.file_bytes(store, "-wal") else 0,
-            )
-            key = f"{_FORMAT} {__version__} {store.resolve()} {info.st_ctime_ns} {vacuum.change_mark(store)}"
-            return cls(
-                key,
-                time.time() - changed >= SETTLED_AFTER and not vacuum.file_bytes(store, "-journal"),
-            )
-        return cls("", False)
+def path_of(store: Path, name: str) -> Path:
+    folder = f"store-{zlib.crc32(os.fsencode(store.resolve())):08x}"
+    return user_cache_path("hermes-tui").absolute() / folder / name
 
 
-def _path(store: Path) -> Path:
-    return user_cache_path("hermes-tui") / f"sizes-{zlib.crc32(os.fsencode(store.resolve())):08x}"
+def key_of(conn: Connection) -> str:
+    """Stands for all that must stay the same for any measurement to hold. Take it beforehand."""
+    # SQLite raises this number for a migration, a VACUUM, and a backup that is put back.
+    schema_version = conn.one("PRAGMA schema_version")
+    time_zone = [time.timezone, time.altzone, *time.tzname]  # it decides the day of a row
+    return json.dumps([*_identity(conn.path), schema_version, time_zone])
 
 
-def save(store: Path, sizes: Sizes, measured_at: Stamp) -> None:
-    if (
-        not measured_at.is_settled
-        or Stamp.of(store) != measured_at
-        or vacuum.stored_bytes(store) < SMALLEST_STORE
-    ):
+def _identity(store: Path) -> list[object]:
+    last_edit = ""
+    with suppress(OSError):
+        last_edit = path_of(store, _EDITS).read_bytes().hex()
+    return [_FORMAT, __version__, str(store.resolve()), store.stat().st_ino, last_edit]
+
+
+def note_edit(store: Path) -> None:
+    """Outdate all measurements of the store, also those that another process holds or is taking."""
+    with suppress(OSError):
+        path = path_of(store, _EDITS)
+        new_files.make_folder(path.parent)
+        path.write_bytes(os.urandom(8))
+
+
+def save(store: Path, name: str, write: Callable[[Path], object]) -> None:
+    """`write` fills a file, which then takes the place of the old one."""
+    if vacuum.stored_bytes(store) < SMALLEST_STORE:
         return
-    ids = sizes.usages.keys() | sizes.prompts.keys()
-    largest = heapq.nlargest(_LARGEST, ids, key=sizes.size)
-    head = {i: [sizes.prompts.get(i, 0), *sizes.usage(i)] for i in largest}
-    rest = ids.difference(largest)
-    head[_THE_REST] = [0, *sizes.total(rest)]
-    tail = "\n".join(json.dumps([i, sizes.prompts.get(i, 0), *sizes.usage(i)]) for i in rest)
-    parts = (json.dumps([measured_at.key, head]), tail)
-    with suppress(OSError):  # nothing depends on it
-        new_files.write_atomically(
-            _path(store), [zlib.compress(part.encode(), 1) for part in parts]
-        )
+    path = path_of(store, name)
+    draft = path.with_name(f".{name}.{os.urandom(4).hex()}")
+    with suppress(OSError, sqlite3.Error):
+        new_files.make_folder(path.parent)
+        try:
+            new_files.create_file(draft)
+            write(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
-def load(store: Path, *, only_largest: bool = False) -> Sizes | None:
-    """With `only_largest`, one further entry stands for all the others, so that the total is right."""
-    with suppress(OSError, ValueError, zlib.error):
-        unpacker = zlib.decompressobj()
-        key, head = json.loads(unpacker.decompress(_path(store).read_bytes()))
-        if key != Stamp.of(store).key or not unpacker.eof:
+def save_json(store: Path, name: str, value: object) -> None:
+    save(store, name, lambda path: path.write_text(json.dumps(value), encoding="utf-8"))
+
+
+def load_json(store: Path, name: str) -> Any:
+    try:
+        return json.loads(path_of(store, name).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+class FirstPage(NamedTuple):
+    """What the browser last showed, to draw while it measures again."""
+
+    largest: list[str]
+    sizes: Sizes
+    shares: FileShares
+
+
+def save_first_page(store: Path, page: FirstPage, also: Iterable[str]) -> None:
+    """With the sizes of the largest sessions and of those in `also`, and the sum of the rest."""
+    sizes = page.sizes
+    shown = {*page.largest, *also}
+    entries = {}
+    for session_id in shown:
+        entries[session_id] = [sizes.prompts.get(session_id, 0), *sizes.usage(session_id)]
+    entries[_THE_REST] = [0, *sizes.total(sizes.usages.keys() - shown)]
+    with suppress(OSError):
+        save_json(store, _FIRST_PAGE, [_identity(store), page.largest, page.shares, entries])
+
+
+def load_first_page(store: Path) -> FirstPage | None:
+    try:
+        identity, largest, numbers, entries = load_json(store, _FIRST_PAGE)
+        shares = FileShares(*numbers)
+        drift = abs(vacuum.stored_bytes(store) - shares.total)
+        if identity != _identity(store) or drift > _FIRST_PAGE_DRIFT * shares.total:
             return None
         sizes = Sizes()
-        for session_id, numbers in head.items():
-            if only_largest or session_id != _THE_REST:
-                _add(sizes, session_id, *numbers)
-        for line in () if only_largest else zlib.decompress(unpacker.unused_data).splitlines():
-            _add(sizes, *json.loads(line))
-        return sizes
-    return None
-
-
-def _add(sizes: Sizes, session_id: str, prompt: int, *usage: int) -> None:
-    if any(usage):
-        sizes.usages[intern(session_id)] = Usage(*usage)
-    if prompt:
-        sizes.prompts[intern(session_id)] = prompt
+        for session_id, (prompt, *usage) in entries.items():
+            sizes.usages[session_id] = Usage(*usage)
+            sizes.prompts[session_id] = prompt
+    except (OSError, TypeError, ValueError):
+        return None
+    return FirstPage(largest, sizes, shares)

@@ -17,13 +17,24 @@ async def meta_bytes(db: Database) -> Counter[str]:
     if await db.run(lambda conn: conn.features.has_meta):
         async for page in db.in_chunks(_page, ""):
             for key, size in page:
-                prefix = match[0] if (match := _PREFIX.match(key)) else ""
-                sizes[prefix if prefix == key else f"{prefix}*"] += size
+                sizes[_family_of(key)] += size
     return sizes
 
 
+def _family_of(key: str) -> str:
+    match = _PREFIX.match(key)
+    assert match  # the pattern also matches nothing
+    if match[0] == key:
+        return key
+    return f"{match[0]}*"
+
+
 def _page(conn: Connection, after: str, size: int) -> tuple[list[Any], str | None]:
-    query = f"""SELECT CAST(key AS TEXT), {bytes_of("key")} + {bytes_of("value")} FROM state_meta
-                WHERE key > ? AND key < x'' ORDER BY key LIMIT ?"""
+    query = f"""
+        SELECT CAST(key AS TEXT), {bytes_of("key")} + {bytes_of("value")} FROM state_meta
+        WHERE key > ? AND key < x'' ORDER BY key LIMIT ?"""
     rows = conn.all(query, (after, size))
-    return rows, rows[-1][0] if len(rows) == size and rows[-1][0] > after else None
+    # A key that is not valid text could come back smaller than it is, and be read for ever.
+    if len(rows) < size or rows[-1][0] <= after:
+        return rows, None
+    return rows, rows[-1][0]

@@ -1,9 +1,7 @@
-"""How many bytes each table and index takes: from dbstat where SQLite has it, else from the data itself."""
+"""How many bytes each table and index takes: from dbstat where SQLite has it, else estimated."""
 
+import math
 import re
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from hermes_tui.store.hermes.features import bytes_of, columns_of, quoted
@@ -11,90 +9,121 @@ from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import LONGEST_READ, Database, TooSlowError
 
 _CELL_OVERHEAD = 9  # a cell's pointer, length, rowid and record header, roughly
+_PACKED_SLACK = 1.03
+_TEXT_SLACK = 1.1  # an inline index's copy of the text packs as loosely as the messages do
+_SAMPLE_EVERY = 7  # the cells of an index on messages are much of a size, so a sample does
+_PARTIAL_INDEX = re.compile(r"\)\s*WHERE\s(.*)", re.DOTALL | re.IGNORECASE)
 
 
 class Extent(NamedTuple):
+    """The bytes of a table or an index."""
+
     table: str  # its own name, or the table that it indexes
     now: int
     packed: int  # after a VACUUM
 
 
-@dataclass(frozen=True)
-class Pages:
+class Totals(NamedTuple):
     page_size: int
-    total: int  # as SQLite sees it, so including what is still in the WAL
+    total: int  # bytes as SQLite sees them, so including what is still in the WAL
     free: int
-    exact: bool
-    extents: dict[str, Extent]  # everything but the messages table, which is the rest
+
+    @classmethod
+    def read(cls, conn: Connection) -> "Totals":
+        page_size = conn.one("PRAGMA page_size")
+        total = conn.one("PRAGMA page_count") * page_size
+        return cls(page_size, total, conn.one("PRAGMA freelist_count") * page_size)
+
+    @property
+    def in_use(self) -> int:
+        return self.total - self.free
+
+
+class _Tree(NamedTuple):
+    name: str
+    table: str
+    sql: str
 
 
 def stored_size(column: str) -> str:
     """About what a value takes in a record. The length of a BLOB is known without reading it."""
-    by_type = f"WHEN 'integer' THEN 2 WHEN 'real' THEN 8 WHEN 'blob' THEN length({column})"
-    return f"CASE typeof({column}) {by_type} ELSE {bytes_of(column)} END"
+    return f"""
+        CASE typeof({column}) WHEN 'integer' THEN 2 WHEN 'real' THEN 8
+                              WHEN 'blob' THEN length({column}) ELSE {bytes_of(column)} END"""
 
 
 def has_dbstat(conn: Connection) -> bool:
     return conn.one("SELECT 1 FROM pragma_module_list WHERE name = 'dbstat'") is not None
 
 
-async def measure(db: Database) -> Pages:
-    page_size, count, free = [
-        await db.run(Connection.one, f"PRAGMA {name}")
-        for name in ("page_size", "page_count", "freelist_count")
-    ]
-    exact = await db.run(has_dbstat)
+async def measure_extents(db: Database, page_size: int) -> dict[str, Extent]:
+    """Of everything but the messages table, which is the rest of the file."""
+    query = """
+        SELECT name, tbl_name, ifnull(sql, '') FROM sqlite_master
+        WHERE rootpage AND name <> 'messages'"""
+    trees = [_Tree(*row) for row in await db.run(Connection.all, query)]
+    can_count = await db.run(has_dbstat)
     extents = {}
-    objects = "SELECT name, tbl_name, sql FROM sqlite_master WHERE rootpage AND name <> 'messages'"
-    for name, table, sql in await db.run(Connection.all, objects):
-        now = used = None
-        if exact:
-            query = "SELECT pgsize, pgsize - unused FROM dbstat WHERE name = ? AND aggregate = TRUE"
-            with suppress(TooSlowError):  # dbstat cannot be paused, and Hermes may be waiting
-                ((now, used),) = await db.run_within(
-                    LONGEST_READ, partial(_all, sql=query, name=name)
-                )
-        if now is None or used is None:
-            used = await _sum_cells(db, name, table, sql or "")
-        packed = -(-int(used * 1.03) // page_size) * page_size or page_size
-        if name.endswith(
-            "_content"
-        ):  # an inline index's copy of the text packs as loosely as the messages do
-            packed = int(packed * 1.1)
-        extents[name] = Extent(table, now or packed, min(packed, now or packed))
-    return Pages(page_size, count * page_size, free * page_size, exact, extents)
+    for tree in trees:
+        counted = None
+        if can_count:
+            counted = await _count_pages(db, tree.name)
+        if counted:
+            now, used = counted
+            extents[tree.name] = Extent(tree.table, now, min(_packed(tree, used, page_size), now))
+        else:
+            packed = _packed(tree, await _sum_cells(db, tree), page_size)
+            extents[tree.name] = Extent(tree.table, packed, packed)
+    return extents
 
 
-def _all(conn: Connection, sql: str, name: str) -> list[tuple[int, int]]:
-    return conn.all(sql, (name,))
+def _packed(tree: _Tree, used: int, page_size: int) -> int:
+    packed = max(math.ceil(used * _PACKED_SLACK / page_size), 1) * page_size
+    if tree.name.endswith("_content"):
+        return int(packed * _TEXT_SLACK)
+    return packed
 
 
-async def _sum_cells(db: Database, name: str, table: str, sql: str) -> int:
-    if name == table:
-        columns, only = await db.run(columns_of, table), "1"
+async def _count_pages(db: Database, name: str) -> tuple[int, int] | None:
+    """Its bytes, and those in use. None if that takes too long, as dbstat cannot be paused."""
+    query = "SELECT pgsize, pgsize - unused FROM dbstat WHERE name = ? AND aggregate = TRUE"
+    try:
+        rows = await db.run_within(LONGEST_READ, lambda conn: conn.all(query, (name,)))
+    except TooSlowError:
+        return None
+    if not rows or not rows[0][0]:  # Hermes has dropped it just now
+        return None
+    return rows[0][0], rows[0][1]
+
+
+async def _sum_cells(db: Database, tree: _Tree) -> int:
+    condition = "1"
+    every = 1
+    if tree.name == tree.table:
+        columns = list(await db.run(columns_of, tree.table))
     else:
-        keys = await db.run(
-            Connection.all, "SELECT name FROM pragma_index_info(?) WHERE name IS NOT NULL", (name,)
-        )
-        columns = tuple(key for (key,) in keys)
-        only = (
-            match[1]
-            if (match := re.search(r"\)\s*WHERE\s(.*)", sql, re.DOTALL | re.IGNORECASE))
-            else "1"
-        )
-    cell = " + ".join([str(_CELL_OVERHEAD), *(stored_size(quoted(column)) for column in columns)])
-    table_sql = await db.run(lambda conn: conn.features.schema[table])
-    if "WITHOUT ROWID" in table_sql.upper():  # only small ones exist
-        return int(
-            await db.run(Connection.one, f"SELECT total({cell}) FROM {quoted(table)} WHERE {only}")
-        )
-    # An index of messages has cells of much the same size, so a sample of them does.
-    every = 1 if name == table or table != "messages" else 7
+        query = "SELECT name FROM pragma_index_info(?) WHERE name IS NOT NULL"
+        columns = await db.run(Connection.column, query, (tree.name,))
+        partial_index = _PARTIAL_INDEX.search(tree.sql)
+        if partial_index:
+            condition = f"({partial_index[1]}\n)"  # it may end in a comment
+        if tree.table == "messages":
+            every = _SAMPLE_EVERY
+    cell = " + ".join([str(_CELL_OVERHEAD), *(stored_size(quoted(name)) for name in columns)])
+    table = quoted(tree.table)
 
-    def chunk(conn: Connection, after: int, size: int) -> tuple[float, int | None]:
-        sampled = f"CASE WHEN rowid % {every} = 0 AND ({only}\n) THEN {cell} END"
-        page = f"SELECT rowid AS n, {sampled} AS cell FROM {quoted(table)} WHERE rowid > ? ORDER BY rowid LIMIT ?"
-        ((total, last),) = conn.all(f"SELECT total(cell), max(n) FROM ({page})", (after, size))
+    definitions = await db.run(lambda conn: conn.features.definitions([tree.table]))
+    if "WITHOUT ROWID" in definitions[tree.table].upper():  # only small ones exist
+        query = f"SELECT total({cell}) FROM {table} WHERE {condition}"
+        return int(await db.run(Connection.one, query))
+
+    def sum_chunk(conn: Connection, after: int, size: int) -> tuple[float, int | None]:
+        query = f"""
+            SELECT total(cell), max(number) FROM (
+                SELECT rowid AS number,
+                       CASE WHEN rowid % {every} = 0 AND {condition} THEN {cell} END AS cell
+                FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?)"""
+        total, last = conn.all(query, (after, size))[0]
         return total * every, last
 
-    return int(sum([total async for total in db.in_chunks(chunk, -(2**63))]))
+    return int(sum([total async for total in db.in_chunks(sum_chunk, -(2**63))]))

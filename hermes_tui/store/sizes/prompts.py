@@ -1,6 +1,8 @@
 """The bytes of system prompts, by session."""
 
-from collections import defaultdict
+import json
+from collections import Counter, defaultdict
+from functools import partial
 from sys import intern
 from typing import Any
 
@@ -8,51 +10,46 @@ from hermes_tui.store.hermes.features import bytes_of
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 
+_LOWEST_ROWID = -(2**63)
+
 
 async def prompt_bytes(db: Database) -> dict[str, int]:
-    """A prompt that sessions share is split evenly among them. Only sessions that have one are listed."""
+    """Of the sessions that have a prompt. One that sessions share is split evenly among them."""
     features = await db.run(lambda conn: conn.features)
-    if "system_prompt" not in features.session_columns:
-        return {}
-    sizes: dict[str, int] = {}
-    users: dict[object, list[str]] = defaultdict(list)  # by the digest of their shared prompt
-    async for page in db.in_chunks(_sessions, -(2**63), most=4096):
-        for _, session_id, inline, digest in page:
-            if inline:
-                sizes[intern(session_id)] = inline
-            if digest is not None:
-                users[digest].append(intern(session_id))
-    if "system_prompts" in features.schema:
-        async for page in db.in_chunks(_shared, -(2**63)):
-            for _, digest, size in page:
-                for session_id in users.get(digest, ()):
-                    if share := size // len(users[digest]):
-                        sizes[session_id] = sizes.get(session_id, 0) + share
-    return sizes
+    sizes = Counter[str]()
+    users_by_hash: dict[str, list[str]] = defaultdict(list)
+
+    columns = f"""
+        ifnull(CAST(id AS TEXT), ''), {bytes_of(features.session_column("system_prompt"))},
+        CAST({features.session_column("system_prompt_hash")} AS TEXT)"""
+    read_sessions = partial(_page, table="sessions", columns=columns)
+    async for page in db.in_chunks(read_sessions, _LOWEST_ROWID, most=4096):
+        for session_id, inline_bytes, prompt_hash in page:
+            if inline_bytes:
+                sizes[intern(session_id)] = inline_bytes
+            if prompt_hash is not None:
+                users_by_hash[prompt_hash].append(intern(session_id))
+
+    if features.has_prompt_table:
+        columns = f"CAST(hash AS TEXT), {bytes_of('prompt')}"
+        read_prompts = partial(_page, table="system_prompts", columns=columns)
+        async for page in db.in_chunks(read_prompts, _LOWEST_ROWID):
+            for prompt_hash, size in page:
+                users = users_by_hash.get(prompt_hash, [])
+                for session_id in users:
+                    sizes[session_id] += size // len(users)
+    return {session_id: size for session_id, size in sizes.items() if size}
 
 
 def _page(
-    conn: Connection, table: str, columns: str, after: int, size: int
+    conn: Connection, after: int, size: int, table: str, columns: str
 ) -> tuple[list[Any], int | None]:
-    rows = conn.all(
-        f"SELECT rowid, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?",
-        (after, size),
-    )
-    return rows, rows[-1][0] if len(rows) == size else None
-
-
-def _sessions(conn: Connection, after: int, size: int) -> tuple[list[Any], int | None]:
-    digest = (
-        "system_prompt_hash" if "system_prompt_hash" in conn.features.session_columns else "NULL"
-    )
-    return _page(
-        conn,
-        "sessions",
-        f"ifnull(CAST(id AS TEXT), ''), {bytes_of('system_prompt')}, {digest}",
-        after,
-        size,
-    )
-
-
-def _shared(conn: Connection, after: int, size: int) -> tuple[list[Any], int | None]:
-    return _page(conn, "system_prompts", f"hash, {bytes_of('prompt')}", after, size)
+    query = f"""
+        SELECT json_group_array(json(entry)), max(number) FROM (
+            SELECT rowid AS number, json_array({columns}) AS entry FROM {table} s
+            WHERE rowid > ? ORDER BY rowid LIMIT ?)"""
+    as_json, last = conn.all(query, (after, size))[0]
+    page = json.loads(as_json)
+    if len(page) < size:
+        return page, None
+    return page, last

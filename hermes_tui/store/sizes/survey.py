@@ -1,147 +1,157 @@
-"""A scan that also notes what the bytes are: by column, tool, row and date, and how much of them is indexed."""
+"""Bring the measurements of all sessions up to date, by measuring those that have changed."""
 
-import heapq
+import asyncio
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
-from sys import intern
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 from hermes_tui.progress import Progress
-from hermes_tui.store.copies.copy_map import CopyMap
-from hermes_tui.store.copies.rule import Kind
-from hermes_tui.store.hermes.features import PAYLOAD, bytes_of, holds_image
-from hermes_tui.store.hermes.layouts import TOOL_TEXT_INDEXED
-from hermes_tui.store.sizes.amounts import Amounts
-from hermes_tui.store.sizes.indexed_text import TextBySession
-from hermes_tui.store.sizes.scan import LOWEST_ID, Scan, id_range, json_rows
-from hermes_tui.store.sizes.usage import Usage
+from hermes_tui.store.copies.copy_map import map_copies
+from hermes_tui.store.session_db import Store
+from hermes_tui.store.sizes import cache
+from hermes_tui.store.sizes.cells import Measured, measure_live, measure_map
+from hermes_tui.store.sizes.marks import Marked, read_marks
+from hermes_tui.store.sizes.prompts import prompt_bytes
+from hermes_tui.store.sizes.records import Records
+from hermes_tui.store.sizes.usage import Sizes
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.sqlite.database import Database, open_store
-from hermes_tui.units import DAY
+from hermes_tui.store.sqlite.database import Database
+from hermes_tui.store.tables.sessions import Session
+from hermes_tui.tasks import together
 
-_CONTENT, _CALLS = PAYLOAD.index("content"), PAYLOAD.index("tool_calls")
-_PERIODS = 500
-_LARGEST_ROWS = 200
-_OFFSET_BITS = 20  # lets one max() carry both a size and the row that has it
-
-
-@dataclass(slots=True)
-class Period:
-    """A run of ids, which is a stretch of the time in which rows were written."""
-
-    newest: float = 0
-    usage: Usage = field(default_factory=Usage)
+_CACHE_KB = 4000  # the copies of a message lie far apart, and are read one after another
+_LIVE_ROWS_PER_BATCH = 5000
+_SECONDS_BETWEEN_SAVES = 60
 
 
-class LargeRow(NamedTuple):
-    size: int
-    id: int
-    session_id: str
-
-
-class Survey(Scan):
-    sums_every_row = True
+class Survey(Sizes):
+    """Its sizes can be read while it runs, and fill in as it goes."""
 
     def __init__(
-        self, path: Path, progress: Progress | None = None, *, exact: bool = False
+        self,
+        store: Store,
+        progress: Progress | None = None,
+        *,
+        earlier: "Survey | None" = None,
+        afresh: bool = False,
+        exact: bool = False,
     ) -> None:
-        super().__init__(path, progress, exact=exact)
-        self.text = TextBySession()
-        self.copied_text = TextBySession()
-        self.by_column: dict[str, Amounts] = {column: Amounts() for column in PAYLOAD}
-        self.by_tool: dict[str, Amounts] = defaultdict(Amounts)
-        self.periods: dict[int, Period] = defaultdict(Period)
-        self.largest: list[LargeRow] = []  # a heap
-        self._width = 1
+        """It takes over the records of an `earlier` survey, or else those of the cache.
 
-    async def run(self, *, copies: bool = True) -> None:
-        async with open_store(self.path, write=False) as db:
-            span = "SELECT (SELECT max(id) FROM messages) - (SELECT min(id) FROM messages)"
-            self._width = (await db.run(Connection.one, span) or 0) // _PERIODS + 1
-        await super().run(copies=copies)
+        With `afresh` it uses neither. With `exact`, re-stamped copies count as messages of their
+        own, which is not what the cache holds.
+        """
+        super().__init__()
+        self.store = store
+        self.progress = progress or Progress()
+        self.afresh = afresh or exact
+        self.records = Records("")
+        self.starts_from_nothing = False
+        self.measured_again: list[str] = []
+        self._exact = exact
+        self._earlier = earlier
+        self._saved_at = 0.0
 
-    async def _sum_sizes(self, db: Database) -> None:
-        async for groups in db.in_chunks(
-            partial(id_range, read=self._details), LOWEST_ID, most=8192
-        ):
-            self._add_details(groups)
+    async def run(self) -> None:
+        self.progress.begin("Measuring")
+        async with self.store.connect() as db:
+            key = await db.run(cache.key_of)
+            await asyncio.to_thread(self._take_over, key)
+            self.starts_from_nothing = not self.usages
+            changed = await self._find_changed(db)
+            self.measured_again = [session.session_id for session in changed]
+            self.progress.total = sum(session.rows for session in changed)
+            batches = _in_batches(changed)
 
-    def _details(self, conn: Connection, first: int, last: int) -> list[Any]:
-        features = conn.features
-        names = [f"c{number}" for number in range(len(PAYLOAD))]
-        sizes = ", ".join(
-            f"{bytes_of(features.column(column))} AS c{n}" for n, column in enumerate(PAYLOAD)
-        )
-        totals = ", ".join(f"sum({name}) AS {name}" for name in names)
-        query = f"""
-            SELECT session, state, tool, image, period, count(*) AS n, sum(min(c0, {TOOL_TEXT_INDEXED})) AS heads,
-                   max(timestamp) AS newest, max((({" + ".join(names)}) << {_OFFSET_BITS}) + id - ?1) AS top, {totals}
-            FROM (SELECT m.id, CAST(m.session_id AS TEXT) AS session, {features.state()} AS state, m.id / ?3 AS period,
-                         CASE m.role WHEN 'tool' THEN ifnull(CAST(m.tool_name AS TEXT), '?') END AS tool,
-                         CASE WHEN m.timestamp BETWEEN 0 AND ?4 THEN m.timestamp ELSE 0 END AS timestamp,
-                         {holds_image("m.content")} AS image, {sizes}
-                  FROM messages m WHERE m.id BETWEEN ?1 AND ?2 LIMIT -1)
-            GROUP BY session, state, tool, image, period"""
-        columns = f"session, state, tool, image, period, n, heads, newest, top >> {_OFFSET_BITS}, "
-        columns += f"top % {1 << _OFFSET_BITS} + ?1, {', '.join(names)}"
-        return json_rows(conn, columns, query, (first, last, self._width, time.time() + DAY))
+            async def prompts_then_batches() -> None:
+                async with self.store.connect() as second:
+                    self.prompts = await prompt_bytes(second)
+                    await self._measure(second, batches)
 
-    def _add_details(self, groups: Iterable[Any]) -> None:
-        columns = list(self.by_column.values())
-        for (
-            session,
-            state,
-            tool,
-            image,
-            number,
-            count,
-            heads,
-            newest,
-            top_size,
-            top_id,
-            *sizes,
-        ) in groups:
-            session, size = intern(session), sum(sizes)
-            usage = Usage.of(state, count, size)
-            self._add(session, usage)
-            self.progress.done += count
-            self.text.add(
-                session, sizes[_CONTENT] + sizes[_CALLS], heads, tool=tool is not None, image=image
-            )
-            for column, part in zip(columns, sizes, strict=True):
-                if part:
-                    column.add(session, part)
-            if tool is not None:
-                self.by_tool[tool].add(session, size)
-            period = self.periods[number]
-            period.usage = period.usage.plus(usage)
-            if newest > period.newest:
-                period.newest = newest
-            if len(self.largest) < _LARGEST_ROWS:
-                heapq.heappush(self.largest, LargeRow(top_size, top_id, session))
-            elif top_size > self.largest[0].size:
-                heapq.heapreplace(self.largest, LargeRow(top_size, top_id, session))
+            await together(self._measure(db, batches), prompts_then_batches())
+        if changed:
+            await asyncio.to_thread(self._save)
 
-    def _add_copies(self, copy_map: CopyMap) -> None:
-        super()._add_copies(copy_map)
-        redundant = list(copy_map.redundant())
-        by_period = Counter[tuple[int, int]]()
-        for at in redundant:
-            by_period[copy_map.ids[at] // self._width, copy_map.states[at]] += copy_map.sizes[at]
-        for (number, state), size in by_period.items():
-            self.periods[number].usage = self.periods[number].usage.plus(
-                Usage.of_copies(state, 0, size)
-            )
-        alike: dict[tuple[int, int], list[int]] = defaultdict(list)
-        for at in redundant:
-            alike[copy_map.kinds[at], copy_map.images[at]].append(copy_map.text_sizes[at])
-        for (kind, image), sizes in alike.items():
-            heads = sum(min(size, TOOL_TEXT_INDEXED) for size in sizes)
-            is_tool = kind in (Kind.TOOL, Kind.TODO)
-            self.copied_text.add(
-                copy_map.session_id, sum(sizes), heads, tool=is_tool, image=bool(image)
-            )
+    async def run_and_list(self, *, previews: bool = True) -> list[Session]:
+        """Run, and read the sessions meanwhile."""
+        sessions = []
+
+        async def list_sessions() -> None:
+            sessions.extend(await self.store.sessions(previews=previews))
+
+        await together(self.run(), list_sessions())
+        return sessions
+
+    @property
+    def text(self) -> Records:
+        return self.records
+
+    def _take_over(self, key: str) -> None:
+        earlier = self._earlier
+        self._earlier = None  # or each survey would keep all those before it alive
+        if self.afresh:
+            self.records = Records(key)
+        elif earlier and earlier.records.key == key:
+            self.records = earlier.records
+            self.usages = earlier.usages  # which, like the records, is brought up to date in place
+            self.prompts = earlier.prompts
+            self._saved_at = earlier._saved_at
+        else:
+            cached = Records.from_file(cache.path_of(self.store.path, cache.SESSIONS), key)
+            self.records = cached or Records(key)
+            self.usages = self.records.usages()
+
+    async def _find_changed(self, db: Database) -> list[Marked]:
+        """Also forgets the sessions that are gone."""
+        known = await asyncio.to_thread(self.records.marks, time.time() - cache.LONGEST_AGE)
+        changed = []
+        async for session in read_marks(db):
+            known_mark = known.pop(session.session_id, None)
+            if known_mark is None or known_mark != session.mark:
+                changed.append(session)
+        await asyncio.to_thread(self.records.forget, known)
+        for session_id in known:
+            self.usages.pop(session_id, None)
+        return changed
+
+    async def _measure(self, db: Database, batches: Iterator[list[Marked]]) -> None:
+        """Two of these share the batches, each with a connection of its own."""
+        await db.run(Connection.execute, f"PRAGMA cache_size = -{_CACHE_KB}")
+        for batch in batches:
+            marks = {session.session_id: session.mark for session in batch}
+            if batch[0].is_all_live:
+                measured = await measure_live(db, list(marks))
+            else:
+                copy_map = await map_copies(db, batch[0].session_id, exact=self._exact)
+                measured = {copy_map.session_id: await asyncio.to_thread(measure_map, copy_map)}
+            await asyncio.to_thread(self._record, measured, marks)
+            self.progress.done += sum(session.rows for session in batch)
+
+    def _record(self, measured: dict[str, Measured], marks: dict[str, int | None]) -> None:
+        self.records.replace(measured, marks)
+        self.usages.update(self.records.usages(measured))
+
+    def _save(self) -> None:
+        is_due = time.time() - self._saved_at >= _SECONDS_BETWEEN_SAVES
+        if is_due and not self._exact and not self.store.read_only:
+            cache.save(self.store.path, cache.SESSIONS, self.records.write_to)
+            self._saved_at = time.time()
+
+
+def _in_batches(sessions: list[Marked]) -> Iterator[list[Marked]]:
+    """First each session that may hold copies by itself, the largest first. Then the others."""
+    with_history = [session for session in sessions if not session.is_all_live]
+    for session in sorted(with_history, key=lambda session: session.rows, reverse=True):
+        yield [session]
+
+    batch: list[Marked] = []
+    rows = 0
+    for session in sessions:
+        if session.is_all_live:
+            batch.append(session)
+            rows += session.rows
+        if rows >= _LIVE_ROWS_PER_BATCH:
+            yield batch
+            batch = []
+            rows = 0
+    if batch:
+        yield batch

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from operator import add, itemgetter
 from typing import NamedTuple
 
-from hermes_tui.store.hermes.features import State
 from hermes_tui.store.sqlite.rows import Tally
 
 
 class Usage(NamedTuple):
-    """Redundant rows are counted twice: in their state, and as its copies."""
+    """A copy is counted twice: in its state, and among the copies of that state."""
 
     live_rows: int = 0
     live_bytes: int = 0
@@ -23,22 +22,8 @@ class Usage(NamedTuple):
     withdrawn_copy_bytes: int = 0
 
     @classmethod
-    def of(cls, state: int, rows: int, size: int) -> "Usage":
-        if state == State.LIVE:
-            return cls(live_rows=rows, live_bytes=size)
-        if state == State.ARCHIVED:
-            return cls(archived_rows=rows, archived_bytes=size)
-        return cls(withdrawn_rows=rows, withdrawn_bytes=size)
-
-    @classmethod
-    def of_copies(cls, state: int, rows: int, size: int) -> "Usage":
-        if state == State.ARCHIVED:
-            return cls(archived_copy_rows=rows, archived_copy_bytes=size)
-        return cls(withdrawn_copy_rows=rows, withdrawn_copy_bytes=size)
-
-    @classmethod
     def summed(cls, usages: Iterable["Usage"]) -> "Usage":
-        listed = list(usages)  # in one step, as a scan may be adding to them
+        listed = list(usages)  # in one step, as a survey may be adding to them
         return cls(*(sum(map(field, listed)) for field in _FIELDS))
 
     def plus(self, other: "Usage") -> "Usage":
@@ -58,6 +43,10 @@ class Usage(NamedTuple):
         return Tally(rows, self.archived_copy_bytes + self.withdrawn_copy_bytes)
 
     @property
+    def has_copies(self) -> bool:
+        return bool(self.archived_copy_rows or self.withdrawn_copy_rows)
+
+    @property
     def visible_rows(self) -> int:
         return self.live_rows + self.archived_rows
 
@@ -70,8 +59,8 @@ class Usage(NamedTuple):
         if not 0 < limit < self.visible_rows:
             return ""
         return (
-            f"{self.visible_rows:,} visible rows are more than Hermes will resume ({limit:,}); "
-            f"a reclaim would leave {self.visible_after_reclaim:,}."
+            f"{self.visible_rows:,} live and archived rows are more than Hermes will resume "
+            f"({limit:,}); a reclaim would leave {self.visible_after_reclaim:,}."
         )
 
     def parts(self) -> dict[str, Tally]:
@@ -80,11 +69,9 @@ class Usage(NamedTuple):
         withdrawn = Tally(self.withdrawn_rows, self.withdrawn_bytes)
         return {
             "live": Tally(self.live_rows, self.live_bytes),
-            "history": archived.minus(Tally(self.archived_copy_rows, self.archived_copy_bytes)),
-            "withdrawn": withdrawn.minus(
-                Tally(self.withdrawn_copy_rows, self.withdrawn_copy_bytes)
-            ),
-            "redundant": self.redundant,
+            "archived": archived.minus(Tally(self.archived_copy_rows, self.archived_copy_bytes)),
+            "undone": withdrawn.minus(Tally(self.withdrawn_copy_rows, self.withdrawn_copy_bytes)),
+            "copies": self.redundant,
         }
 
     def as_json(self) -> dict[str, dict[str, int]]:
@@ -142,13 +129,10 @@ class Sizes:
 
     def over(self, limit: int) -> list[str]:
         """The sessions with more visible rows than `limit`, where 0 means no limit."""
-        return [
-            session_id
-            for session_id, usage in self.usages.items()
-            if 0 < limit < usage.visible_rows
-        ]
+        usages = list(self.usages.items())
+        return [session_id for session_id, usage in usages if 0 < limit < usage.visible_rows]
 
     def total(self, session_ids: Iterable[str] | None = None) -> Usage:
-        return Usage.summed(
-            self.usages.values() if session_ids is None else map(self.usage, session_ids)
-        )
+        if session_ids is None:
+            return Usage.summed(self.usages.values())
+        return Usage.summed(map(self.usage, session_ids))

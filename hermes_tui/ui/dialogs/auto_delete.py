@@ -55,7 +55,7 @@ class AutoDeleteDialog(Dialog[None]):
 
     async def _load(self) -> None:
         config = await self.app.workspace.config()
-        space = await Space.measure(self.app.workspace.store, Progress(), copies=False)
+        space = await Space.measure(self.app.workspace.store, Progress())
         self._loaded = (config, space)
         switch = self.query_one(Checkbox)
         switch.value = bool(config.get(settings.AUTO_PRUNE).value)

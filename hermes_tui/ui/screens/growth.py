@@ -1,179 +1,173 @@
-"""The Growth tab: where the space went, and what to do about it."""
-
-from collections import Counter
-from collections.abc import Mapping
+"""The Growth tab: the causes of the store's size on top, and an explorer below."""
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
 from textual.widgets import OptionList, Static
 
-from hermes_tui.diagnosis.breakdown import BESIDE_NAMES, PART_NAMES, Share
 from hermes_tui.diagnosis.evidence import Finding
+from hermes_tui.diagnosis.exploring import Labels
 from hermes_tui.diagnosis.report import Diagnosis, diagnose
-from hermes_tui.home.file_kinds import REMOVABLE
-from hermes_tui.jobs.files.clean import CleanFiles
 from hermes_tui.jobs.shrink.reclaim import Reclaim
+from hermes_tui.store.health.problems import Problem
+from hermes_tui.store.sizes.grouping import Grouping
+from hermes_tui.ui.advice import with_keys
+from hermes_tui.ui.dialogs.breakdown import BreakdownDialog
 from hermes_tui.ui.dialogs.filters import FilterDialog
 from hermes_tui.ui.screens.base import Tab
 from hermes_tui.ui.screens.rows import RowsScreen
 from hermes_tui.ui.screens.sessions import SessionsScreen
-from hermes_tui.ui.theme import GLYPHS, Cell, Piece, bar, content
-from hermes_tui.ui.widgets.chart import Chart
-from hermes_tui.ui.widgets.table import Column, Table
-from hermes_tui.units import format_bytes
+from hermes_tui.ui.theme import content
+from hermes_tui.ui.widgets.explorer import Explorer
 
-_PARTS_SHOWN = 7
-_KINDS = ("tools", "columns", "sources", "jobs", "rows", "folders")
+
+class _Causes(OptionList):
+    BINDINGS = [Binding("j", "cursor_down", show=False), Binding("k", "cursor_up", show=False)]
+
+    def action_cursor_down(self) -> None:
+        if self.highlighted == self.option_count - 1:
+            self.screen.query_one(Explorer).take_focus()
+        else:
+            super().action_cursor_down()
 
 
 class GrowthScreen(Tab):
     CSS_PATH = "growth.tcss"
-    AUTO_FOCUS = "OptionList"
+    AUTO_FOCUS = ""
     BINDINGS = [
-        Binding("r", "reclaim", "Reclaim"),
-        Binding("t", "next_kind", "Next list"),
-        Binding("P", "app.profiles", "All profiles"),
-        Binding("j", "step(1)", show=False),
-        Binding("k", "step(-1)", show=False),
+        Binding("t", "switch_view", "Measure", tooltip="Show bytes, tokens or cost"),
+        Binding(
+            "g", "group", "Group", tooltip="By day, session, tool, model, source, project, job"
+        ),
+        Binding("f", "filter", "Period", tooltip="All time, or the last 7 or 30 days"),
+        Binding("escape", "back", "Back", show=False, tooltip="Up one level"),
+        Binding("r", "reclaim", "Reclaim", tooltip="Remove the copies"),
+        Binding("i", "details", "Details", tooltip="What the file is made of"),
+        Binding("P", "app.profiles", "All profiles", show=False),
+        Binding("left,h", "sideways(-1)", show=False),
+        Binding("right,l", "sideways(1)", show=False),
     ]
 
     def __init__(self) -> None:
         super().__init__()
         self.diagnosis: Diagnosis | None = None
-        self.kind = _KINDS[0]
-        self.table = Table(
-            [
-                Column("", 20, share=1),
-                Column("Bytes", 7, right=True),
-                Column("", 10, share=1, graphic=True),
-            ]
-        )
+        self.causes = _Causes(compact=True)
+        self.explorer = Explorer(self.report)
+        self._entries: list[Problem | Finding] = []  # the first lines of `causes`; notes follow
+        self._version = -1  # the catalog's, when this screen last loaded
 
     def compose_body(self) -> ComposeResult:
         yield Static(id="verdict", classes="note")
-        with VerticalScroll(id="page", can_focus=False):
-            yield OptionList(compact=True)
-            yield Static(id="notes", classes="note")
-            with Horizontal(id="figures"):
-                yield Static(id="parts")
-                yield Chart()
-            yield Static(id="rate", classes="note")
-            yield self.table
+        self.causes.display = False
+        self.explorer.display = False
+        yield self.causes
+        yield self.explorer
+
+    def on_screen_resume(self) -> None:
+        """The figures hold still while the user explores, and catch up on the next visit."""
+        if self._version not in (-1, self.catalog.version) and not self.explorer.is_below_top:
+            self.load_again()
 
     async def load(self) -> None:
-        self.query_one("#page").display = False
+        self._version = self.catalog.version
         with self.showing_progress("#verdict") as progress:
-            self.diagnosis = found = await diagnose(await self.catalog.inspect(progress))
-        self.query_one("#page").display = bool(found.largest)
-        self.write("#verdict", (found.verdict, "bold"))
-        if found.health.problems and found.health != self.catalog.health:  # it has looked deeper
-            self.catalog.health = found.health
+            inspection = await self.catalog.inspect(progress)
+            diagnosis = await diagnose(inspection)
+            if diagnosis.is_measured:
+                space = await inspection.space()
+                grouping = await Grouping.of(space.survey, space.sessions)
+                await self.explorer.explore(grouping, Labels(space.sessions))
+        self.diagnosis = diagnosis
+        self.write("#verdict", (diagnosis.verdict, "bold"))
+        if diagnosis.health.problems and diagnosis.health != self.catalog.health:
+            self.catalog.health = diagnosis.health  # it has looked deeper
             self.catalog_changed()
-        findings = self.query_one(OptionList)
-        findings.set_options(
-            [content(f.sentence, (f"\n{_remedy(f)}", "muted")) for f in found.findings]
-        )
-        findings.display, findings.highlighted = bool(found.findings), 0 if found.findings else None
-        self.write("#notes", (" ".join(found.notes), "warning"))
-        self.write("#parts", *_parts(found))
-        self.query_one(Chart).show(found.growth)
-        beside = ", ".join(
-            f"{BESIDE_NAMES[n]} {format_bytes(size)}" for n, size in found.beside.items() if size
-        )
-        self.write(
-            "#rate", (f"{found.growth} {f'Beside the file: {beside}.' if beside else ''}", "muted")
-        )
-        self._show_largest()
-        (findings if found.findings else self.table).focus(scroll_visible=False)
 
-    @property
-    def _shares(self) -> list[Share]:
-        return self.diagnosis.largest.get(self.kind, []) if self.diagnosis else []
+        warnings = [problem for problem in diagnosis.health.problems if problem.is_warning]
+        self._entries = [*warnings, *diagnosis.findings]
+        options = [_describe(entry) for entry in self._entries]
+        options += [content((with_keys(note), "warning")) for note in diagnosis.notes]
+        self.causes.set_options(options)
+        self.causes.display = bool(options)
+        self.explorer.display = diagnosis.is_measured
+        if options:
+            self.causes.highlighted = 0
+        if diagnosis.findings and not self.explorer.is_below_top:
+            self.causes.focus()
+        else:
+            self.explorer.take_focus()
 
-    def _show_largest(self) -> None:
-        shares = self._shares
+    def action_switch_view(self) -> None:
+        self.explorer.next_measure()
 
-        def cells(index: int) -> list[Cell]:
-            share = shares[index]
-            return [
-                share.label,
-                format_bytes(share.bytes),
-                bar({"other": share.bytes}, shares[0].bytes, self.table.widths()[-1]),
-            ]
+    def action_group(self) -> None:
+        self.explorer.next_grouping()
 
-        following = _KINDS[(_KINDS.index(self.kind) + 1) % len(_KINDS)]
-        self.table.columns[0] = Column(f"Largest {self.kind} (t: {following})", 20, share=1)
-        self.table.empty_text = "None."
-        self.table.show(len(shares), cells, 0)
+    def action_filter(self) -> None:
+        self.explorer.next_period()
+
+    async def action_back(self) -> None:
+        if self.explorer.is_below_top:
+            self.explorer.go_up()
+        else:
+            await self.app.action_tab("sessions")
+
+    def action_sideways(self, by: int) -> None:
+        self.explorer.move_sideways(by)
 
     def action_reclaim(self) -> None:
         self.app.start_job(Reclaim())
 
-    def action_next_kind(self) -> None:
-        self.kind = _KINDS[(_KINDS.index(self.kind) + 1) % len(_KINDS)]
-        self._show_largest()
-        self.table.focus()
+    def action_details(self) -> None:
+        if self.diagnosis and self.diagnosis.is_measured:
+            self.app.push_screen(BreakdownDialog(self.diagnosis))
 
-    def on_table_header_clicked(self) -> None:
-        self.action_next_kind()
+    def on_explorer_left_at_top(self) -> None:
+        if self.causes.display:
+            self.causes.focus()
 
-    def action_step(self, by: int) -> None:
-        findings = self.query_one(OptionList)
-        findings.action_cursor_down() if by > 0 else findings.action_cursor_up()
-
-    async def on_table_selected(self, event: Table.Selected) -> None:
-        share = self._shares[event.index]
-        if self.kind == "folders":
-            self.app.start_job(CleanFiles((share.name,) if share.name in REMOVABLE else ()))
-        elif share.row_id is None:
-            await self._show_sessions(share.label, share.sessions)
-        else:
-            self.app.push_screen(RowsScreen(next(iter(share.sessions)), row_id=share.row_id))
+    def on_explorer_row_chosen(self, event: Explorer.RowChosen) -> None:
+        self.app.push_screen(RowsScreen(event.session_id, row_id=event.row_id))
 
     async def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        if self.diagnosis is None:
-            return
-        finding = self.diagnosis.findings[event.option_index]
-        if finding.job and (
-            selection := getattr(finding.job, "selection", None)
-        ):  # the user may want to narrow it
-            ticked = [name for name in finding.job.options() if getattr(finding.job, name) is True]
-            self.app.push_screen(FilterDialog(type(finding.job), selection.filters, ticked=ticked))
-        elif finding.job:
-            self.app.start_job(finding.job)
+        if event.option_index < len(self._entries):
+            entry = self._entries[event.option_index]
+            if isinstance(entry, Finding):
+                await self._remedy(entry)
+
+    async def _remedy(self, finding: Finding) -> None:
+        job = finding.job
+        selection = getattr(job, "selection", None)
+        if job and selection:  # the user may want to narrow it
+            ticked = [name for name in job.options() if getattr(job, name) is True]
+            self.app.push_screen(FilterDialog(type(job), selection.filters, ticked=ticked))
+        elif job:
+            self.app.start_job(job)
         elif finding.cause == "undo_files":
             await self.app.action_tab("maintain")
         elif finding.sessions:
-            await self._show_sessions(finding.cause, finding.sessions)
-        else:
-            self.app.say(finding.remedy)
+            await self._list_sessions_of(finding)
 
-    async def _show_sessions(self, subject: str, shares: Mapping[str, int]) -> None:
+    async def _list_sessions_of(self, finding: Finding) -> None:
         await self.app.action_tab("sessions")
         await self.app.action_tab("sessions")  # again, to leave a session that is open there
-        if isinstance(screen := self.app.screen, SessionsScreen):
-            screen.show_only(subject, shares)
+        if isinstance(self.app.screen, SessionsScreen):
+            self.app.screen.show_only(finding.cause.replace("_", " "), finding.sessions)
 
 
-def _remedy(finding: Finding) -> str:
-    if finding.job:  # in place of the sentence that names its command
-        return f"⏎ previews it. {finding.remedy.partition('. ')[2]}"
-    return finding.remedy + " ⏎ lists them." * bool(
-        finding.sessions or finding.cause == "undo_files"
-    )
+def _describe(entry: Problem | Finding) -> Content:
+    if isinstance(entry, Problem):
+        return content((entry.what, "warning"), (f"\n{with_keys(entry.remedy)}", "muted"))
+    return content(entry.sentence, (f"\n{_remedy_in_keys(entry)}", "muted"))
 
 
-def _parts(found: Diagnosis) -> list[Piece]:
-    pieces: list[Piece] = [(f"{'The file':<26}{format_bytes(found.file_bytes):>8}", "bold")]
-    largest = dict(Counter(found.parts).most_common(_PARTS_SHOWN))
-    shown = {name: size for name, size in found.parts.items() if name in largest and size}
-    for name, size in (shown | {"rest": found.file_bytes - sum(shown.values())}).items():
-        tone = name if name in GLYPHS else "other"
-        share = f"{size / max(found.file_bytes, 1):>5.0%}"
-        pieces += [
-            (f"\n{GLYPHS[tone]} ", tone),
-            (f"{PART_NAMES.get(name, 'The rest'):<24}{format_bytes(size):>8}", ""),
-            (share, "muted"),
-        ]
-    return pieces
+def _remedy_in_keys(finding: Finding) -> str:
+    if finding.job:
+        # The first sentence of its remedy names the command.
+        _, _, consequences = finding.remedy.partition(". ")
+        return f"⏎ previews it. {consequences}"
+    if finding.cause == "undo_files":
+        return "⏎ goes to Maintain, where Undo lists them."
+    if finding.sessions:
+        return f"{finding.remedy} ⏎ lists the sessions."
+    return with_keys(finding.remedy)

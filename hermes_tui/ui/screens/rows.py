@@ -15,7 +15,7 @@ from hermes_tui.store.reading import browse, conversation
 from hermes_tui.store.reading.browse import Head, Lines
 from hermes_tui.store.reading.generations import GENERATION_HEADINGS, Generation, generations_of
 from hermes_tui.store.reading.query import MAX_QUERY, spans
-from hermes_tui.store.sizes.scan import usage_of
+from hermes_tui.store.sizes.cells import usage_of
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
