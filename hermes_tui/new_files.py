@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def hand_over(path: Path, like: Path | None = None) -> None:
-    """Give `path` the owner of `like`, or else of its folder. Only root can, and only root needs to."""
+    """Give `path` the owner of `like`, or else of its folder. Only root can, or needs to."""
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         owner = (like or path.parent).stat()
         os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)

@@ -36,7 +36,7 @@ class Workspace:
         return await asyncio.to_thread(Config.load, self.home.config, auto_prunes=auto_prunes)
 
     async def resume_limit(self) -> int:
-        """The most visible rows that Hermes will resume; 0 for no limit, or where the config cannot be read."""
+        """The most rows that Hermes will resume. 0 if there is no limit, or no readable config."""
         try:
             return (await self.config()).number(MAX_RESUME)
         except ConfigError:

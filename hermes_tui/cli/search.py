@@ -27,7 +27,7 @@ _MAY_BE_PARTIAL = (
 
 
 class _SearchCommand(click.Command):
-    """A word such as --force is searched for, unless it looks like a slip for one of our options."""
+    """A word such as --force is searched for, unless it looks like one of our options mistyped."""
 
     ignore_unknown_options = True
 

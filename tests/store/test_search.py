@@ -32,9 +32,9 @@ def snippets(home, *arguments):
 @pytest.mark.parametrize(
     ("query", "found"),
     [
-        ('"go on"', 0), ('said "go', 0), ("AND", 0), ("go", 0), ("--dry-run", 1), ("/etc/nginx/nginx.conf", 1),
-        ("ngin", 1), ("数据库", 2), ("为什", 2), ("PASSEE", 3), ("NEAR(a", 4), ("title:x", 4), ("^start*", 4), ("%", 4),
-        ("🚀", 5),
+        ('"go on"', 0), ('said "go', 0), ("AND", 0), ("go", 0), ("--dry-run", 1),
+        ("/etc/nginx/nginx.conf", 1), ("ngin", 1), ("数据库", 2), ("为什", 2), ("PASSEE", 3),
+        ("NEAR(a", 4), ("title:x", 4), ("^start*", 4), ("%", 4), ("🚀", 5),
     ],
 )  # fmt: skip
 def test_whatever_is_typed_is_text_and_a_message_is_listed_once(store, query, found):

@@ -55,7 +55,7 @@ def has_words(term: str) -> bool:
 
 
 def is_unspaced(text: str) -> bool:
-    """Whether it is in a script without spaces, where the word index takes a sentence for a word."""
+    """In a script without spaces, the word index takes a whole sentence for one word."""
     return re.search(f"{CJK}|{_THAI_LAO_MYANMAR_KHMER}", text) is not None
 
 
@@ -79,7 +79,7 @@ def spans(text: str, terms: Iterable[str]) -> Iterator[tuple[int, int]]:
 
 
 def text_of(cells: Iterable[bytes]) -> str:
-    """The columns of a row as a search reads them: without images, and with every letter as such."""
+    """The columns of a row as a search reads them: without images, and with escapes decoded."""
     text = "\n".join(readable(cell.decode("utf-8", "replace")) for cell in cells if cell)
     if "\\u" not in text:
         return text

@@ -238,7 +238,8 @@ class Search:
         if index is not None:
             source = f"""
                 {index} CROSS JOIN messages m ON m.id = {index}.rowid
-                WHERE {index} MATCH :match AND {index}.rowid < :before ORDER BY {index}.rowid DESC"""
+                WHERE {index} MATCH :match AND {index}.rowid < :before
+                ORDER BY {index}.rowid DESC"""
         else:
             columns += [name for name in conn.features.present(PAYLOAD) if name not in INDEXED]
             in_session = "m.session_id = :session AND" if self.query.session_id else ""
@@ -246,7 +247,8 @@ class Search:
         cells = ", ".join(f"CAST(m.{column} AS BLOB)" for column in columns)
         return f"""
             SELECT m.id, CAST(m.session_id AS TEXT), {conn.features.state()},
-                   CAST(ifnull(m.role, '?') AS TEXT), m.timestamp, CAST(m.tool_call_id AS BLOB), {cells}
+                   CAST(ifnull(m.role, '?') AS TEXT), m.timestamp, CAST(m.tool_call_id AS BLOB),
+                   {cells}
             FROM {source}"""
 
     def _wants(self, row_id: int, session_id: str, state: int, role: str) -> bool:
