@@ -20,6 +20,7 @@ from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.survey import Survey
 from hermes_tui.store.sizes.usage import Sizes
 from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import clip, one_line
 from hermes_tui.units import counted, format_age, format_bytes, format_cost, iso_time
@@ -84,9 +85,13 @@ def stats(as_json: bool) -> None:
     show_usage(sizes.total())
 
 
+_WHY_HIDDEN = "Hidden because"
+
+
 class _Listed(NamedTuple):
     profile: str
     session: Session
+    hidden_because: str | None
     sizes: Sizes  # of its store
 
     @property
@@ -99,6 +104,7 @@ class _Listed(NamedTuple):
             "bytes": self.size,
             "prompt_bytes": self.sizes.prompts.get(self.session.id, 0),
             "profile": self.profile,
+            "hidden_because": self.hidden_because,
         }
 
     def cells(self) -> dict[str, str]:
@@ -112,6 +118,7 @@ class _Listed(NamedTuple):
             "Size": format_bytes(self.size),
             "Cost": _cost(session),
             "Active": format_age(session.last_active),
+            _WHY_HIDDEN: self.hidden_because or "",
             "Title": f"★ {session.label}" if session.pinned else session.label,
         }
 
@@ -124,6 +131,7 @@ _ALIGNMENT = {
     "Size": ">",
     "Cost": ">",
     "Active": "<",
+    _WHY_HIDDEN: "<",
     "Title": "<",
 }
 
@@ -143,9 +151,13 @@ def list_sessions(
 
     def list_profile(profile: str, store: Store) -> list[_Listed]:
         sessions, sizes = _measure(store, previews=not as_json)
+        lineage = Lineage(sessions)
         if selection is not None:
-            sessions = selection.choose(sessions, sizes.size).chosen
-        return [_Listed(profile, session, sizes) for session in sessions]
+            sessions = selection.choose(sessions, sizes.size, lineage).chosen
+        return [
+            _Listed(profile, session, lineage.hidden_because(session), sizes)
+            for session in sessions
+        ]
 
     def rank(entry: _Listed) -> tuple[float, str]:
         measure: float | None = entry.size
@@ -162,14 +174,19 @@ def list_sessions(
         array.extend(entry.as_json() for entry in listed)
         array.close()
     else:
-        _print_table([entry.cells() for entry in listed], names_profile=all_profiles)
+        rows = [entry.cells() for entry in listed]
+        _print_table(rows, names_profile=all_profiles, explains=filters["hidden"] is not None)
 
 
-def _print_table(rows: list[dict[str, str]], *, names_profile: bool) -> None:
+def _print_table(rows: list[dict[str, str]], *, names_profile: bool, explains: bool) -> None:
     headings = list(_ALIGNMENT)
     if not names_profile:
         headings.remove("Profile")
     if not any(row["Cost"] for row in rows):
         headings.remove("Cost")
+    if explains and any(row[_WHY_HIDDEN] for row in rows):  # the reason needs their room
+        headings = [name for name in headings if name not in ("Live", "Archived", "Cost", "Active")]
+    else:
+        headings.remove(_WHY_HIDDEN)
     cells = [[row[heading] for heading in headings] for row in rows]
     table([headings, *cells], "".join(_ALIGNMENT[heading] for heading in headings))

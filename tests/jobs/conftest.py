@@ -17,6 +17,13 @@ def small_home(tmp_path_factory):
     return home
 
 
+@pytest.fixture
+def small(small_home, tmp_path):
+    """A copy of `small_home`, without its transcripts."""
+    ignore = shutil.ignore_patterns("sessions")
+    return Home.at(shutil.copytree(small_home.folder, tmp_path / "small", ignore=ignore))
+
+
 @pytest.fixture(scope="session")
 def _prepared_folders():
     return {}

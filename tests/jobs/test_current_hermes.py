@@ -22,11 +22,11 @@ RUNS = [current_hermes.local_id(number) for number in range(23)]
 
 
 @pytest.fixture
-def current(home, monkeypatch):
+def current(small, monkeypatch):
     """No `hermes` command is on the path."""
-    reshape(home.store, "0.22.2")
-    monkeypatch.setenv("PATH", str(home.folder / "nothing here"))
-    return current_hermes.upgrade(home)
+    reshape(small.store, "0.22.2")
+    monkeypatch.setenv("PATH", str(small.folder / "nothing here"))
+    return current_hermes.upgrade(small)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hermes_tui.store.health.miniature import SchemaObject, objects_of
 from hermes_tui.store.hermes import audit, definitions, layouts, tables
-from hermes_tui.store.hermes.columns import BY_TABLE, Release
+from hermes_tui.store.hermes.columns import BY_TABLE
 from hermes_tui.store.hermes.features import columns_of, quoted
 from hermes_tui.store.indexes import cjk
 from hermes_tui.store.sqlite.connection import Connection
@@ -42,7 +42,7 @@ def possible_mends(conn: Connection) -> Iterator[Mend]:
         if each.kind not in ("table", "view") or layouts.is_search_object(each.name):
             continue
         if each.name in BY_TABLE:
-            yield _redefine(conn, each.name)
+            yield _redefine(conn, each.name, objects)
         elif each.name in tables.TABLES or each.name in definitions.INDEXES:
             yield _drop(each, in_place=False)  # Hermes makes its own again
 
@@ -66,23 +66,21 @@ def _drop(each: SchemaObject, *, in_place: bool) -> Mend:
     )
 
 
-def _redefine(conn: Connection, table: str) -> Mend:
+def _redefine(conn: Connection, table: str, objects: list[SchemaObject]) -> Mend:
     """With Hermes's constraints and no others. Every column and row stays."""
+    known = {column.name: column.declaration for column in BY_TABLE[table]}
     present = columns_of(conn, table)
-    known = {column.name for column in BY_TABLE[table]}
-    release = max(Release) if conn.features.is_current else definitions.CREATED_RELEASE
-    create = definitions.create_table(table, release).replace(table, "spare", 1)
-    additions = [
-        f"ALTER TABLE spare ADD COLUMN {quoted(name)}" for name in present if name not in known
-    ]
-    columns = ", ".join(map(quoted, present))
+    declared = ", ".join(f"{quoted(name)} {known.get(name, '')}" for name in present)
+    dependents = []
+    for each in objects:
+        if each.table == table and each.kind != "table" and not _is_an_addition(each):
+            dependents.append(each.sql)
     statements = (
         "PRAGMA legacy_alter_table = ON",  # or the views on the table would stop the renaming
-        create,
-        *additions,
-        f"INSERT INTO spare ({columns}) SELECT {columns} FROM {table}",
+        f"CREATE TABLE hermes_tui_spare ({declared})",
+        f"INSERT INTO hermes_tui_spare SELECT * FROM {table}",
         f"DROP TABLE {table}",
-        f"ALTER TABLE spare RENAME TO {table}",
+        f"ALTER TABLE hermes_tui_spare RENAME TO {table}",
+        *dependents,
     )
-    action = f"define the table {table} as Hermes does"
-    return Mend(action, statements, rebuilds_search=True, in_place=False)
+    return Mend(f"define the table {table} as Hermes does", statements, in_place=False)

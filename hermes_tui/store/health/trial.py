@@ -16,7 +16,7 @@ from hermes_tui.store.hermes import audit, definitions, tables
 from hermes_tui.store.hermes.columns import BY_TABLE
 from hermes_tui.store.hermes.features import columns_of
 from hermes_tui.store.hermes.layouts import SEARCH_INDEXES, Layout, tables_of
-from hermes_tui.store.indexes import fts, structure
+from hermes_tui.store.indexes import fts, structure, trigrams
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables import transcript
 from hermes_tui.text import clip, one_line
@@ -64,6 +64,25 @@ def apply(conn: Connection, mends: Sequence[Mend]) -> None:
     """All but the rebuild of the search indexes, which belongs after any other change."""
     for mend in mends:
         fts.run_all(conn, mend.statements)
+
+
+def mend_rescued(conn: Connection, progress: Progress) -> list[str]:
+    """Leave out of a rescued store what kept Hermes from using the old one. Returns notes."""
+    fault = find_fault(conn)
+    if fault is None:
+        return []
+    if not fault.mends:
+        return [f"Hermes still {fault.what}. `hermes-tui import` can copy it into a new home."]
+    # Made anew, because the miniature lacks some of the store's triggers.
+    actions = [mend.action for mend in fault.mends]
+    mends = [mend for mend in possible_mends(conn) if mend.action in actions]
+    conn.execute("BEGIN")
+    apply(conn, mends)
+    if any(mend.rebuilds_search for mend in mends):
+        usual_form = trigrams.reads_past_nul()
+        reindexing.replace_search(conn, usual_form, progress, is_damaged=False, afresh=True)
+    conn.execute("COMMIT")
+    return [f"So that Hermes can use the new store, the rescue had to {' and '.join(actions)}."]
 
 
 def _fewest_mends(small: Connection) -> list[Mend]:

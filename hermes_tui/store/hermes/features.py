@@ -14,7 +14,6 @@ from hermes_tui.store.hermes import layouts, tables
 from hermes_tui.store.hermes.columns import (
     BOOKKEEPING,
     BY_TABLE,
-    DISPLAY,
     FLAGS,
     PAYLOAD,
     PLAIN_KEY,
@@ -24,18 +23,10 @@ from hermes_tui.store.hermes.columns import (
 from hermes_tui.store.hermes.layouts import (
     CJK_INDEX,
     TRASH_PREFIX,
-    TRIGRAM_INDEX,
-    WORD_INDEX,
     Layout,
     is_search_object,
     layout_of,
 )
-
-__all__ = [
-    "CJK_INDEX", "DISPLAY", "FLAGS", "PAYLOAD", "PLAIN_KEY", "TRASH_PREFIX", "TRIGRAM_INDEX", "UIDS",
-    "WORD_INDEX", "Features", "Layout", "State", "alike", "bytes_of", "columns_of", "holds_image",
-    "is_search_object", "layout_of", "quoted",
-]  # fmt: skip
 
 T = TypeVar("T")
 

@@ -11,6 +11,7 @@ from hermes_tui import new_files
 from hermes_tui.errors import EmptyStoreError
 from hermes_tui.progress import Progress
 from hermes_tui.store.deleting import deletion
+from hermes_tui.store.health import trial
 from hermes_tui.store.hermes.features import quoted
 from hermes_tui.store.ours.undo_file import UndoInfo, UndoWriter
 from hermes_tui.store.salvage import new_store
@@ -61,6 +62,8 @@ def rebuild(
                 _delete_again(conn, ours().deleted_sessions)
             rescued = account(conn, remains, name, filler, refused)
             new_store.finish(conn, remains, progress, searchable=searchable)
+            if searchable:
+                rescued.notes += trial.mend_rescued(conn, progress)
         except sqlite3.Error as error:
             raise failures.explain(error, target) from error
 

@@ -258,9 +258,7 @@ async def open_store(path: Path, *, write: bool) -> AsyncIterator[Database]:
     failures.check_access(path, write=write)
     async with open_file(path, write=write) as db:
         if not await db.run(_prepare):
-            if await db.run(
-                lambda conn: any(name.startswith("messages_fts") for name in conn.features.schema)
-            ):
+            if await db.run(lambda conn: conn.features.search_objects):
                 raise failures.damaged(path, "its schema lacks Hermes's sessions or messages table")
             raise NotAStoreError(
                 f"{path} is a SQLite database, but not a Hermes store: "

@@ -7,9 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hermes_tui.errors import InputError
-from hermes_tui.store.hermes.columns import BOOKKEEPING as BOOKKEEPING
-from hermes_tui.store.hermes.columns import JSON_COLUMNS, PLAIN_KEY
-from hermes_tui.store.hermes.columns import ZERO_WHEN_ABSENT as ZERO_WHEN_ABSENT
+from hermes_tui.store.hermes.columns import BOOKKEEPING, JSON_COLUMNS, PLAIN_KEY, ZERO_WHEN_ABSENT
 from hermes_tui.store.hermes.features import Features
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, text_of

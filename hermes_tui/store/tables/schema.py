@@ -1,11 +1,8 @@
 """Create an empty store."""
 
 from hermes_tui.store.hermes import definitions
-from hermes_tui.store.hermes.definitions import create_table
 from hermes_tui.store.indexes import fts
 from hermes_tui.store.sqlite.connection import Connection
-
-__all__ = ["create", "create_table"]
 
 
 def create(conn: Connection) -> None:
