@@ -147,6 +147,7 @@ def list_sessions(
     sort: str, limit: int | None, all_profiles: bool, as_json: bool, **filters: str | None
 ) -> None:
     """List sessions: the largest, the most recent or the costliest first."""
+    explains = filters["hidden"] is not None
     selection = selection_from(filters, required=False)
 
     def list_profile(profile: str, store: Store) -> list[_Listed]:
@@ -175,7 +176,7 @@ def list_sessions(
         array.close()
     else:
         rows = [entry.cells() for entry in listed]
-        _print_table(rows, names_profile=all_profiles, explains=filters["hidden"] is not None)
+        _print_table(rows, names_profile=all_profiles, explains=explains)
 
 
 def _print_table(rows: list[dict[str, str]], *, names_profile: bool, explains: bool) -> None:
