@@ -131,10 +131,7 @@ def _show(by: By, groups: list[Group], labels: Labels, *, is_by_date: bool) -> N
     shown = groups[-_PLAIN_GROUPS:] if is_by_date else groups[:_PLAIN_GROUPS]
     rows = []
     for group in shown:
-        label = labels.of(by, group.key)
-        if by in (By.DAY, By.SESSION) and group.key:  # the key is what the next command needs
-            label = f"{_key_text(group)}  {label}"
-        rows.append(_cells(group, label))
+        rows.append(_cells(group, _plain_label(by, group, labels)))
 
     left_out = len(groups) - len(shown)
     if left_out and is_by_date:
@@ -149,6 +146,16 @@ def _show(by: By, groups: list[Group], labels: Labels, *, is_by_date: bool) -> N
         paragraph(ESTIMATE)
     if total.spent.unpriced_tokens:
         paragraph("? is a cost that Hermes has no price for.")
+
+
+def _plain_label(by: By, group: Group, labels: Labels) -> str:
+    """With the key that --day or --session takes."""
+    label = labels.of(by, group.key)
+    if isinstance(group.key, int) and group.key != NO_DAY:
+        return f"{date.fromordinal(group.key):%Y-%m-%d %a}"
+    if by is By.SESSION:
+        return f"{group.key} · {label}"
+    return label
 
 
 def _cells(group: Group, label: str) -> tuple[str, ...]:

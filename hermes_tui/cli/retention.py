@@ -26,7 +26,7 @@ def retention(as_json: bool) -> None:
     """Show whether Hermes's auto-delete is on, and what it would delete."""
     opened, progress = workspace(), Progress()
     config = wait_for(opened.config())
-    space = wait_for(Space.measure(opened.store, progress, copies=False), progress)
+    space = wait_for(Space.measure(opened.store, progress), progress)
     rule = Retention.of(config, space)
     if as_json:
         emit_json(_as_json(rule))

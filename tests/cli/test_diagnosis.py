@@ -85,7 +85,7 @@ def test_the_cause_comes_first_and_its_remedy_frees_what_was_predicted(
     assert sum(found["parts"].values()) == found["file_bytes"] == healthy.store.stat().st_size
     assert found["estimated"] or dbstat
     assert found["findings"][0]["cause"] == cause
-    assert ("prune is not the cause" in found["verdict"]) == (cause != "redundant_copies")
+    assert ("not the cause" in found["verdict"]) == (cause != "redundant_copies")
     receipt = job(healthy, "sessions", *remedy.split())
     assert found["findings"][0]["gain"] == pytest.approx(
         receipt["bytes_before"] - receipt["bytes_after"], rel=0.15

@@ -12,8 +12,7 @@ from hermes_tui.ui import catalog as catalog_module
 from hermes_tui.ui.catalog import Catalog
 from hermes_tui.workspace import Workspace
 from tests.support import current_hermes, oracle
-from tests.support.building import add_session, assistant, sql, talk, user, writing
-from tests.support.bulk import add_bulk
+from tests.support.building import LONG_AGO, add_session, assistant, sql, talk, user, writing
 from tests.support.depth import ROUNDS
 from tests.support.driving import browsing
 from tests.support.running import ask, invoke, job
@@ -23,6 +22,16 @@ from tests.support.shapes import reshape
 @pytest.fixture(autouse=True)
 def _every_store_is_cached(monkeypatch):
     monkeypatch.setattr(cache, "SMALLEST_STORE", 0)
+
+
+@pytest.fixture
+def home(empty):
+    """Nothing in it is recent, so no session may be in a turn."""
+    add_session(empty, "big", talk(30), copies=3, title="The big one")
+    add_session(empty, "middle", [user("the zebra invoice", timestamp=LONG_AGO)])
+    for name in ("open", "small"):
+        add_session(empty, name, talk(4))
+    return empty
 
 
 async def survey(home, **options):
@@ -101,6 +110,16 @@ async def test_capital_r_measures_afresh(home):
         assert driver.app.catalog.sizes.size("middle") > before
 
 
+def test_a_job_that_chooses_by_size_does_not_trust_the_cache(home):
+    hide_an_edit(home)
+    assert ask(home, "list", "--larger-than", "98kB")[-1]["id"] == "middle"
+    sql(home, "UPDATE messages SET reasoning = NULL WHERE session_id = 'middle'")
+    for command in ("archive", "delete"):
+        sql(home, "UPDATE sessions SET archived = 0")
+        job(home, command, "--larger-than", "98kB")
+        assert sql(home, "SELECT archived FROM sessions WHERE id = 'middle'") == [(0,)]
+
+
 def test_diagnose_measures_afresh_when_asked_and_after_a_vacuum(home):
     before = ask(home, "diagnose")["usage"]
     hide_an_edit(home)
@@ -156,7 +175,7 @@ async def test_soak_cached_figures_equal_fresh_ones_after_random_writes(empty, s
 
 
 async def test_our_own_edits_in_place_outdate_the_cache(empty):
-    add_bulk(empty)
+    add_session(empty, "s", [assistant("ok", reasoning="hm " * 9000, timestamp=LONG_AGO)])
     before = (await survey(empty)).total().bytes
     job(empty, "slim", "--only", "reasoning", "--include-live", "--no-vacuum")
     assert (await survey(empty)).total().bytes < before

@@ -19,7 +19,7 @@ from hermes_tui.jobs.sessions.selection import Selection
 from hermes_tui.store.changes.change import SessionCounts, Skip
 from hermes_tui.store.hermes.lineage import COMPRESSED
 from hermes_tui.store.hermes.tables import BOT_CHAT
-from hermes_tui.store.sizes.scan import Scan
+from hermes_tui.store.sizes.survey import Survey
 from hermes_tui.store.tables import session_flags
 from hermes_tui.store.tables.in_use import InUse, WhileOpen
 from hermes_tui.store.tables.lineage import Lineage
@@ -53,13 +53,12 @@ class _SetArchived(Job):
                 "This store is from a Hermes that cannot archive sessions.", "Run `hermes update`."
             )
         among = await store.find(self.selection.names)
-        scan = Scan(inspection.home.store, inspection.progress)
-        await scan.run(copies=False)
-        lineage = Lineage(await store.sessions())
+        sizes = Survey(store, inspection.progress, afresh=self.selection.goes_by_size)
+        lineage = Lineage(await sizes.run_and_list())
         if not among:  # a filter goes by the newest part of a conversation
             newest = [part for part in lineage.sessions.values() if part.end_reason != COMPRESSED]
             among = [session for session in newest if self._to_change(session, lineage)]
-        choice = self.selection.choose(among, scan.size, lineage)
+        choice = self.selection.choose(among, sizes.size, lineage)
         choice.skip(partial(self._objection, lineage=lineage, in_use=await inspection.in_use()))
 
         items: dict[str, Item] = {}
@@ -69,11 +68,11 @@ class _SetArchived(Job):
             if not parts:
                 continue
             for part in parts:
-                items[part.id] = Item(part.id, part.label, *scan.usage(part.id).total)
+                items[part.id] = Item(part.id, part.label, *sizes.usage(part.id).total)
             ids = [part.id for part in lineage.chain(session)]
             changes = partial(session_flags.set_archived, ids=ids, archived=self.archives)
             edits.append(Edit(changes, self._guard(parts[::-1])))
-        return self._proposal(list(items.values()), edits, choice.skips(scan.size))
+        return self._proposal(list(items.values()), edits, choice.skips(sizes.size))
 
     def _proposal(
         self, items: list[Item], edits: list[Edit], skipped: tuple[Skip, ...]

@@ -103,7 +103,7 @@ class Delete(Job):
         earlier = unfinished.recall(inspection.home, self._key)
         names = [name for name in self.selection.names if not earlier.has_id_starting_with(name)]
         named = await inspection.store.find(names)
-        space = await inspection.space()
+        space = await inspection.space(afresh=self.selection.goes_by_size)
         lineage = Lineage(space.sessions)
         choice = self._choose(space, lineage, named, earlier, await inspection.in_use())
         decision = await self._share_with_hermes(inspection, choice, lineage)

@@ -16,6 +16,7 @@ from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import parse_count, parse_size, parse_time
 
 KEEP_LAST = "keep-last"
+_LARGER_THAN = "larger-than"
 YES_OR_NO = "yes|no"
 
 
@@ -144,7 +145,7 @@ FILTERS = {
     "title": Filter("TEXT", "With this in the title", _by_title),
     "min-messages": Filter("N", "With at least this many live messages", _by_fewest_messages),
     "max-messages": Filter("N", "With at most this many live messages", _by_most_messages),
-    "larger-than": Filter("SIZE", "Storing more than this: 50MB", _by_size),
+    _LARGER_THAN: Filter("SIZE", "Storing more than this: 50MB", _by_size),
     "model": Filter("TEXT", "With this in the model's name", _by_model),
     "project": Filter("NAME|PATH", "Of this project: billing, or ~/work", _by_project),
     "pinned": Filter(YES_OR_NO, "Pinned: yes or no", _by_pin),
@@ -206,6 +207,11 @@ class Selection:
             )
         for name in self.filters:
             self._test(name)
+
+    @property
+    def goes_by_size(self) -> bool:
+        """A job must then measure afresh, since a cached size can be out of date."""
+        return _LARGER_THAN in self.filters
 
     def _test(self, name: str) -> Test:
         typed = self.filters[name]

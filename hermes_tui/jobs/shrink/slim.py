@@ -104,7 +104,8 @@ class Slim(Job):
         )
 
     async def propose(self, inspection: Inspection) -> Proposal:
-        space = await inspection.space()
+        goes_by_size = self.selection is not None and self.selection.goes_by_size
+        space = await inspection.space(afresh=goes_by_size)
         shares, skipped = await self._choose(inspection, space)
         drops_prompts = self.include_live and self.only in (None, "prompts")
         offer = None
@@ -182,7 +183,7 @@ class Slim(Job):
 def _index_bytes(shares: list[Share], space: Space) -> int:
     """What the images that go take in the search indexes."""
     going = sum(share.image_bytes for share in shares)
-    all_images = max(space.survey.text.images().total(), 1)
+    all_images = max(space.survey.records.image_bytes().total(), 1)
     return int(space.indexed_base64() * going / all_images)
 
 

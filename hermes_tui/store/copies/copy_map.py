@@ -82,12 +82,6 @@ class CopyMap:
             return row_id
         return self.first_copies[self.ids.index(row_id)]
 
-    leader_of = first_copy_of
-
-    @property
-    def leaders(self) -> "array[int]":
-        return self.first_copies
-
     def signature(self) -> Signature:
         is_live = [state == State.LIVE for state in self.states]
         return Signature(len(self.ids), sum(self.ids), sum(compress(self.ids, is_live)))

@@ -12,8 +12,6 @@ from dataclasses import dataclass, field
 from hermes_tui.store.copies.facts import Facts, Kind
 from hermes_tui.store.hermes.features import State
 
-__all__ = ["Kind", "Row", "Variant", "judge"]
-
 # Plain numbers compare faster than members of an enum.
 _LIVE = int(State.LIVE)
 _UNDONE = int(State.WITHDRAWN)

@@ -83,7 +83,7 @@ def lines(
 ) -> Lines:
     """When `folded`, the copies of a message share one line, which stands where the first did."""
     positions = [at for at, own in enumerate(copy_map.states) if state in (None, own)]
-    first_ids = copy_map.leaders if folded else copy_map.ids
+    first_ids = copy_map.first_copies if folded else copy_map.ids
     copies = Counter(first_ids[at] for at in positions)
     if folded:
         positions = list(copy_map.shown(positions).values())

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import NamedTuple
 
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
-from hermes_tui.store.copies.rule import Kind
+from hermes_tui.store.copies.facts import Kind
 from hermes_tui.store.hermes.features import State, bytes_of
 from hermes_tui.store.slimming.slimmed_values import SlimmedValues
 from hermes_tui.store.sqlite import rows

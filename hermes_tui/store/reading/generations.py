@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hermes_tui.store.copies.copy_map import CopyMap
-from hermes_tui.store.copies.rule import Kind
+from hermes_tui.store.copies.facts import Kind
 from hermes_tui.store.hermes.features import State
 from hermes_tui.store.reading.conversation import LONGEST_STUB
 from hermes_tui.store.sqlite.connection import Connection
@@ -43,7 +43,7 @@ def generations_of(conn: Connection, copy_map: CopyMap) -> list[Generation]:
     newest_message = 0
     for at in sorted(range(len(copy_map.ids)), key=copy_map.ids.__getitem__):
         row_id = copy_map.ids[at]
-        is_copy = copy_map.leaders[at] != row_id
+        is_copy = copy_map.first_copies[at] != row_id
         is_stored_again = not copy_map.opens[at] and (is_copy or copy_map.kinds[at] == Kind.TOOL)
         if not is_stored_again:
             current = None

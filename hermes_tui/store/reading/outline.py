@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from hermes_tui.store.copies.copy_map import CopyMap, map_copies
-from hermes_tui.store.copies.rule import Kind
+from hermes_tui.store.copies.facts import Kind
 from hermes_tui.store.hermes.features import State
 from hermes_tui.store.reading import conversation
 from hermes_tui.store.sqlite.connection import Connection
@@ -127,7 +127,7 @@ def _entries(conn: Connection, copy_map: CopyMap) -> list[Entry]:
         SELECT m.id FROM json_each(?) chosen CROSS JOIN messages m ON m.id = chosen.value
         WHERE NOT ({_is_spoken(conn)})"""
     unspoken = set(conn.column(query, (listed(message.row_id for message in messages),)))
-    position_of = {first_id: at for at, first_id in enumerate(copy_map.leaders)}
+    position_of = {first_id: at for at, first_id in enumerate(copy_map.first_copies)}
     with_summary = set()  # moments, by their first position
     for at in copy_map.of_kind(Kind.SUMMARY):
         if copy_map.states[at] != State.WITHDRAWN:

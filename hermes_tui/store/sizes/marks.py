@@ -68,7 +68,7 @@ def _signs_of_edits(features: Features) -> list[str]:
 
     # From 0.21.5, an index holds a digest of each row's text. A trigger clears it on an edit.
     lacks_digest = "1"
-    if features.has_display_index:
+    if features.update_clears_peers:
         visible = "(m.active = 1 OR m.compacted = 1)"  # as the partial indexes word it
         signs.append(f"""(
             SELECT group_concat(hex(substr(m.display_identity, 1, 3)), '') FROM messages m

@@ -207,8 +207,6 @@ class Records:
         """By session, without copies."""
         return self._by_session("cells", "text_bytes", "is_image AND NOT is_copy")
 
-    images = image_bytes
-
     def bytes_in_columns(self, names: Collection[str]) -> Counter[str]:
         """By session."""
         return self._by_session("columns", "bytes", f"name {IN_LIST}", listed(names))

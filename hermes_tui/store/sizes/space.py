@@ -45,7 +45,6 @@ class Space:
         *,
         afresh: bool = False,
         exact: bool = False,
-        copies: bool = True,
     ) -> "Space":
         return await cls.of(Survey(store, progress, afresh=afresh, exact=exact))
 

@@ -81,10 +81,6 @@ class Survey(Sizes):
         await together(self.run(), list_sessions())
         return sessions
 
-    @property
-    def text(self) -> Records:
-        return self.records
-
     def _take_over(self, key: str) -> None:
         earlier = self._earlier
         self._earlier = None  # or each survey would keep all those before it alive

@@ -14,13 +14,13 @@ from hermes_tui.store.hermes.features import Features
 from hermes_tui.store.hermes.tables import ADMISSIONS, BOT_CHAT, TOMBSTONE
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import IN_LIST, listed, text_of
+from hermes_tui.store.tables.costs import known_cost
 from hermes_tui.store.tables.projects import project_of
 from hermes_tui.text import STRUCTURED, clip, json_object, one_line, parse_json, readable
 from hermes_tui.units import LATEST_TIME, format_time, usable_time
 
 NEWEST = 2**63 - 1
 _LONGEST_LABEL = 200
-_HIGHEST_COST = 1e12  # dollars; anything above is noise
 _FIRST_TEXT = re.compile(r'"text": "((?:[^"\\]|\\u[0-9a-f]{4}|\\[^u])*)')
 _SCHEDULED_ID = re.compile(r"cron_(.+?)_\d{8}_\d{6}")
 _SCHEDULED_REQUEST = re.compile("cron:([^:]+)")
@@ -50,7 +50,7 @@ class Session(NamedTuple):
     job: str | None
     model: str
     tokens: int  # input, output and cached
-    cost: float | None  # in dollars: the actual cost, or else the estimate
+    cost: float | None  # in dollars: the actual cost, or else the estimate; None if unknown
     project: str  # the folder of its git repository, else its working folder, else ""
 
     @property
@@ -101,7 +101,9 @@ class _Row(NamedTuple):
     hidden: object
     pinned: object
     tokens: object
-    cost: object
+    actual_cost_usd: object
+    estimated_cost_usd: object
+    cost_status: object
     project: str | None
     is_routed: int | None
     fork_config: object  # model_config, if it may have a fork's marker
@@ -119,9 +121,6 @@ def _expressions(features: Features, *, previews: bool) -> list[str]:
     for name in texts:
         sql[name] = f"CAST({column(name)} AS TEXT)"
     sql["tokens"] = " + ".join(f"ifnull({column(name)}, 0)" for name in TOKEN_COUNTS)
-    sql["cost"] = (
-        f"coalesce(nullif({column('actual_cost_usd')}, 0), {column('estimated_cost_usd')})"
-    )
     sql["project"] = project_of(features)
     sql["is_routed"] = f"{column('session_key')} GLOB 'agent:*' OR {column('chat_id')} <> ''"
     config = column("model_config")
@@ -211,7 +210,7 @@ def _session(row: _Row) -> Session:
         job=_scheduled_job(row, source),
         model=intern(row.model or ""),
         tokens=_count(row.tokens),
-        cost=_dollars(row.cost),
+        cost=known_cost(row.actual_cost_usd, row.estimated_cost_usd, row.cost_status),
         project=intern(row.project or ""),
     )
 
@@ -238,12 +237,6 @@ def _scheduled_job(row: _Row, source: str) -> str | None:
 
 def _count(cell: object) -> int:
     return cell if isinstance(cell, int) else 0
-
-
-def _dollars(cell: object) -> float | None:
-    if isinstance(cell, float) and 0 <= cell < _HIGHEST_COST:
-        return cell
-    return None
 
 
 @lru_cache(maxsize=1024)

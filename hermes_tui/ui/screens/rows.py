@@ -151,7 +151,7 @@ class RowsScreen(SessionActions):
             row_id = self.current_row
         cursor = 0
         if row_id is not None and self.copy_map is not None and self.folded:
-            cursor = lines.nearest_to(self.copy_map.leader_of(row_id))
+            cursor = lines.nearest_to(self.copy_map.first_copy_of(row_id))
         elif row_id is not None:
             cursor = lines.nearest_to(row_id)
         if self.copy_map is not None:
