@@ -1,3 +1,5 @@
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -9,7 +11,11 @@ PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 HERMES := $(VENV)/hermes/hermes-agent@0.19.0/bin/python
 WITH_HERMES := HERMES_PYTHONS="$(abspath $(HERMES)):$(HERMES_PYTHONS)"
 
-.PHONY: run check test interop soak mutate bench screenshots
+WINDOWS := $(abspath $(VENV)/windows)
+WINDOWS_PYTHON := $(WINDOWS)/python/python.exe
+WINDOWS_PACKAGES := $(WINDOWS)/python/Lib/site-packages
+
+.PHONY: run check test interop windows soak mutate bench screenshots
 
 run: $(VENV)/installed
 	@$(BIN)/hermes-tui $(ARGS)
@@ -25,6 +31,11 @@ test: $(VENV)/installed-dev
 
 interop: $(VENV)/installed-dev $(HERMES)
 	$(WITH_HERMES) $(PYTEST) tests/interop $(ARGS)
+
+# Under Wine, Python needs pipes for its input and output.
+windows: $(WINDOWS)/installed
+	true | WINEPREFIX=$(WINDOWS)/wine WINEDEBUG=-all wine $(WINDOWS_PYTHON) \
+		-m pytest -q -n auto --dist worksteal --ignore=tests/interop $(ARGS) 2>&1 | cat
 
 ROUNDS ?= 300
 soak: $(VENV)/installed-dev $(HERMES)
@@ -59,3 +70,13 @@ $(VENV)/hermes/%/bin/python: | $(UV)
 	$(PYTHON) -m venv --clear --without-pip $(VENV)/hermes/$*
 	$(UV) pip install --quiet --compile-bytecode --only-binary :all: --python $@ \
 		$(subst @,==,$*) || { rm $@; false; }
+
+$(WINDOWS_PYTHON):
+	micromamba create --yes --quiet --prefix $(@D) --platform win-64 --channel conda-forge python=3.11
+
+$(WINDOWS)/installed: pyproject.toml | $(WINDOWS_PYTHON) $(UV)
+	$(UV) pip install --quiet --only-binary :all: --python $(VENV)/uv --target $(WINDOWS_PACKAGES) \
+		--python-platform windows --python-version 3.11 --requirements pyproject.toml \
+		hypothesis pytest pytest-asyncio pytest-xdist
+	echo 'Z:$(CURDIR)' > $(WINDOWS_PACKAGES)/hermes_tui.pth
+	@touch $@

@@ -10,6 +10,14 @@ from hermes_tui.demo.build import build_demo
 from hermes_tui.home.locate import Home
 from tests.support.building import bloat, new_home
 
+_USER_FOLDERS = (
+    "HOME",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "USERPROFILE",
+    "LOCALAPPDATA",
+    "WIN_PD_OVERRIDE_LOCAL_APPDATA",  # platformdirs asks Windows, and not LOCALAPPDATA
+)
 _MEMORY = "/dev/shm"
 _ROOM_NEEDED = 2 * 10**9
 
@@ -36,7 +44,7 @@ def _path_without_hermes():
 
 @pytest.fixture(autouse=True)
 def _no_real_home(tmp_path, monkeypatch):
-    for name in ("HOME", "USERPROFILE", "LOCALAPPDATA", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"):
+    for name in _USER_FOLDERS:
         monkeypatch.setenv(name, str(tmp_path / "user"))
     for name in list(os.environ):
         if name.startswith("HERMES_"):

@@ -11,6 +11,7 @@ from hermes_tui.cli.output import emit_json, say, wait_for
 from hermes_tui.errors import RefusedError
 from hermes_tui.home.locate import Home
 from hermes_tui.home.restore_points import restore_points
+from hermes_tui.home.shell import command_line
 from hermes_tui.progress import Progress
 from hermes_tui.workspace import Workspace
 
@@ -74,7 +75,8 @@ def demo(folder: Path | None, as_json: bool) -> None:
     if as_json:
         emit_json({"home": home.folder, "file_bytes": home.store.stat().st_size})
     else:
-        say(f"Wrote a synthetic home. Open it with: hermes-tui --home {home.folder}")
+        command = command_line("hermes-tui", "--home", home.folder)
+        say(f"Wrote a synthetic home. Open it with: {command}")
 
 
 @click.command(epilog='\b\nExample, for ~/.bashrc:\n  eval "$(hermes-tui completion bash)"')

@@ -47,18 +47,21 @@ def kept_out(home: Home) -> Iterator[bool]:
 
 
 def _try_to_lock(file: IO[bytes]) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
+    if sys.platform == "win32":
+        import msvcrt
 
-            file.seek(_WINDOWS_LOCK_OFFSET)
+        file.seek(_WINDOWS_LOCK_OFFSET)
+        try:
             msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
+        except OSError:  # Wine gives no error number
+            return False
+    else:
+        import fcntl
 
+        try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
+        except (BlockingIOError, PermissionError):
+            return False
     return True
 
 

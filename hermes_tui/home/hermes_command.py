@@ -1,8 +1,6 @@
 """Calls of Hermes's own command, for one home. No word of them passes through a shell."""
 
 import os
-import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -11,16 +9,11 @@ from dataclasses import dataclass
 
 from hermes_tui.errors import HermesTuiError, InputError, RefusedError
 from hermes_tui.home.locate import Home, default_root
+from hermes_tui.home.shell import command_line
 from hermes_tui.text import clip, one_line
 
 _PATIENCE = 300  # seconds; a gateway finishes its turns before it stops
-_PLAIN_WORD = re.compile(r"[\w-]+")
 _NEW_PROCESS_GROUP = 0x200 if sys.platform == "win32" else 0
-
-
-def _quoted(word: str) -> str:
-    """For PowerShell, which takes typographic quotes for plain ones."""
-    return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
 
 
 @dataclass(frozen=True)
@@ -54,13 +47,7 @@ class HermesCommand:
         return {"HERMES_HOME": str(self.home.root)}
 
     def __str__(self) -> str:
-        """As it is typed into a POSIX shell, or on Windows into PowerShell."""
-        if sys.platform == "win32":
-            settings = [f"$env:{name}={_quoted(value)};" for name, value in self.variables.items()]
-            words = [word if _PLAIN_WORD.fullmatch(word) else _quoted(word) for word in self.argv]
-            return " ".join([*settings, *words])
-        settings = [f"{name}={shlex.quote(value)}" for name, value in self.variables.items()]
-        return " ".join([*settings, shlex.join(self.argv)])
+        return command_line(*self.argv, variables=self.variables)
 
     def check_possible(self) -> None:
         self._program()

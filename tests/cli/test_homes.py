@@ -5,6 +5,7 @@ import pytest
 from hermes_tui.errors import InputError
 from hermes_tui.home.locate import find_home
 from tests.support.building import add_session, new_home, user
+from tests.support.platforms import ON_WINDOWS
 from tests.support.running import ask, invoke
 
 
@@ -57,7 +58,8 @@ def test_home_means_exactly_that_folder(root):
 
 
 def test_a_store_of_any_name_can_be_named(home):
-    odd = home.store.rename(home.folder / "100% what? #1.db")
+    name = "100% what #1.db" if ON_WINDOWS else "100% what? #1.db"  # Windows allows no ?
+    odd = home.store.rename(home.folder / name)
     assert "The big one" in invoke("--db", odd, "sessions", "list").stdout
     assert invoke("--db", odd, "--home", home.folder, "sessions", "list").exit_code == 2
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hermes_tui.errors import InputError
 from hermes_tui.home.locate import Home
+from hermes_tui.home.shell import command_line
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.engine.proposal import Proposal
@@ -50,7 +51,8 @@ class FillNewHome(Step):
         for saved in self.sessions:
             await asyncio.to_thread(restore_files, self.target, saved.transcript_files())
         outcome = writer.outcome
-        outcome.notes.append(f"To read or export them: hermes-tui --home {self.target.folder}")
+        command = command_line("hermes-tui", "--home", self.target.folder)
+        outcome.notes.append(f"To read or export them: {command}")
         if outcome.skipped or outcome.rows != sum(saved.rows for saved in self.sessions):
             outcome.leave_unfinished(
                 "The new home lacks something.",

@@ -1,0 +1,11 @@
+"""Skip a test where the system lacks what it needs."""
+
+import sys
+
+import pytest
+
+ON_WINDOWS = sys.platform == "win32"
+
+
+def not_on_windows(reason):
+    return pytest.mark.skipif(ON_WINDOWS, reason=reason)
