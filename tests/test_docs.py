@@ -32,10 +32,11 @@ def test_every_command_and_option_is_documented():
     for path, command in commands():
         name = " ".join(path).removeprefix("sessions ")
         assert re.search(f"`(sessions )?{name}", text), name
-        for option in (
-            name for parameter in command.params for name in parameter.opts if name.startswith("--")
-        ):
-            assert re.search(f"`{option}[` ]", text), option
+        options = [name for parameter in command.params for name in parameter.opts]
+        for option in options:
+            if option.startswith("--"):
+                is_documented = f"`{option}`" in text or f"`{option} " in text
+                assert is_documented, option
 
 
 def test_every_command_takes_json():
@@ -70,9 +71,15 @@ def test_the_python_examples_run(block, tmp_path):
     assert subprocess.run([sys.executable, "-c", block], cwd=tmp_path).returncode == 0
 
 
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @each_page
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page
         assert path.exists()
-        assert not anchor or f"#-{anchor}\n" in path.read_text("utf-8").lower().replace(" ", "-")
+        assert not anchor or anchor in anchors_of(path)
