@@ -103,12 +103,11 @@ class Catalog:
 
     async def follow(self, *, afresh: bool) -> None:
         """Runs until cancelled. It notices a change by the files' dates, without opening them."""
-        self._measures_afresh |= afresh
-        if afresh or self.readable_copy:
+        if afresh:
+            self._measures_afresh = True
             self.measured = False
         self.is_settled = False
-        self.health = None
-        self.readable_copy = None
+        self._forget_health()
         self._mark = self._mark[:1]  # the inode alone: read again, but as the same file
         self.holders = await asyncio.to_thread(find_holders, self._path)
         self._processes = self.holders.processes
@@ -137,25 +136,25 @@ class Catalog:
         if not (is_store_changed or is_config_changed or processes != self._processes):
             return
         self._processes = processes
-        was_due = self.need is not None and self.need.is_auto_delete
-        may_be_due = was_due or is_config_changed or self.problem is not None
+        # Unless something urgent came first, auto-delete has been looked into and found harmless.
+        was_urgent = self.problem is not None or (self.need is not None and self.need.is_urgent)
         self.holders = await asyncio.to_thread(find_holders, self._path)
         if is_store_changed:
             await self._update(mark)
         if is_config_changed:
             await self.read_config()
-        await self._find_need(may_be_due=may_be_due)
+        await self._find_need(may_be_due=was_urgent or is_config_changed)
         self.version += 1
         self._on_change()
 
     async def _update(self, mark: tuple[int, ...]) -> None:
-        replaced = self._mark[:1] not in ((), mark[:1])
+        inode = mark[0]  # 0 once the file is gone
+        is_replaced = bool(self._mark) and self._mark[0] != inode
         self._mark = mark
         try:
             self.file_bytes = vacuum.stored_bytes(self._path)
-            if replaced or self.problem:
-                self.measured &= not self.readable_copy
-                self.health = self.readable_copy = None
+            if is_replaced or self.problem:
+                self._forget_health()
             try:
                 await together(self._measure(self.progress), self._check_health())
             except DamagedError as damage:
@@ -165,7 +164,7 @@ class Catalog:
             self.is_incremental = await self.store.read(vacuum.is_incremental)
         except (HermesTuiError, OSError) as error:
             self.problem = error if isinstance(error, HermesTuiError) else os_failure(error)
-            if replaced or not mark[0]:
+            if is_replaced or not inode:
                 self.sessions = []
                 self.sizes = Sizes()
                 self.shares = None
@@ -174,14 +173,20 @@ class Catalog:
                 await self._check_health(pages=True)
         self._on_change()
 
+    def _forget_health(self) -> None:
+        if self.readable_copy:
+            self.measured = False  # the sizes were those of the copy
+        self.readable_copy = None
+        self.health = None
+
     async def _check_health(self, *, pages: bool = False) -> None:
         from hermes_tui.diagnosis.health import check_health
         from hermes_tui.store.examining.examination import Depth
 
-        if pages or self.health is None:  # a job, or R, forgets it
-            self.health = await check_health(
-                self.workspace.home, Depth.PAGES if pages else Depth.GLANCE, Progress()
-            )
+        if pages:
+            self.health = await check_health(self.workspace.home, Depth.PAGES, Progress())
+        elif self.health is None:  # at the start, and after a job or R
+            self.health = await check_health(self.workspace.home, Depth.GLANCE, Progress())
         self._on_change()
 
     async def read_despite(self, damage: DamagedError) -> None:
@@ -231,7 +236,8 @@ class Catalog:
         self._measures_afresh = False
         self.sizes = space.survey
         if self.readable_copy:  # no job must plan with the sizes of the copy
-            self._space = self.shares = None
+            self._space = None
+            self.shares = None
         else:
             self.shares = await asyncio.to_thread(space.by_state)
             self._space = space
@@ -257,7 +263,7 @@ class Catalog:
         from hermes_tui.jobs.engine.inspection import Inspection
 
         while self._measuring.locked():
-            vars(progress).update(vars(self.progress))
+            vars(progress).update(vars(self.progress))  # show how far that measuring is
             await asyncio.sleep(0.05)
         measured = self.current_measurement()
         is_damaged = self.readable_copy or (self.health and self.health.needs_rescue)

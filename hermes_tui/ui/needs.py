@@ -26,11 +26,11 @@ _WORTH_FREEING = 0.05  # of the file
 class Need(NamedTuple):
     statement: str
     advice: str
-    is_auto_delete: bool = True  # as auto-delete is, and all that ranks above it
+    is_urgent: bool = True  # as auto-delete is, and all that ranks above it
 
     @property
     def tone(self) -> str:
-        return "bold warning" if self.is_auto_delete else "bold"
+        return "bold warning" if self.is_urgent else "bold"
 
 
 @dataclass(frozen=True)
@@ -91,20 +91,20 @@ class Needs:
         if not self._is_worth_freeing(gain):  # most copies are in sessions that are in use
             return None
         statement = f"Removing copies frees {format_bytes(gain)}"
-        return Need(statement, " and loses nothing: press r.", is_auto_delete=False)
+        return Need(statement, " and loses nothing: press r.", is_urgent=False)
 
     async def _unused_space(self) -> Need | None:
         if not self._is_worth_freeing(self.shares.unused):
             return None
         statement = f"Returning unused space frees {format_bytes(self.shares.unused)}"
-        return Need(statement, " and loses nothing: press 4.", is_auto_delete=False)
+        return Need(statement, " and loses nothing: press 4.", is_urgent=False)
 
     async def _other_warning(self) -> Need | None:
         # Upkeep has been asked above, and may have run since the health was checked.
         if all(problem.name == "upkeep_failing" for problem in self.health.problems):
             return None
         return Need(
-            "The check of the store has a warning", ": press 2 to read it.", is_auto_delete=False
+            "The check of the store has a warning", ": press 2 to read it.", is_urgent=False
         )
 
     def _is_worth_freeing(self, size: int) -> bool:

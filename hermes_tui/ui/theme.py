@@ -26,7 +26,6 @@ TONES = {
     "warning": "$text-warning",
     "bold warning": "bold $text-warning",
     "error": "$text-error",
-    "bold error": "bold $text-error",
     "good": "$text-success",
     "match": "bold reverse $text-primary",
 }

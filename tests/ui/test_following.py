@@ -36,7 +36,7 @@ async def test_the_list_follows_hermes_and_keeps_the_cursor(home):
 async def test_an_idle_browser_holds_nothing(home):
     async with browsing(home) as driver:
         await driver.press("enter", "j", "2", "3", "4", "5", "a")
-        await driver.sees("messages")
+        await driver.sees("hits in")
         await driver.until(lambda: driver.app.catalog.shares)
         assert not [
             file for file in psutil.Process().open_files() if file.path.startswith(str(home.store))

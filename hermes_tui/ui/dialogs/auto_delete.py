@@ -43,7 +43,7 @@ class AutoDeleteDialog(Dialog[None]):
         yield Static("Measuring…", id="effect", classes="text")
         yield Table(ITEM_COLUMNS)
         with Horizontal(classes="buttons"):
-            yield button("K  Keep them in cold storage", "keep")
+            yield button("K  Keep them in cold storage", "keep", "keep")
             yield button("esc  Close", "close")
             yield button("^s  Save", "save")
 
@@ -55,7 +55,7 @@ class AutoDeleteDialog(Dialog[None]):
 
     async def _load(self) -> None:
         config = await self.app.workspace.config()
-        space = await Space.measure(self.app.workspace.store, Progress())
+        space = await (await self.app.catalog.inspect(Progress())).space()
         self._loaded = (config, space)
         switch = self.query_one(Checkbox)
         switch.value = bool(config.get(settings.AUTO_PRUNE).value)
@@ -84,7 +84,12 @@ class AutoDeleteDialog(Dialog[None]):
         skips = "".join(f"\nSkipped {line}" for line in skips_by_reason(retention.skipped))
         self.query_one("#effect", Static).update(content(str(retention), (skips, "muted")))
         due = retention.due
-        self.query_one(Table).show(len(due), lambda index: item_cells(due[index]))
+        table = self.query_one(Table)
+        table.show(len(due), lambda index: item_cells(due[index]))
+        table.display = bool(due)
+        # K copies what the saved settings put in danger, not what is being tried here.
+        is_on = bool(config.get(settings.AUTO_PRUNE).value)
+        self.query_one("#keep").display = is_on and bool(due)
 
     def on_input_submitted(self) -> None:
         self.action_save()
