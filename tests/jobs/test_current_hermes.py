@@ -261,6 +261,11 @@ def test_auto_delete_is_off_unless_the_config_turns_it_on(current):
     assert ask(current, "retention")["auto_prune"] is True
 
 
+@pytest.mark.parametrize("name", ["tune", "diagnose"])
+def test_no_update_is_advised(current, name):
+    assert "hermes update" not in output(current, name)
+
+
 def test_a_local_session_matches_the_source_that_created_it(current):
     add_session(current, "mine", [user("hello")], "local", created_source="cli")
     for source in ("cli", "local"):

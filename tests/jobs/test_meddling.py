@@ -87,7 +87,8 @@ def test_a_session_that_has_come_into_use_is_left_alone(home, case, meddled, sig
 
     result = meddled(take_it_up)
     assert [all_of(home, case.session)] == expected
-    assert "in use" in result.output or "WAL-reset bug" in result.output
+    # An unarchive takes open sessions too, so there the reason is the change itself.
+    assert "in use" in result.output or "changed it after the preview" in result.output
     oracle.assert_sound(home)
 
 

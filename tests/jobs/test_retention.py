@@ -24,10 +24,11 @@ def flagged(home):
 
 @pytest.fixture
 def family(empty):
-    """A chain of two, with a branch, a delegate and its delegate, shared prompts, usage rows and files."""
+    """A chain of two, with a branch, nested delegates, shared prompts, usage rows and files."""
     sql(
         empty,
-        "CREATE TABLE session_model_usage (session_id TEXT REFERENCES sessions (id) ON DELETE CASCADE, n)",
+        """CREATE TABLE session_model_usage (
+            session_id TEXT REFERENCES sessions (id) ON DELETE CASCADE, n)""",
     )
     sql(empty, "INSERT INTO system_prompts VALUES ('own', 'a'), ('shared', 'b')")
     add_session(

@@ -10,7 +10,8 @@ PAGE = 4096
 
 def pages_of(home, name, kind=None):
     """Of one table or index, or with None of all. `kind` is leaf, internal or overflow."""
-    query = "SELECT pageno FROM dbstat WHERE +name = ifnull(?, name) AND pagetype = ifnull(?, pagetype) ORDER BY path"
+    query = """SELECT pageno FROM dbstat
+        WHERE +name = ifnull(?, name) AND pagetype = ifnull(?, pagetype) ORDER BY path"""
     return [number for (number,) in sql(home, query, name, kind)]
 
 

@@ -15,8 +15,8 @@ def _child(parent, marker=None, **columns):
 CASES = {
     "listed": ({}, None),
     "archived": ({"archived": 1}, "archived"),
-    "flagged": ({"hidden": 1}, "as hidden"),
-    "both": ({"archived": 1, "hidden": 1}, "as archived and as hidden"),
+    "flagged": ({"hidden": 1}, "flagged hidden"),
+    "both": ({"archived": 1, "hidden": 1}, "archived and hidden"),
     "root": ({"archived": 1, **COMPRESSED}, "archived"),
     "tip_of_root": (_child("root"), "first part"),
     "start": (COMPRESSED, None),

@@ -218,7 +218,7 @@ async def test_a_hidden_session_says_why_and_is_shown_again_by_the_same_key(empt
     add_session(empty, "s", [user("hello")], archived=1)
     async with browsing(empty, (80, 24)) as driver:
         await driver.sees("hello (hidden)")
-        await driver.sees("Hermes does not list it: it is flagged as")
+        await driver.sees("Hermes does not list it: it is flagged")
         await driver.press("a", "y", "escape")
         await driver.until(lambda: "(hidden)" not in driver.text())
     assert sql(empty, "SELECT archived FROM sessions") == [(0,)]

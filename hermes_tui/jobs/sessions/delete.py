@@ -38,6 +38,7 @@ from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.units import counted, format_bytes
 
+_MOST_COMMANDS_SHOWN = 5
 _UNDO_SHARE = 0.4  # of the bytes, once compressed
 _UNDO_BYTES_PER_SESSION = 500
 
@@ -188,7 +189,9 @@ class Delete(Job):
                 reason = f"Hermes deletes it only together with {staying[0].id}, which stays"
                 reasons |= dict.fromkeys(family, reason)
             elif why_no_command:
-                command = hand_off.command_for(inspection.home, family[0].id)
+                # Sessions with the same reason share one line of the preview.
+                name = family[0].id if len(guarded_ids) <= _MOST_COMMANDS_SHOWN else "ID"
+                command = hand_off.command_for(inspection.home, name)
                 reasons |= dict.fromkeys(family, f"{ONLY_HERMES}: `{command}`")
                 for_the_user.append(family[0].id)
             else:

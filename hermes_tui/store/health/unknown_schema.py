@@ -21,8 +21,8 @@ def warning(conn: Connection) -> Problem | None:
     hazards = audit.Unknowns.read(conn).names
     if hazards:
         sentences.append(
-            f"hermes-tui does not know {_listed(hazards)}, "
-            "and refuses a job that could set off any of that."
+            f"Jobs are refused if they could set off {_listed(hazards)}, "
+            "which hermes-tui does not know."
         )
     columns = [f"messages.{name}" for name in conn.features.unknown_columns]
     columns += [f"sessions.{name}" for name in conn.features.unknown_session_columns]

@@ -101,10 +101,10 @@ class Lineage:
         if any(self._is_listed_through(part, session) for part in parts):
             return None
         first = parts[-1]
-        subject = "it" if first is session else "the first part of its conversation"
+        subject = "it" if first is session else "its first part"
         reason = self._why_unlisted(first)
         if reason is None:
-            return "Hermes lists another continuation of its conversation"
+            return "Hermes follows another continuation"
         return f"{subject} {reason}"
 
     def _is_listed_through(self, part: Session, session: Session) -> bool:
@@ -124,11 +124,11 @@ class Lineage:
         if session.is_bot_chat:
             return "is the Bot Chat"
         if session.archived and session.hidden:
-            return "is flagged as archived and as hidden"
+            return "is flagged archived and hidden"
         if session.archived:
-            return "is flagged as archived"
+            return "is flagged archived"
         if session.hidden:
-            return "is flagged as hidden"
+            return "is flagged hidden"
         return None
 
     # Single steps, for `_reach`.
