@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, compress
 from operator import add, itemgetter
 from typing import Any, NamedTuple
 
@@ -112,9 +112,8 @@ def _judge_all(conn: Connection, walk: Walk) -> Judged:
         is_all_live = not walk.states[span].strip(_LIVE_DIGIT)
         if is_all_live:
             continue
-        pattern = _pattern_of(walk, span, one_copy)
-        if pattern:
-            verdict = _judge_pattern(pattern)
+        verdict = _verdict_by_pattern(walk, span, one_copy)
+        if verdict:
             ids = [0, *walk.ids[span]]
             first_copies[span] = verdict.first_copies(ids)
             equals[span] = verdict.equals(ids)
@@ -126,19 +125,6 @@ def _judge_all(conn: Connection, walk: Walk) -> Judged:
     return Judged(walk, first_copies, equals)
 
 
-class _Pattern(NamedTuple):
-    """All that the rule looks at in a moment whose variants differ in size.
-
-    Most moments follow one of a few patterns, so each pattern is judged only once.
-    """
-
-    states: str
-    marks: str
-    variants: tuple[tuple[int, bool], ...]  # the kind of each, and whether it is model_only
-    slots: tuple[int | None, ...]  # numbered in order of appearance; empty for a single variant
-    one_copy: bool
-
-
 class _Verdict(NamedTuple):
     """Each function takes a 0 followed by the ids of a moment, and picks a value for each row."""
 
@@ -146,40 +132,51 @@ class _Verdict(NamedTuple):
     equals: Callable[[Sequence[int]], Any]
 
 
-def _pattern_of(walk: Walk, span: slice, one_copy: bool) -> _Pattern | None:
-    """None where the rows themselves must be looked at."""
+def _verdict_by_pattern(walk: Walk, span: slice, one_copy: bool) -> _Verdict | None:
+    """Where the variants of a moment differ in size, the rule need not look at what they say.
+
+    Most such moments follow one of a few patterns, and each pattern is judged only once.
+    """
     states = walk.states[span]
     marks = walk.marks[span]
     if DIFFERS not in marks:
         only = walk.facts[span.start]
-        return _Pattern(states, marks, ((only.kind, only.model_only),), (), one_copy)
+        return _judge_pattern(states, marks, ((only.kind, only.model_only),), (), one_copy)
 
-    marked = zip(walk.facts[span], marks, strict=True)
-    distinct = [facts for facts, mark in marked if mark != REPEATS]
-    sizes = {facts.text_size for facts in distinct}
-    if len(sizes) < len(distinct) or any(facts.image for facts in distinct):
+    distinct = list(compress(walk.facts[span], map(REPEATS.__ne__, marks)))
+    sizes = {facts.text_size for facts in distinct if not facts.image}
+    if len(sizes) < len(distinct):
         return None
     numbers: dict[int | None, int | None] = {None: None}
     slots = [numbers.setdefault(slot, len(numbers)) for slot in walk.slots[span]]
     variants = [(facts.kind, facts.model_only) for facts in distinct]
-    return _Pattern(states, marks, tuple(variants), tuple(slots), one_copy)
+    return _judge_pattern(states, marks, tuple(variants), tuple(slots), one_copy)
 
 
 @lru_cache(maxsize=1024)
-def _judge_pattern(pattern: _Pattern) -> _Verdict:
-    """Judge a made-up moment of this pattern, whose ids count from 1."""
-    count = len(pattern.marks)
-    variants = iter(pattern.variants)
+def _judge_pattern(
+    states: str,
+    marks: str,
+    variants: tuple[tuple[int, bool], ...],
+    slots: tuple[int | None, ...],
+    one_copy: bool,
+) -> _Verdict:
+    """Judge a made-up moment whose ids count from 1.
+
+    `variants` has the kind of each, and whether it is model_only. The `slots` are numbered in order
+    of appearance, and are left out for a single variant.
+    """
+    next_variants = iter(variants)
     facts: list[Facts] = []
-    for mark in pattern.marks:
+    for mark in marks:
         if mark == REPEATS:
             facts.append(facts[-1])
         else:
-            kind, model_only = next(variants)
+            kind, model_only = next(next_variants)
             facts.append(Facts(kind, model_only))
-    slots = list(pattern.slots) or [None] * count
-    moment = _as_rows(Walk(list(range(1, count + 1)), slots, pattern.states, pattern.marks, facts))
-    judge(moment, one_copy=pattern.one_copy)
+    ids = list(range(1, len(marks) + 1))
+    moment = _as_rows(Walk(ids, list(slots) or [None] * len(ids), states, marks, facts))
+    judge(moment, one_copy=one_copy)
     return _Verdict(
         first_copies=itemgetter(*[row.first_copy for row in moment]),
         equals=itemgetter(*[row.equal for row in moment]),

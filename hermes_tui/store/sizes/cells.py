@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache, partial
@@ -18,6 +18,7 @@ from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.sqlite.rows import IN_LIST, listed
+from hermes_tui.units import LATEST_TIME
 
 NO_DAY = 0
 _QUARTER_HOUR = 900  # in every time zone, a day begins on one
@@ -42,13 +43,13 @@ class Cell(NamedTuple):
     largest_id: int
 
 
-@dataclass
+@dataclass(slots=True)
 class Measured:
     """One session."""
 
     cells: list[Cell] = field(default_factory=list)
-    column_bytes: Counter[str] = field(default_factory=Counter)
-    restamps: Restamps = field(default_factory=Restamps)
+    column_bytes: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+    restamps: Restamps | None = None
 
 
 def day_of(seconds: float) -> int:
@@ -132,11 +133,14 @@ def _add_up(
     ]
     row_size = " + ".join(names[: len(facts.payload_columns(features))])
     text_size = "bytes0 + bytes1"
-    local_day = f"julianday({facts.TIME}, 'unixepoch', 'localtime') - {_JULIAN_DAY_ZERO}"
+    day = f"""
+        CASE WHEN m.timestamp BETWEEN {_QUARTER_HOUR} AND {LATEST_TIME} THEN CAST(
+            julianday(CAST(m.timestamp AS INTEGER), 'unixepoch', 'localtime') - {_JULIAN_DAY_ZERO}
+            AS INTEGER) ELSE {NO_DAY} END"""
     # The LIMIT keeps SQLite from merging the queries, which would drag bodies through its sorter.
     # `id` is that of the row which has the max().
     query = f"""
-        SELECT json_group_array(json(cell)) FROM (
+        SELECT '[' || ifnull(group_concat(cell), '') || ']' FROM (
             SELECT json_array(
                 session, day, author, state, 0, is_tool, is_image, count(*), sum({row_size}),
                 sum({text_size}), sum(min({text_size}, {TOOL_TEXT_INDEXED})),
@@ -144,21 +148,21 @@ def _add_up(
                 {", ".join(f"sum({name})" for name in names)}) AS cell
             FROM (
                 SELECT m.id, m.session_id AS session, {facts.AUTHOR} AS author,
-                       iif({facts.TIME} < {_QUARTER_HOUR}, {NO_DAY}, CAST({local_day} AS INTEGER)) AS day,
+                       {day} AS day,
                        {features.state()} AS state, m.role IS 'tool' AS is_tool,
                        {holds_image("m.content")} AS is_image, {", ".join(sizes)}
                 FROM json_each(?) wanted CROSS JOIN messages m ON m.id = wanted.value LIMIT -1)
             GROUP BY session, day, author, state, is_tool, is_image)"""
     end = start + size
     cell_length = len(Cell._fields)
-    for session_id, *values in json.loads(conn.one(query, (listed(ids[start:end]),))):
-        session = measured.get(session_id)
+    for values in json.loads(conn.one(query, (listed(ids[start:end]),))):
+        session = measured.get(values[0])
         if session is None:  # Hermes has moved the row to another session just now
             continue
-        session.cells.append(Cell._make(values[:cell_length]))
-        for column, column_size in zip(columns, values[cell_length:], strict=True):
-            if column_size:
-                session.column_bytes[column] += column_size
+        session.cells.append(Cell._make(values[1 : cell_length + 1]))
+        column_sizes = values[cell_length + 1 :]
+        for column, column_size in compress(zip(columns, column_sizes, strict=True), column_sizes):
+            session.column_bytes[column] += column_size
     if end >= len(ids):
         return None, None
     return None, end

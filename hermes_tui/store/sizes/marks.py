@@ -27,27 +27,27 @@ async def read_marks(db: Database) -> AsyncIterator[Marked]:
     """Of each session that has rows."""
     now = time.time()
     async for page in db.in_chunks(_page, b"", most=4096):
-        for session_id, rows, live_rows, newest, signs in page:
+        for session_id, rows, is_all_live, newest, signs in page:
             mark = None
             if abs(now - newest) > _TURN_SECONDS:
                 mark = zlib.crc32(signs.encode())
-            yield Marked(intern(session_id), rows, rows == live_rows, mark)
+            yield Marked(intern(session_id), rows, is_all_live, mark)
 
 
 def _page(conn: Connection, start: bytes, size: int) -> tuple[list[Any], bytes | None]:
     features = conn.features
-    signs = ["rows", "id_sum", "live_id_sum", "time_sum", *_signs_of_edits(features)]
-    joined_signs = " || ' ' || ".join(f"ifnull({sign}, '')" for sign in signs)
+    signs = ["rows", "id_sum", "old_id_sum", "time_sum", *_signs_of_edits(features)]
+    signs_as_text = ", ".join([f"'{'%s ' * len(signs)}'", *signs])
     query = f"""
         WITH page AS (
-            SELECT m.session_id AS session, count(*) AS rows, sum({features.live()}) AS live_rows,
-                   sum(m.id) AS id_sum, sum(m.id * {features.live()}) AS live_id_sum,
-                   total(CAST(m.timestamp AS INTEGER)) AS time_sum,
-                   CAST(max(m.timestamp) AS INTEGER) AS newest
+            SELECT m.session_id AS session, count(*) AS rows, sum(m.id) AS id_sum,
+                   sum(m.id) FILTER (WHERE NOT {features.live()}) AS old_id_sum,
+                   total(m.timestamp) AS time_sum,
+                   ifnull(CAST(max(m.timestamp) AS INTEGER), 0) AS newest
             FROM messages m WHERE m.session_id >= CAST(? AS TEXT) AND m.session_id < x''
             GROUP BY 1 ORDER BY 1 LIMIT ?)
         SELECT json_group_array(
-                   json_array(session, rows, live_rows, ifnull(newest, 0), {joined_signs})),
+                   json_array(session, rows, old_id_sum IS NULL, newest, printf({signs_as_text}))),
                CAST(max(session) AS BLOB)
         FROM page"""
     as_json, last = conn.all(query, (start, size))[0]
@@ -71,14 +71,14 @@ def _signs_of_edits(features: Features) -> list[str]:
     if features.update_clears_peers:
         visible = "(m.active = 1 OR m.compacted = 1)"  # as the partial indexes word it
         signs.append(f"""(
-            SELECT group_concat(hex(substr(m.display_identity, 1, 3)), '') FROM messages m
+            SELECT hex(group_concat(substr(m.display_identity, 1, 3), '')) FROM messages m
             WHERE m.session_id = session AND m.display_identity IS NOT NULL AND {visible})""")
         lacks_digest = f"(m.display_order IS NULL OR m.display_identity IS NULL) AND {visible}"
 
     # For a row without that digest, there is the number of its words in the search index.
     if features.counts_tokens(WORD_INDEX):
         signs.append(f"""(
-            SELECT group_concat(hex(words.sz), '')
+            SELECT hex(group_concat(words.sz, ''))
             FROM messages m CROSS JOIN {WORD_INDEX}_docsize words ON words.id = m.id
             WHERE m.session_id = session AND {lacks_digest})""")
     return signs

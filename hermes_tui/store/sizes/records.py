@@ -135,7 +135,7 @@ class Records:
             ]
             sessions, cells, columns = [], [], []
             for number, (session_id, session) in enumerate(measured.items(), first):
-                restamps = json.dumps(session.restamps) if any(session.restamps) else None
+                restamps = json.dumps(session.restamps) if any(session.restamps or ()) else None
                 sessions.append((number, session_id, marks[session_id], now, restamps))
                 cells += [(number, *cell) for cell in session.cells]
                 columns += [(number, *item) for item in session.column_bytes.items() if item[1]]
