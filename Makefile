@@ -77,6 +77,6 @@ $(WINDOWS_PYTHON):
 $(WINDOWS)/installed: pyproject.toml | $(WINDOWS_PYTHON) $(UV)
 	$(UV) pip install --quiet --only-binary :all: --python $(VENV)/uv --target $(WINDOWS_PACKAGES) \
 		--python-platform windows --python-version 3.11 --requirements pyproject.toml \
-		hypothesis pytest pytest-asyncio pytest-xdist
+		hatchling hypothesis pytest pytest-asyncio pytest-xdist
 	echo 'Z:$(CURDIR)' > $(WINDOWS_PACKAGES)/hermes_tui.pth
 	@touch $@

@@ -134,5 +134,8 @@ def _is_alive(pid: object) -> bool:
     import psutil
 
     with suppress(psutil.Error, ValueError, OverflowError):
-        return isinstance(pid, int) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        if isinstance(pid, int):
+            process = psutil.Process(pid)
+            # Windows has no zombies, and Wine cannot give a status.
+            return sys.platform == "win32" or process.status() != psutil.STATUS_ZOMBIE
     return False

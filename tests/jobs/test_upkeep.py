@@ -19,6 +19,7 @@ from hermes_tui.units import DAY
 from tests.support import damage, oracle, stand_in
 from tests.support.building import add_session, sql, talk
 from tests.support.bulk import add_bulk, add_clutter, write_policy
+from tests.support.platforms import ON_WINDOWS
 from tests.support.running import ask, holder, invoke, job, output, refusal
 
 POLICY = """\
@@ -225,11 +226,18 @@ def test_the_schedule_is_installed_once_runs_and_is_removed(home, tmp_path, monk
     assert not script.exists()
 
 
-def test_without_hermes_it_prints_a_crontab_line(home, monkeypatch):
+def test_without_hermes_it_prints_a_line_for_the_systems_scheduler(home, monkeypatch):
     monkeypatch.setenv("PATH", "")
     line = ask(home, "upkeep", "--schedule", "daily")["crontab"]
     assert line in output(home, "upkeep", "--schedule", "daily").splitlines()
-    assert b" copies" in subprocess.check_output(shlex.split(line)[5:])
+    if ON_WINDOWS:
+        schtasks, _, task = line.partition(" /TR ")
+        assert schtasks.startswith("schtasks /Create")
+        echo = f'"{sys.executable}" -c "import sys; print(sys.argv[1])" {task}'
+        command = subprocess.check_output(echo, text=True).strip()  # as schtasks receives it
+    else:
+        command = shlex.split(line)[5:]
+    assert b" copies" in subprocess.check_output(command)
 
 
 def test_a_replicated_store_is_never_rewritten_unattended(home):

@@ -69,6 +69,7 @@ sessions clean-up --dry-run
 sessions clean-up --yes
 undo $UNDO --discard --yes
 sessions optimize --dry-run
+sessions optimize --yes
 sessions optimize --incremental --yes
 sessions optimize-storage --dry-run
 sessions archive $ID --dry-run

@@ -1,7 +1,6 @@
 """Delete sessions, with their delegates, their prompts and their transcript files."""
 
 import asyncio
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from hermes_tui.errors import RefusedError
 from hermes_tui.home.files import bytes_under, transcripts_by_session
+from hermes_tui.home.shell import command_line
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import (
@@ -338,7 +338,7 @@ def _naming(ids: list[str]) -> str:
 def _how_to_discard(still_held: list[str]) -> list[str]:
     if not still_held:
         return []
-    shown = shlex.quote(still_held[0]) if len(still_held) == 1 else "ID"
+    shown = command_line(still_held[0]) if len(still_held) == 1 else "ID"
     return [f"`hermes-tui cold --discard {shown}` removes what cold storage holds of it."]
 
 
