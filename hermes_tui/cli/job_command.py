@@ -95,6 +95,10 @@ def _parameters(field: str, option: Option) -> Iterator[click.Parameter]:
                 required=False,
                 type=click.Path(file_okay=False, path_type=Path),
             )
+        case "paths":
+            yield click.Argument(
+                [field], metavar="[PATH...]", nargs=-1, type=click.Path(path_type=Path)
+            )
         case "ids" | "selection":
             required = option.required and option.kind == "ids"
             shown = "ID..." if required else "[ID...]"

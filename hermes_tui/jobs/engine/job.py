@@ -23,9 +23,11 @@ class Job(ABC):
     for_all_profiles: ClassVar[bool] = False
     may_need_store_alone: ClassVar[bool] = False  # a job with a `no_vacuum` option need not say so
     reads_store: ClassVar[bool] = True  # if not, it can be planned on a store that cannot be opened
+    creates_store: ClassVar[bool] = False  # if so, it can be planned on a home with no store
     is_unattended: ClassVar[bool] = False  # if so, it prints its progress only on a terminal
     undo_holds: ClassVar[UndoHolds] = UndoHolds.CHANGED_ROWS
     undo_handlers: ClassVar[Mapping[str, UndoHandler]] = {}  # by the kind of record that it writes
+    undo_verb: ClassVar[str] = "Restored"  # what the receipt of its undo says of the rows
     undo_while_open: ClassVar[WhileOpen] = WhileOpen.NEVER
 
     @abstractmethod
@@ -61,7 +63,16 @@ class Chore(NamedTuple):
 @dataclass(frozen=True)
 class Option:
     kind: Literal[
-        "flag", "count", "text", "choice", "choices", "ids", "selection", "argument", "folder"
+        "flag",
+        "count",
+        "text",
+        "choice",
+        "choices",
+        "ids",
+        "selection",
+        "argument",
+        "folder",
+        "paths",
     ]
     help: str = ""
     metavar: str = ""
@@ -107,6 +118,10 @@ def argument(metavar: str) -> Any:
 
 def new_folder() -> Any:
     return _option(Option("folder"), None)
+
+
+def paths_to_read() -> Any:
+    return _option(Option("paths"), ())
 
 
 def no_undo_flag() -> Any:

@@ -39,11 +39,12 @@ async def make_plan(job: Job, inspection: Inspection, *, recover: bool = False) 
     """Only reads. With `recover`, it first rolls back what a killed program left half written."""
     workspace, store_path = inspection.workspace, inspection.home.store
     with os_errors():
-        if job.reads_store and recover and not workspace.read_only:
+        reads_store = job.reads_store and not (job.creates_store and vacuum.is_absent(store_path))
+        if reads_store and recover and not workspace.read_only:
             await recover_journal(workspace)
         store_mark = vacuum.change_mark(store_path)
         bytes_before = vacuum.stored_bytes(store_path)
-        newest_row = await inspection.store.read(sessions.newest_row_id) if job.reads_store else 0
+        newest_row = await inspection.store.read(sessions.newest_row_id) if reads_store else 0
         proposal = await _with_cjk_detached(await job.propose(inspection), job, inspection)
         plan = Plan(
             job,

@@ -15,7 +15,10 @@ from hermes_tui.store.importing.placing import Addition, Placer
 from hermes_tui.store.importing.source import Source
 from hermes_tui.store.importing.stores import StoreSource, oldest_row_time, open_store_source
 from hermes_tui.store.importing.transcripts import Transcript
+from hermes_tui.store.ours.saved_sessions import read_saved_sessions
 from hermes_tui.store.session_db import Store
+from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.store.tables import copying
 
 _UNREADABLE = (InputError, StoreError, OSError)
 
@@ -39,16 +42,14 @@ class ComparedFile:
 
 async def compare_files(home: Home, store: Store, progress: Progress) -> list[ComparedFile]:
     """Each file that may hold stray history, against the store. An unreadable one is left out."""
-    if not owns_its_folder(home):
-        return []
     copies = await asyncio.to_thread(store_copies, home)
+    transcripts = await asyncio.to_thread(transcript_files, home)
+    if not owns_its_folder(home) or not (copies or transcripts):
+        return []
     compared = []
     async for name, source in _stores(copies, store, progress):
         compared.append(ComparedFile(name, source))
 
-    transcripts = await asyncio.to_thread(transcript_files, home)
-    if not compared and not transcripts:
-        return []
     progress.begin("Looking for stray history", len(compared) + len(transcripts))
     async with store.connect() as db:
         for file in compared:
@@ -62,6 +63,13 @@ async def compare_files(home: Home, store: Store, progress: Progress) -> list[Co
                 compared.append(ComparedFile(listed.path, transcript, lacking))
             progress.done += 1
     return compared
+
+
+def deleted_sessions(conn: Connection) -> set[str]:
+    """Those that a delete of ours took, and that have not come back."""
+    saved = read_saved_sessions(conn.path).values()
+    deleted = [each.id for each in saved if any(copy.file.is_of_delete for copy in each.copies)]
+    return {session_id for session_id in deleted if not copying.exists(conn, session_id)}
 
 
 async def _stores(
@@ -81,35 +89,39 @@ async def _stores(
             covered_until = max(covered_until, copy.time)
         yield copy.name, source
 
-    first_row_time = await store.read(oldest_row_time)
-    for copy in copies:
-        if copy.is_set_aside or copy.time < covered_until:
-            continue
-        was_replaced = copy.time < first_row_time or any(
-            copy.time <= aside.time for aside in set_aside
-        )
-        with suppress(*_UNREADABLE):
-            replaced = await _if_replaced(copy, store, progress, is_likely=was_replaced)
-            if replaced is not None:
-                yield copy.name, replaced
+    points = [copy for copy in copies if not copy.is_set_aside and copy.time >= covered_until]
+    last_trouble = max((copy.time for copy in set_aside), default=0)
+    may_be_replaced_until = max(last_trouble, await store.read(oldest_row_time))
+    later: StoreSource | None = None  # the next newer point, once one has led to today's store
+    for point in points:
+        try:
+            source = await _open_point(point, progress, point.time <= may_be_replaced_until)
+            with closing(source):
+                if later is None:
+                    leads_on = await store.read(source.is_earlier_state_of)
+                else:
+                    with closing(later), later.reading() as conn:
+                        leads_on = source.is_earlier_state_of(conn)
+            if not leads_on:
+                if source.file == source.path:  # it has not been checked for damage yet
+                    source = await open_store_source(point.path, progress)
+                yield point.name, source
                 return  # what only an older one has was deleted
+        except _UNREADABLE:
+            continue
+        later = source
 
 
-async def _if_replaced(
-    copy: StoreCopy, store: Store, progress: Progress, *, is_likely: bool
-) -> StoreSource | None:
-    """The restore point, unless today's store grew out of it."""
-    try:
-        with closing(StoreSource(copy.path)) as unchecked:
-            if await store.read(unchecked.is_earlier_state_of):
-                return None
-    except StoreError:
-        if not is_likely:
-            return None  # it is packed or damaged, and so slow to open
-    with closing(await open_store_source(copy.path, progress)) as source:
-        if await store.read(source.is_earlier_state_of):
-            return None
-        return source
+async def _open_point(point: StoreCopy, progress: Progress, is_worth_it: bool) -> StoreSource:
+    """One that is packed or damaged is slow to open, so it raises unless that `is_worth_it`."""
+    with closing(StoreSource(point.path)) as unchecked:
+        try:
+            if unchecked.features.is_hermes:
+                return unchecked
+        except StoreError:
+            if not is_worth_it:
+                raise
+    return await open_store_source(point.path, progress)
 
 
 def _is_all_zeros(path: Path) -> bool:

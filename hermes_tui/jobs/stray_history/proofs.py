@@ -23,18 +23,19 @@ from hermes_tui.home.inventory import Entry, Proofs, take_inventory
 from hermes_tui.home.locate import Home
 from hermes_tui.home.restore_points import store_copies
 from hermes_tui.home.walking import list_folder
-from hermes_tui.jobs.stray_history.comparing import compare_files
+from hermes_tui.jobs.stray_history.comparing import compare_files, deleted_sessions
 from hermes_tui.progress import Progress
 from hermes_tui.store.importing.stores import opens_whole
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sqlite import vacuum
 
-_QUICK_TO_READ = 5_000_000  # bytes
+_QUICK_TO_READ = 500_000  # bytes
 
 
 @dataclass(frozen=True)
 class Compared:
-    # By stray file, the number of messages that the store lacks of each session.
+    # By stray file, the number of messages that the store lacks of each session. Those that
+    # were deleted with hermes-tui keep the file from being removed, but are not counted.
     stray: dict[str, dict[str, int]] = field(default_factory=dict)
     in_store: list[str] = field(default_factory=list)
 
@@ -45,15 +46,19 @@ async def compare_home(home: Home, progress: Progress, *, afresh: bool = False) 
     remembered = None if afresh else _recall(home, "compared", key)
     if remembered is not None:
         return Compared(**remembered)
+    store = Store(home.store, read_only=True)
     try:
-        files = await compare_files(home, Store(home.store, read_only=True), progress)
+        files = await compare_files(home, store, progress)
+        deleted = await store.read(deleted_sessions) if files else set()
     except StoreError:
         return Compared()
     compared = Compared()
     for file in files:
         if file.is_stray:
             compared.stray[file.name] = {
-                addition.source_id: len(addition.row_ids) for addition in file.lacking
+                addition.source_id: len(addition.row_ids)
+                for addition in file.lacking
+                if addition.source_id not in deleted
             }
         elif file.is_in_store:
             compared.in_store.append(file.name)

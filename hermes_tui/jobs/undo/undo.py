@@ -116,12 +116,13 @@ class Undo(Job):
         if info.undone:
             warnings.append("This file has been undone before; rows that are back are passed over.")
         items = restoration.items
+        verbs = {job.name: job.undo_verb for job in registry.all_jobs()}
         return Proposal(
             f"This takes back the {info.job} of {format_time(info.created)}: "
             f"{counted(restoration.rows, 'row')} in {counted(len(items), 'session')}.",
             f"Undo {info.name}?",
             steps=steps,
-            report=_report,
+            report=partial(_report, verbs.get(info.job, Job.undo_verb)),
             rows=restoration.rows,
             gain=-growth.expected,
             items=tuple(sorted(items, key=lambda item: item.rows, reverse=True)),
@@ -197,7 +198,7 @@ def _try_again(info: UndoInfo) -> str:
     return f"{info.name} still holds {held}: `hermes-tui undo {info.name}` tries again."
 
 
-def _report(outcome: Outcome) -> str:
+def _report(verb: str, outcome: Outcome) -> str:
     rows = counted(outcome.rows, "row")
     sessions = len(outcome.counts(CheckedSessions).whole)
     if outcome.unfinished:
@@ -207,5 +208,5 @@ def _report(outcome: Outcome) -> str:
     if sessions:
         return f"Restored {counted(sessions, 'session')}."
     if outcome.rows or outcome.skipped:
-        return f"Restored {rows}."
+        return f"{verb} {rows}."
     return "Took the job back."

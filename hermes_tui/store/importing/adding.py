@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hermes_tui.errors import CheckFailedError
@@ -12,9 +12,10 @@ from hermes_tui.store.deleting import deletion
 from hermes_tui.store.hermes.columns import DISPLAY, PROMPT_HASHES
 from hermes_tui.store.hermes.tables import USAGE
 from hermes_tui.store.importing.matching import GUESSED_TIME
-from hermes_tui.store.importing.placing import LABEL, Addition
+from hermes_tui.store.importing.placing import LABEL, UNKNOWN_SOURCE, Addition
 from hermes_tui.store.importing.stores import StoreSource
 from hermes_tui.store.ours.undo_file import RECORD_BYTES, RECORD_ROWS, Record, UndoWriter
+from hermes_tui.store.slimming import prompts
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, Tally, text_of
 from hermes_tui.store.tables import copying, row_edits, sessions, transcript
@@ -22,7 +23,6 @@ from hermes_tui.store.tables.copying import SessionCopy
 from hermes_tui.text import json_object
 
 KIND = "imported"
-_UNKNOWN_SOURCE = "import"  # as Hermes's own import calls it
 _HANDOFF = ("handoff_state", "handoff_platform", "handoff_error")
 _DEFAULTS = {"active": 1, "compacted": 0, "_compressed_summary": 0}  # an older store has NULLs
 _TICK = 0.001  # seconds
@@ -31,7 +31,7 @@ _TICK = 0.001  # seconds
 @dataclass
 class ImportCounts(Counts):
     sessions: int = 0
-    finished: list[str] = field(default_factory=list)  # one session id for each addition
+    finished: int = 0  # additions; two files can add to one session
 
 
 def add(conn: Connection, undo: UndoWriter, addition: Addition) -> Iterator[Change]:
@@ -43,7 +43,8 @@ def add(conn: Connection, undo: UndoWriter, addition: Addition) -> Iterator[Chan
     if addition.is_new:
         _add_usage_table(conn, addition)
         copying.add_session(conn, _new_session(addition), label=LABEL, session_id=session_id)
-        _record(undo, addition, range(0))
+        _add_slimmed_prompt(conn, addition)
+        _record(conn, undo, addition, range(0))
 
     slots: dict[int, int] = {}
     added = 0
@@ -51,23 +52,41 @@ def add(conn: Connection, undo: UndoWriter, addition: Addition) -> Iterator[Chan
         if added and _row_count(conn, addition) != addition.rows_before + added:
             yield Change(skipped=[Skip(session_id, "Hermes wrote to it meanwhile")], is_last=True)
             return
-        _record(undo, addition, copying.append_rows(conn, session_id, part, slots))
+        _record(conn, undo, addition, copying.append_rows(conn, session_id, part, slots))
         added += len(part)
         yield Change(len(part))
 
     if _row_count(conn, addition) != addition.rows_before + len(addition.row_ids):
         raise CheckFailedError(f"session {session_id!r} did not get all of its rows")
-    yield Change(counts=ImportCounts(finished=[session_id]), is_last=True)
+    counts = ImportCounts(sessions=int(addition.is_first), finished=1)
+    yield Change(counts=counts, is_last=True)
 
 
 def _row_count(conn: Connection, addition: Addition) -> int:
     return sessions.row_count(conn, addition.session_id)
 
 
-def _record(undo: UndoWriter, addition: Addition, ids: range) -> None:
+def _record(conn: Connection, undo: UndoWriter, addition: Addition, ids: range) -> None:
     """With no ids, it stands for the session's own row."""
-    header = {"first": ids.start, "count": len(ids), "source": str(addition.source.path)}
+    times = list(_times_from(conn, addition.session_id, ids.start).values()) if ids else []
+    header = {"first": ids.start, "times": times, "source": str(addition.source.path)}
     undo.add(KIND, addition.session_id, Tally(len(ids), 0), header, [])
+
+
+def _times_from(conn: Connection, session_id: str, first_id: int) -> dict[int, str]:
+    """By row id. They tell our rows from any that Hermes gave the same ids after a stop."""
+    query = """SELECT id, CAST(timestamp AS TEXT) FROM messages
+               WHERE session_id = ? AND id >= ? ORDER BY id"""
+    return dict(conn.all(query, (session_id, first_id)))
+
+
+def _add_slimmed_prompt(conn: Connection, addition: Addition) -> None:
+    source = addition.source
+    if not isinstance(source, StoreSource) or not conn.features.has_prompt_table:
+        return
+    values = source.slimmed_prompt(addition.source_id)
+    if values and prompts.lacks_prompt(conn, addition.session_id):
+        prompts.set_prompt(conn, addition.session_id, values)
 
 
 def _add_usage_table(conn: Connection, addition: Addition) -> None:
@@ -84,7 +103,7 @@ def _add_usage_table(conn: Connection, addition: Addition) -> None:
 def _new_session(addition: Addition) -> SessionCopy:
     copy = addition.source.session(addition.source_id)
     row = {column: value for column, value in copy.row.items() if value is not None}
-    row["source"] = row.get("source") or _UNKNOWN_SOURCE
+    row["source"] = row.get("source") or UNKNOWN_SOURCE
     row.setdefault("started_at", time.time())
     row |= {"message_count": 0, "tool_call_count": 0}  # they rise as the rows come
     for column in _HANDOFF:  # a gateway would carry out a handoff that was pending
@@ -124,8 +143,6 @@ def _fitted_rows(conn: Connection, addition: Addition) -> Iterator[Raw]:
     query = "SELECT max(timestamp) FROM messages WHERE session_id = ? AND timestamp < ?"
     newest = conn.one(query, (addition.session_id, time.time())) or 0
     for row in source.rows(addition.source_id, addition.row_ids):
-        if row.get("active") == 0:
-            transcript.require_states(conn)
         for column, default in _DEFAULTS.items():
             if row.get(column) is None:
                 row[column] = default
@@ -139,17 +156,16 @@ def _fitted_rows(conn: Connection, addition: Addition) -> Iterator[Raw]:
 def take_out(conn: Connection, record: Record) -> Restored:
     """Undo one record. A session that has gone on since stays as it is."""
     session_id = record.key
-    ids = range(record.header["first"], record.header["first"] + record.header["count"])
+    ours = dict(enumerate(record.header["times"], record.header["first"]))
     if not copying.exists(conn, session_id):
         return Restored()
     if not _is_still_there(Path(record.header["source"])):
         raise InTheWayError("the file that they came from is gone, so the store has the only copy")
 
-    later = "SELECT id FROM messages WHERE session_id = ? AND id >= ?"
-    remaining = set(conn.column(later, (session_id, ids.start)))
-    if not remaining.issubset(ids):
+    remaining = _times_from(conn, session_id, record.header["first"])
+    if not remaining.items() <= ours.items():
         raise InTheWayError("the session has gone on since")
-    if not ids:
+    if not ours:
         for change in deletion.delete_sessions(conn, UndoWriter(None, "", Path()), [session_id]):
             for skip in change.skipped:
                 raise InTheWayError(skip.reason)

@@ -1,4 +1,4 @@
-"""A JSONL export as a source. Hermes's has a session a line, and ours a message a line.
+"""An export as a source. Hermes's has a session in each entry, and ours a message.
 
 It is loaded into a scratch store, so that its copies are found by the one rule for them.
 """
@@ -11,7 +11,7 @@ from typing import Any
 
 from hermes_tui.errors import InputError
 from hermes_tui.store.hermes import definitions
-from hermes_tui.store.importing.json_rows import json_lines, message_row, session_row
+from hermes_tui.store.importing.json_rows import json_records, message_row, session_row
 from hermes_tui.store.importing.stores import StoreSource
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
@@ -34,7 +34,7 @@ def load_export(path: Path) -> StoreSource:
         for statement in definitions.new_store():
             conn.execute(statement)
         conn.execute("DROP INDEX idx_sessions_title_unique")  # exports of two homes may be joined
-        for number, record in json_lines(path):
+        for number, record in json_records(path):
             try:
                 if is_exported_session(record):
                     # The export of a whole conversation has each of its sessions as a segment.
@@ -53,8 +53,8 @@ def load_export(path: Path) -> StoreSource:
                 sqlite3.IntegrityError,
             ) as error:
                 raise InputError(
-                    f"Line {number} of {path} cannot be imported: {error}.",
-                    "Export it again, or take that line out of a copy.",
+                    f"Entry {number} of {path} cannot be imported: {error}.",
+                    "Export it again, or take that entry out of a copy.",
                 ) from None
         conn.execute("COMMIT")
     return source

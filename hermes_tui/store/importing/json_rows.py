@@ -4,14 +4,18 @@ from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import Any
 
+from hermes_tui.errors import InputError
 from hermes_tui.store.hermes.columns import BOOKKEEPING, BY_TABLE, PROMPT_HASHES
 from hermes_tui.store.sqlite.rows import Raw
 from hermes_tui.store.tables.messages import encode_cell
 from hermes_tui.text import parse_json
+from hermes_tui.units import format_bytes
 
 _MESSAGE_COLUMNS = {column.name for column in BY_TABLE["messages"]} - set(BOOKKEEPING)
 # A file has the text of a prompt, and not the row that its hash names.
 _SESSION_COLUMNS = {column.name for column in BY_TABLE["sessions"]} - set(PROMPT_HASHES)
+LARGEST_FILE = 200_000_000  # bytes
+_BLANKS = b"\xef\xbb\xbf \t\r\n"  # with the byte order mark
 _LARGEST_INTEGER = 2**63 - 1
 
 
@@ -21,6 +25,35 @@ def json_lines(path: Path) -> Generator[tuple[int, Any], None, None]:
         for number, line in enumerate(file, 1):
             if line.strip():
                 yield number, parse_json(line)
+
+
+def json_records(path: Path) -> Generator[tuple[int, Any], None, None]:
+    """Like `json_lines`, but the file may also be one array, whose items are then counted."""
+    if not opening_of(path).startswith(b"["):
+        yield from json_lines(path)
+        return
+    records = parse_json(read_whole(path))
+    if not isinstance(records, list):
+        raise InputError(f"{path} is not whole JSON.", "Export it again.")
+    yield from enumerate(records, 1)
+
+
+def opening_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(100).lstrip(_BLANKS)
+
+
+def check_size(path: Path) -> None:
+    if path.stat().st_size > LARGEST_FILE:
+        raise InputError(
+            f"{path} is over {format_bytes(LARGEST_FILE)}, which is too large to read whole.",
+            "A JSONL export or a store can be of any size.",
+        )
+
+
+def read_whole(path: Path) -> bytes:
+    check_size(path)
+    return path.read_bytes()
 
 
 def message_row(message: Mapping[str, Any]) -> Raw:

@@ -118,9 +118,7 @@ def is_beginning(stored: Sequence[Fingerprint], incoming: Sequence[Fingerprint])
     """Whether the store has the first rows of the source and no others, as after a stop."""
     if len(stored) >= len(incoming):
         return False
-    return all(_is_same_row(ours, theirs) for ours, theirs in zip(stored, incoming, strict=False))
-
-
-def _is_same_row(stored: Fingerprint, incoming: Fingerprint) -> bool:
-    is_same_time = stored.time == incoming.time or not incoming.is_time_exact
-    return stored.digest == incoming.digest and stored.is_live == incoming.is_live and is_same_time
+    return all(
+        (ours.digest, ours.time, ours.is_live) == (theirs.digest, theirs.time, theirs.is_live)
+        for ours, theirs in zip(stored, incoming, strict=False)
+    )

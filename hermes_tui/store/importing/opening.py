@@ -7,12 +7,10 @@ from pathlib import Path
 from hermes_tui.errors import InputError
 from hermes_tui.progress import Progress
 from hermes_tui.store.importing import exports
-from hermes_tui.store.importing.json_rows import json_lines
+from hermes_tui.store.importing.json_rows import json_records, opening_of
 from hermes_tui.store.importing.source import Source
 from hermes_tui.store.importing.stores import open_store_source
 from hermes_tui.store.importing.transcripts import Transcript
-
-_BLANKS = b"\xef\xbb\xbf \t\r\n"  # with the byte order mark
 
 
 async def open_source(path: Path, progress: Progress) -> Source:
@@ -23,15 +21,12 @@ async def open_source(path: Path, progress: Progress) -> Source:
 
 
 def _is_json(path: Path) -> bool:
-    if path.suffix in (".json", ".jsonl"):
-        return True
-    with path.open("rb") as file:
-        return file.read(100).lstrip(_BLANKS).startswith(b'{"')
+    return path.suffix in (".json", ".jsonl") or opening_of(path).startswith(b'{"')
 
 
 def _open_json(path: Path) -> Source:
-    with closing(json_lines(path)) as lines:
-        _, first = next(lines, (0, None))
+    with closing(json_records(path)) as records:
+        _, first = next(records, (0, None))
     if exports.is_exported_session(first) or exports.is_exported_message(first):
         return exports.load_export(path)
     transcript = Transcript(path)

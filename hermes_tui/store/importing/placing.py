@@ -6,9 +6,10 @@ belong there becomes a session of its own, and nothing in the store is changed o
 
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 from hermes_tui.store.importing import matching
 from hermes_tui.store.importing.matching import Comparison, Fingerprint
@@ -18,8 +19,10 @@ from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
 from hermes_tui.store.tables import copying, sessions
 from hermes_tui.store.tables.lineage import conversation_of
+from hermes_tui.units import usable_time
 
 LABEL = "imported"  # in the id or the title of a session whose own is taken
+UNKNOWN_SOURCE = bytearray(b"import")  # as Hermes's own import calls it
 _ROWS_PER_READ = 200  # in DELETE mode, Hermes cannot commit while a statement runs
 
 
@@ -32,13 +35,22 @@ class Addition:
     session_id: str
     parent_id: str | None  # set only where the parent comes under a new id
     is_new: bool
+    is_first: bool  # of this import's additions to that session
     rows_before: int  # that the session has by then
     row_ids: Sequence[int]  # in the source
     bytes: int
+    title: str | None
+    is_title_taken: bool
+    ended_at: float | None  # of a new session
 
     @property
     def is_renamed(self) -> bool:
         return self.is_new and self.session_id != self.source_id
+
+
+class _Place(NamedTuple):
+    session_id: str
+    row_ids: list[int]
 
 
 class Placer:
@@ -49,18 +61,17 @@ class Placer:
         self._placed: dict[str, list[Addition]] = defaultdict(list)
         self._renamed: dict[str, str] = {}
 
-    async def place(self, source: Source, but: Collection[str] = ()) -> list[Addition]:
-        """All that the store lacks of `source`, except of the sessions in `but`."""
+    async def place(self, source: Source) -> list[Addition]:
+        """All that the store lacks of `source`."""
         additions = []
         self._renamed = {}
         try:
             await source.leave_out_copies()
             for session_id in await self._db.run(lambda _: source.session_ids()):
-                if session_id not in but:
-                    addition = await self._db.run(self._place_session, source, session_id)
-                    if addition is not None:
-                        additions.append(addition)
-                        self._placed[addition.session_id].append(addition)
+                addition = await self._db.run(self._place_session, source, session_id)
+                if addition is not None:
+                    additions.append(addition)
+                    self._placed[addition.session_id].append(addition)
         finally:
             source.close()
         return additions
@@ -69,45 +80,71 @@ class Placer:
         sizes = source.sizes(source_id)
         taken, free_id = self._ids_for(conn, source_id)
         stored = {session_id: self._fingerprints(conn, session_id) for session_id in taken}
-
-        def addition(session_id: str, row_ids: Collection[int]) -> Addition:
-            if session_id != source_id:
-                self._renamed[source_id] = session_id
-            return Addition(
-                source,
-                source_id,
-                session_id,
-                parent_id=self._renamed_parent(source, source_id),
-                is_new=session_id == free_id,
-                rows_before=len(stored.get(session_id, ())),
-                row_ids=array("q", row_ids),
-                bytes=sum(sizes[row_id] for row_id in row_ids),
-            )
-
-        if not taken:
-            return addition(free_id, sizes)
-
-        incoming = source.fingerprints(source_id, list(sizes))
-        for session_id, present in stored.items():
-            if matching.is_beginning(present, incoming):
-                return addition(session_id, list(sizes)[len(present) :])
-
-        everywhere = [row for present in stored.values() for row in present]
-        missing = matching.compare(incoming, everywhere).missing
-        if missing and not source.has_whole_sessions:
-            everywhere += self._rest_of_conversation(conn, source_id)
-            missing = matching.compare(incoming, everywhere).missing
-        if not missing:
-            self._note_earlier_import(source_id, incoming, stored)
+        place = _Place(free_id, list(sizes))
+        if stored:
+            place = self._place_beside(conn, source, source_id, stored, place)
+        if place.session_id != source_id:
+            self._renamed[source_id] = place.session_id
+        is_new = place.session_id == free_id
+        if not (is_new or place.row_ids):
             return None
-        missing_ids = [row.row_id for row in missing]
+
+        session = source.session(source_id).row
+        title = rows.text_of(session.get("title"))
+        parent = rows.text_of(session.get("parent_session_id"))
+        return Addition(
+            source,
+            source_id,
+            place.session_id,
+            parent_id=self._renamed.get(parent or ""),
+            is_new=is_new,
+            is_first=place.session_id not in self._placed,
+            rows_before=len(stored.get(place.session_id, ())),
+            row_ids=array("q", place.row_ids),
+            bytes=sum(sizes[row_id] for row_id in place.row_ids),
+            title=title,
+            is_title_taken=is_new and copying.is_title_taken(conn, title),
+            ended_at=usable_time(session.get("ended_at")) if is_new else None,
+        )
+
+    def _place_beside(
+        self,
+        conn: Connection,
+        source: Source,
+        source_id: str,
+        stored: dict[str, list[Fingerprint]],
+        as_new: _Place,
+    ) -> _Place:
+        """Where the store has sessions under its id, or under those that an import gives it."""
+        incoming = source.fingerprints(source_id, as_new.row_ids)
         for session_id, present in stored.items():
-            only_here = matching.compare(incoming, present).only_stored
-            is_ours = session_id != source_id
-            if _continues(source, incoming, Comparison(missing, only_here), is_ours=is_ours):
-                return addition(session_id, missing_ids)
-        # Whole where that is possible, so that it can be resumed.
-        return addition(free_id, sizes if source.has_whole_sessions else missing_ids)
+            is_beginning = source.has_whole_sessions and matching.is_beginning(present, incoming)
+            if is_beginning and self._origin(conn, session_id) == _origin_in(source, source_id):
+                return _Place(session_id, as_new.row_ids[len(present) :])
+
+        comparisons = {key: matching.compare(incoming, stored[key]) for key in stored}
+        for session_id, comparison in comparisons.items():
+            if not comparison.missing:
+                return _Place(session_id, [])
+        everywhere = [row for present in stored.values() for row in present]
+        if not source.has_whole_sessions:
+            everywhere += self._rest_of_conversation(conn, source_id)
+        missing = matching.compare(incoming, everywhere).missing
+        if not missing:
+            return _Place(source_id, [])
+
+        missing_ids = [row.row_id for row in missing]
+        for session_id, comparison in comparisons.items():
+            lacking = Comparison(missing, comparison.only_stored)
+            if _continues(source, incoming, lacking):
+                return _Place(session_id, missing_ids)
+            # An import made this session for loose turns, and there are further ones.
+            is_for_loose_turns = session_id != source_id and not source.has_whole_sessions
+            if is_for_loose_turns and all(row.time < missing[0].time for row in stored[session_id]):
+                return _Place(session_id, missing_ids)
+        if source.has_whole_sessions:
+            return as_new  # whole, so that it can be resumed
+        return _Place(as_new.session_id, missing_ids)
 
     def _ids_for(self, conn: Connection, source_id: str) -> tuple[list[str], str]:
         """The sessions that may hold its messages already, and the first id that is free."""
@@ -119,23 +156,12 @@ class Placer:
                 break
         return taken, session_id
 
-    def _renamed_parent(self, source: Source, source_id: str) -> str | None:
-        if not self._renamed:
-            return None
-        parent = rows.text_of(source.session(source_id).row.get("parent_session_id"))
-        return self._renamed.get(parent or "")
-
-    def _note_earlier_import(
-        self, source_id: str, incoming: list[Fingerprint], stored: dict[str, list[Fingerprint]]
-    ) -> None:
-        """A run that was stopped may have added a parent under a new id, but not its children."""
-        if len(stored) == 1 and source_id in stored:
-            return
-        for session_id, present in stored.items():
-            if not matching.compare(incoming, present).missing:
-                if session_id != source_id:
-                    self._renamed[source_id] = session_id
-                return
+    def _origin(self, conn: Connection, session_id: str) -> tuple[object, object]:
+        """When and where the session began, which tells it from one that merely starts alike."""
+        for row in conn.raw("SELECT started_at, source FROM sessions WHERE id = ?", (session_id,)):
+            return row["started_at"], row["source"]
+        first = self._placed[session_id][0]
+        return _origin_in(first.source, first.source_id)
 
     def _fingerprints(self, conn: Connection, session_id: str) -> list[Fingerprint]:
         """Of the session as it will be by then."""
@@ -151,11 +177,16 @@ class Placer:
         return fingerprints
 
     def _rest_of_conversation(self, conn: Connection, session_id: str) -> list[Fingerprint]:
-        """A transcript or an export goes on where the store has begun a new session."""
+        """Hermes may have saved diverted turns after all, in a later part of the conversation."""
         if not copying.exists(conn, session_id):
             return []
         others = [other for other in conversation_of(conn, session_id) if other != session_id]
         return [row for other in others for row in self._fingerprints(conn, other)]
+
+
+def _origin_in(source: Source, session_id: str) -> tuple[object, object]:
+    row = source.session(session_id).row
+    return row.get("started_at"), row.get("source") or UNKNOWN_SOURCE
 
 
 def _possible_ids(source_id: str) -> Iterator[str]:
@@ -165,14 +196,12 @@ def _possible_ids(source_id: str) -> Iterator[str]:
         yield f"{source_id}_{LABEL}_{number}"
 
 
-def _continues(
-    source: Source, incoming: list[Fingerprint], comparison: Comparison, *, is_ours: bool
-) -> bool:
-    """Whether the missing messages belong at the end of a session. An import made `is_ours`."""
+def _continues(source: Source, incoming: list[Fingerprint], comparison: Comparison) -> bool:
+    """Whether the missing messages belong at the end of a session."""
     missing, only_stored = comparison
     spoken = [row for row in incoming if row.is_spoken]
-    are_the_last = spoken[-len(missing) :] == missing
+    if spoken[-len(missing) :] != missing:
+        return False
     if source.has_whole_sessions:
-        return are_the_last and not only_stored
-    has_gone_on = any(row.time > missing[0].time for row in only_stored)
-    return (are_the_last or is_ours) and not has_gone_on
+        return not only_stored
+    return all(row.time <= missing[0].time for row in only_stored)

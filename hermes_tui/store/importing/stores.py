@@ -21,6 +21,7 @@ from hermes_tui.store.importing.source import Source
 from hermes_tui.store.salvage.older_copies import unzip
 from hermes_tui.store.salvage.page_file import read_pages
 from hermes_tui.store.salvage.rebuilding import rebuild
+from hermes_tui.store.slimming.slimmed_values import SlimmedValues
 from hermes_tui.store.sqlite import rows, vacuum
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import open_file
@@ -40,7 +41,9 @@ class StoreSource(Source):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.file = path  # what SQLite reads: `path`, or a sound copy of it
+        self.compared_columns: tuple[str, ...] = ()  # of messages, once its copies are left out
         self._conn: Connection | None = None
+        self._slimmed = SlimmedValues(path)
         self._without_copies: dict[str, list[int]] = {}  # row ids, of the sessions that have any
         self._originals: dict[int, int] = {}  # of the rows that Hermes stored under a new timestamp
 
@@ -66,6 +69,8 @@ class StoreSource(Source):
             raise StoreError(f"Cannot read {self.path}: {error}.") from error
 
     def close(self) -> None:
+        self._slimmed.close()
+        self._slimmed = SlimmedValues(self.path)
         if self._conn is not None:
             self._conn.close()
             self._conn = None
@@ -75,7 +80,14 @@ class StoreSource(Source):
         with self.reading() as conn:
             return conn.features
 
+    @property
+    def has_history(self) -> bool:
+        """Whether any row is archived or undone. Known once its copies are left out."""
+        return bool(self._without_copies)
+
     async def leave_out_copies(self) -> None:
+        if self.compared_columns:
+            return
         async with open_file(self.file, write=False, frozen=True) as db:
             for session_id in await db.run(_sessions_with_history):
                 copy_map = await map_copies(db, session_id)
@@ -83,6 +95,7 @@ class StoreSource(Source):
                 self._without_copies[session_id] = sorted(staying)
                 for row_id in staying.intersection(copy_map.originals):
                     self._originals[row_id] = copy_map.originals[row_id]
+            self.compared_columns = await db.run(lambda conn: conn.features.compared)
 
     def session_ids(self) -> list[str]:
         with self.reading() as conn:
@@ -113,13 +126,23 @@ class StoreSource(Source):
     def rows(self, session_id: str, row_ids: Sequence[int]) -> Iterator[Raw]:
         for row_id in row_ids:
             with self.reading() as conn:
-                row = rows.fetch(conn, row_id) or {}
+                stored = rows.fetch(conn, row_id) or {}
+                row = self._slimmed.whole(conn, stored) if self._slimmed.is_in_use else stored
+                if row.get("content") is not stored.get("content"):  # it has its images again
+                    row |= dict.fromkeys(DISPLAY)
                 if row_id in self._originals:
                     # As a reclaim does, so that Hermes shows the message once.
                     query = "SELECT timestamp FROM messages WHERE id = ?"
                     row["timestamp"] = conn.one(query, (self._originals[row_id],))
                     row |= dict.fromkeys(DISPLAY)
             yield row
+
+    def slimmed_prompt(self, session_id: str) -> Raw:
+        """Empty unless the cold storage of its own home has it."""
+        cold = self._slimmed.file
+        if not cold.path.exists():
+            return {}
+        return {name: cold.value(cell) for name, cell in cold.prompt(session_id).items()}
 
     def is_earlier_state_of(self, store: Connection) -> bool:
         """If so, what the store lacks of it was deleted. If not, Hermes has started afresh since.
@@ -214,7 +237,7 @@ async def _rebuild(source: StoreSource, progress: Progress) -> None:
     damaged = source.file
     work = partial(rebuild, target=source.use_scratch_file(), progress=progress, searchable=False)
     try:
-        rescued = await read_pages(damaged, work)
+        rescued = await read_pages(damaged, work, is_foreign=True)
     except EmptyStoreError:
         raise InputError(f"No session can be read from {source.path}.") from None
     missing = [session.missing for session in rescued.sessions]

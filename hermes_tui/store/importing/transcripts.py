@@ -12,16 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from hermes_tui.errors import InputError
-from hermes_tui.store.importing.json_rows import json_lines, message_row, session_row
+from hermes_tui.store.importing.json_rows import check_size, json_lines, message_row, session_row
 from hermes_tui.store.importing.matching import GUESSED_TIME, Fingerprint
 from hermes_tui.store.importing.source import Source
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.rows import Raw
 from hermes_tui.store.tables.copying import SessionCopy
 from hermes_tui.text import images_in, json_object
-from hermes_tui.units import counted, format_bytes, usable_time
+from hermes_tui.units import counted, usable_time
 
-LARGEST_FILE = 200_000_000  # bytes; it is read whole
 _TICK = 0.001  # seconds; Hermes shows equal messages with one timestamp as one
 
 
@@ -58,10 +57,7 @@ class Transcript(Source):
         return self._rows
 
     def _read(self) -> list[Raw]:
-        file = self.path.stat()
-        if file.st_size > LARGEST_FILE:
-            limit = format_bytes(LARGEST_FILE)
-            raise InputError(f"{self.path} is over {limit}, which is too large for a transcript.")
+        check_size(self.path)
         if self.path.suffix == ".jsonl":
             log: dict[str, Any] = {}
             records = [record for _, record in json_lines(self.path)]
@@ -77,7 +73,7 @@ class Transcript(Source):
             passed_over = counted(len(records) - len(messages), "entry", "entries")
             self.unread = f"It has {passed_over} that cannot be read as a message."
         self.has_images = any(images_in(message.get("content")) for message in messages)
-        ended = _written_time(log.get("last_updated")) or file.st_mtime
+        ended = _written_time(log.get("last_updated")) or self.path.stat().st_mtime
         started = _written_time(log.get("session_start")) or ended - _TICK * len(messages)
         message_rows = _without_repeats(_as_rows(messages, started, ended))
 

@@ -168,11 +168,11 @@ def _parse_header(page: bytes) -> Header | None:
     )
 
 
-async def read_pages(path: Path, work: Callable[[PageFile], T]) -> T:
-    """Run `work` in a thread. The caller must have no connection open.
+async def read_pages(path: Path, work: Callable[[PageFile], T], *, is_foreign: bool = False) -> T:
+    """Run `work` in a thread.
 
-    Closing a file drops every lock that this process has on it, so this waits for all connections
-    to close before it does that.
+    Closing a file drops every lock that this process has on it. So unless `path` is foreign, and
+    not the store that we work on, this waits for all connections to close, the caller's too.
     """
     stop = threading.Event()
     files = ExitStack()
@@ -182,7 +182,8 @@ async def read_pages(path: Path, work: Callable[[PageFile], T]) -> T:
     async def close_files() -> None:
         await asyncio.wait([running])
         running.exception()  # marks it as seen
-        await no_connection_open()
+        if not is_foreign:
+            await no_connection_open()
         files.close()
 
     try:

@@ -23,6 +23,11 @@ def stored_bytes(path: Path) -> int:
     return file_bytes(path) + file_bytes(path, "-wal")
 
 
+def is_absent(path: Path) -> bool:
+    """Whether there is no store, nor a WAL that a new one would destroy."""
+    return not path.exists() and not file_bytes(path, "-wal")
+
+
 def change_mark(path: Path) -> tuple[int, ...]:
     """Differs after any commit, and takes no lock. It starts with the inode, or 0 for no file."""
     mark: list[int] = []

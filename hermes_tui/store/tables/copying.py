@@ -75,6 +75,12 @@ def exists(conn: Connection, session_id: str | None) -> bool:
     return bool(conn.one("SELECT 1 FROM sessions WHERE id = ?", (session_id,)))
 
 
+def is_title_taken(conn: Connection, title: object) -> bool:
+    if not title or not conn.features.has_unique_titles:
+        return False
+    return bool(conn.one("SELECT 1 FROM sessions WHERE title = CAST(? AS TEXT)", (title,)))
+
+
 def append_rows(
     conn: Connection, session_id: str, messages: Sequence[Raw], slots: dict[int, int]
 ) -> range:
@@ -129,10 +135,8 @@ def _add_prompts(conn: Connection, session: Raw, prompts: Sequence[Raw]) -> None
 
 
 def _free_title(conn: Connection, title: object, label: str) -> object:
-    if not title or not conn.features.has_unique_titles:
-        return title
     free, number = title, 1
-    while conn.one("SELECT 1 FROM sessions WHERE title = CAST(? AS TEXT)", (free,)):
+    while is_title_taken(conn, free):
         number += 1
         suffix = f" ({label} {number})"
         free = str(text_of(title))[: _LONGEST_TITLE - len(suffix)] + suffix

@@ -1,0 +1,1 @@
+"""Import: add what the store lacks from other files."""
