@@ -8,7 +8,7 @@ LAYERS = [Layer("low", "", "a"), Layer("high", "", "b")]
 
 def picture(plot, width, height, cursor=None):
     drawing = _Drawing(plot, width, height)
-    return ["".join(text for text, _ in drawing.line(y, cursor)).rstrip() for y in range(height)]
+    return ["".join(cell.text for cell in drawing.line(y, cursor)).rstrip() for y in range(height)]
 
 
 def test_bars_are_stacked_from_zero_with_marks_and_a_cursor():
@@ -19,6 +19,12 @@ def test_bars_are_stacked_from_zero_with_marks_and_a_cursor():
         "      0 ┤aa│",
         "          ▲┃",
     ]
+
+
+def test_two_solid_layers_share_the_cell_in_which_they_meet():
+    layers = [Layer("low", "red"), Layer("high", "blue")]
+    drawing = _Drawing(Plot([{"low": 3, "high": 5}], layers), 11, 2)
+    assert drawing.line(0, None)[1] == ("▃", "red", "blue")
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 29, 30, 31, 61, 1000])

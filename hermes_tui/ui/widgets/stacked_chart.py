@@ -1,16 +1,20 @@
 """A row of stacked bars that start at zero, with marks under them and a cursor."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
+from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.binding import Binding
 from textual.message import Message
 from textual.strip import Strip
 
 from hermes_tui.text import printable
-from hermes_tui.ui.theme import Piece, apportion
+from hermes_tui.ui.theme import Piece
 from hermes_tui.ui.widgets.line_view import LineView
 
 Bar = Mapping[str, int]  # the amount of each layer, by the layer's name
@@ -19,15 +23,24 @@ _AXIS_WIDTH = 9
 _WIDEST_BAR = 6
 _PAGES = 10  # Page Down crosses the chart in this many steps
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
-_BLANK = (" ", "")
+_SOLID = "█"
 _SERIES_TONES = ("#4c9be8", "#e8883a", "#45b58b", "#b57edc", "#d9b23d", "#d9667b")
 _SERIES_GLYPHS = "█▓░#+:"
+
+
+class _Cell(NamedTuple):
+    text: str
+    tone: str = ""
+    behind: str = ""  # the tone of its background
+
+
+_BLANK = _Cell(" ")
 
 
 class Layer(NamedTuple):
     name: str
     tone: str
-    glyph: str = "█"
+    glyph: str = _SOLID
 
     def legend(self) -> list[Piece]:
         return [(self.glyph, self.tone), (f" {self.name}", "")]
@@ -37,7 +50,7 @@ def series_layers(names: Sequence[str], *, no_color: bool) -> list[Layer]:
     """Layers for up to six things that have no colour of their own, such as tools."""
     layers = []
     for name, tone, glyph in zip(names, _SERIES_TONES, _SERIES_GLYPHS, strict=False):
-        layers.append(Layer(name, tone, glyph if no_color else "█"))
+        layers.append(Layer(name, tone, glyph if no_color else _SOLID))
     return layers
 
 
@@ -128,8 +141,14 @@ class StackedChart(LineView):
         if self._drawing is None or self._drawing.size != (width, height):
             self._drawing = _Drawing(self.plot, width, height)
         cursor = self.cursor if self.can_focus else None
-        segments = self.segments(_merged(self._drawing.line(y, cursor)), self.rich_style)
-        return Strip(segments).adjust_cell_length(width, self.rich_style)
+        base = self.rich_style
+        segments = []
+        for text, tone, behind in _merged(self._drawing.line(y, cursor)):
+            style = base + self._style_of(tone) if tone else base
+            if behind and not self.app.no_color:
+                style += Style(bgcolor=self._style_of(behind).color)
+            segments.append(Segment(text, style))
+        return Strip(segments).adjust_cell_length(width, base)
 
 
 class _Drawing:
@@ -160,30 +179,26 @@ class _Drawing:
         first = min(-(-index * self.columns // count), last)
         return (first + last) // 2
 
-    def _stack(self, bar: Bar) -> list[Piece]:
-        """The cells of one column, from the bottom. The last may be only partly filled."""
-        amounts = {layer.name: bar.get(layer.name, 0) for layer in self.plot.layers}
-        total = sum(amounts.values())
-        if total <= 0:
-            return []
-        eighths = max(round(total / self.top * self.rows * 8), 1)
-        shares = apportion(amounts, total, -(-eighths // 8))
-        cells = []
+    def _stack(self, bar: Bar) -> list[_Cell]:
+        """The cells of one column, from the bottom."""
+        slices: list[Layer] = []  # the layer of each eighth of a cell
+        total = 0
         for layer in self.plot.layers:
-            cells += [(layer.glyph, layer.tone)] * shares[layer.name]
-        if eighths % 8:
-            _, tone = cells.pop()
-            cells.append((_EIGHTHS[eighths % 8], tone))
-        return cells
+            amount = bar.get(layer.name, 0)
+            if amount > 0:
+                total += amount
+                height = max(round(total / self.top * self.rows * 8), 1)
+                slices += [layer] * (height - len(slices))
+        return [_cell_of(slices[start : start + 8]) for start in range(0, len(slices), 8)]
 
-    def line(self, y: int, cursor: int | None) -> list[Piece]:
+    def line(self, y: int, cursor: int | None) -> list[_Cell]:
         if y < self.rows:
             return self._row_of_bars(self.rows - 1 - y, cursor)
         if y == self.rows:
             return self._row_of_marks(cursor)
         return self._row_of_labels()
 
-    def _row_of_bars(self, row: int, cursor: int | None) -> list[Piece]:
+    def _row_of_bars(self, row: int, cursor: int | None) -> list[_Cell]:
         axis = "│"
         if row == self.rows - 1:
             axis = f"{self.plot.format_amount(self.top)} ┤"
@@ -191,33 +206,45 @@ class _Drawing:
             axis = "0 ┤"
         cells = [stack[row] if row < len(stack) else _BLANK for stack in self.stacks]
         if cursor is not None and cells[self.column_of(cursor)] == _BLANK:
-            cells[self.column_of(cursor)] = ("│", "bold")
-        return [(axis[-_AXIS_WIDTH:].rjust(_AXIS_WIDTH), "muted"), *cells]
+            cells[self.column_of(cursor)] = _Cell("│", "bold")
+        return [_Cell(axis[-_AXIS_WIDTH:].rjust(_AXIS_WIDTH), "muted"), *cells]
 
-    def _row_of_marks(self, cursor: int | None) -> list[Piece]:
+    def _row_of_marks(self, cursor: int | None) -> list[_Cell]:
         cells = [_BLANK] * self.columns
         for index, mark in self.plot.marks.items():
-            cells[self.column_of(min(index, len(self.plot.bars) - 1))] = mark
+            cells[self.column_of(min(index, len(self.plot.bars) - 1))] = _Cell(*mark)
         if cursor is not None:
-            cells[self.column_of(cursor)] = ("┃", "bold")
+            cells[self.column_of(cursor)] = _Cell("┃", "bold")
             if cursor in self.plot.marks:
                 glyph, _ = self.plot.marks[cursor]
-                cells[self.column_of(cursor)] = (glyph, "match")
-        return [(" " * _AXIS_WIDTH, ""), *cells]
+                cells[self.column_of(cursor)] = _Cell(glyph, "match")
+        return [_Cell(" " * _AXIS_WIDTH), *cells]
 
-    def _row_of_labels(self) -> list[Piece]:
+    def _row_of_labels(self) -> list[_Cell]:
         first, last = self.plot.end_labels or ("", "")
         if first == last:
             last = ""
         labels = f"{first}  ".ljust(self.columns - len(last)) + last
-        return [(" " * _AXIS_WIDTH + printable(labels), "muted")]
+        return [_Cell(" " * _AXIS_WIDTH + printable(labels), "muted")]
 
 
-def _merged(pieces: list[Piece]) -> list[Piece]:
-    """Neighbours of one tone as one piece, which is much quicker to draw."""
-    merged: list[Piece] = []
-    for text, tone in pieces:
-        if merged and merged[-1][1] == tone:
-            text = merged.pop()[0] + text
-        merged.append((text, tone))
-    return merged
+def _cell_of(slices: list[Layer]) -> _Cell:
+    """A cell has two colours at most, so of three layers the thinnest is left out."""
+    heights = Counter(slices)
+    thickest = [layer for layer, _ in heights.most_common(2)]
+    if len(slices) < 8:
+        return _Cell(_EIGHTHS[len(slices)], thickest[0].tone)
+    if any(layer.glyph != _SOLID for layer in thickest):
+        return _Cell(thickest[0].glyph, thickest[0].tone)
+    if len(thickest) == 1:  # the background hides the seams between lines
+        return _Cell(_SOLID, thickest[0].tone, behind=thickest[0].tone)
+    lower, upper = sorted(thickest, key=slices.index)
+    return _Cell(_EIGHTHS[slices.index(upper)], lower.tone, behind=upper.tone)
+
+
+def _merged(cells: list[_Cell]) -> list[_Cell]:
+    """Neighbours of one colour as one run, which is much quicker to draw."""
+    runs = []
+    for (tone, behind), run in groupby(cells, key=lambda cell: (cell.tone, cell.behind)):
+        runs.append(_Cell("".join(cell.text for cell in run), tone, behind))
+    return runs
