@@ -24,6 +24,7 @@ TASKS = (
         {
             "diagnose": "Say where the space went, and what to do about it",
             "growth": "Bytes, tokens and cost by day, session, tool or model",
+            "context": "Show what the model was sent at each call",
         },
         "stats, retention, cold, files list",
     ),

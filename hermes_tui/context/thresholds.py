@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from hermes_tui.errors import StoreError
 from hermes_tui.home import settings
+from hermes_tui.workspace import Workspace
 
 if TYPE_CHECKING:
     from hermes_tui.home.config import Config
@@ -39,3 +41,20 @@ class Thresholds:
             else:
                 values[name] = settings.as_hermes_reads(key, tried[name]).value
         return cls(**values)
+
+
+async def cautions(workspace: Workspace, config: "Config") -> list[str]:
+    """For someone who has the prune on, or is about to."""
+    texts = []
+    if config.get(settings.COMPRESSION_ENABLED).value is False:
+        texts.append(f"Hermes does not prune while {settings.COMPRESSION_ENABLED} is false.")
+    try:
+        leaves_copies = not (await workspace.store.features()).prunes_in_place
+    except StoreError:  # without a store, nothing says which Hermes it is
+        leaves_copies = True
+    if leaves_copies:
+        texts.append(
+            "Hermes up to 0.22.2 stores a copy of the whole conversation at every prune. "
+            "A reclaim removes the copies, and `hermes update` brings the fix."
+        )
+    return texts

@@ -1,4 +1,4 @@
-"""The opening turns of the demo's largest session, written out. Like all of the demo, they are synthetic."""
+"""The first turns of the demo's largest session, written out. They are synthetic too."""
 
 from typing import NamedTuple
 
@@ -33,14 +33,16 @@ BILLING_STORY = (
         "Why is the March invoice for the bakery one cent short?",
         (
             Step(
-                "A single cent points to rounding. I should read how the total is built before I guess.",
+                "A single cent points to rounding. "
+                "I should read how the total is built before I guess.",
                 "read_file",
                 {"path": "src/billing/totals.py"},
                 _ROUNDING,
             ),
         ),
-        "It truncates each line **before** it adds tax. `19.99 * 100` is `1998.999…` as a float, and `int` cuts "
-        "that to 1998.\n\n```python\nnet = sum(int(line.price * 100) for line in lines)\n```\n\n"
+        "It truncates each line **before** it adds tax. "
+        "`19.99 * 100` is `1998.999…` as a float, and `int` cuts that to 1998.\n\n"
+        "```python\nnet = sum(int(line.price * 100) for line in lines)\n```\n\n"
         "Decimals, rounded once at the end, would fix it. Shall I change it?",
     ),
     Turn(
@@ -56,10 +58,13 @@ BILLING_STORY = (
                 "Now compare the old totals with the new ones.",
                 "terminal",
                 {"command": "python -m billing.audit --year 2025 --dry-run"},
-                '{"output": "checked 4,212 invoices\\n311 differ by 1 cent\\n9 differ by 2 cents", "exit_code": 0}',
+                '{"output": "checked 4,212 invoices\\n311 differ by 1 cent\\n9 differ by 2 cents", '
+                '"exit_code": 0}',
             ),
         ),
-        "Fixed, with a test for that very invoice. Last year:\n\n| Short by | Invoices | In all |\n|---|--:|--:|\n"
-        "| 1 cent | 311 | $3.11 |\n| 2 cents | 9 | $0.18 |\n\nAll are in the customers' favour, so I would leave them.",
+        "Fixed, with a test for that very invoice. Last year:\n\n"
+        "| Short by | Invoices | In all |\n|---|--:|--:|\n"
+        "| 1 cent | 311 | $3.11 |\n| 2 cents | 9 | $0.18 |\n\n"
+        "All are in the customers' favour, so I would leave them.",
     ),
 )

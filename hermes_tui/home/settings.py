@@ -14,6 +14,7 @@ MIN_RESULT_CHARS = "compression.proactive_prune_min_result_chars"
 MIN_RECLAIM_TOKENS = "compression.proactive_prune_min_reclaim_tokens"
 PROTECT_LAST = "compression.protect_last_n"
 PROTECT_FIRST = "compression.protect_first_n"
+COMPRESSION_ENABLED = "compression.enabled"
 AUTO_PRUNE = "sessions.auto_prune"
 RETENTION_DAYS = "sessions.retention_days"
 MAX_RESUME = "sessions.max_resume_messages"
@@ -23,11 +24,6 @@ SECTIONS = ("compression", "sessions")
 # Where a value can come from.
 DEFAULT = "default"
 OWN_FILE = "config.yaml"
-
-COPIES_WARNING = (
-    "Hermes up to 0.22.2 stores a copy of the whole conversation at every prune. "
-    "A reclaim removes the copies, and `hermes update` brings the fix."
-)
 
 LARGEST_COUNT = 10**9
 SMALLEST_RESULT = 200
@@ -39,7 +35,7 @@ DEFAULTS: dict[str, Value] = {
     MIN_RECLAIM_TOKENS: 4096,
     PROTECT_LAST: 20,
     PROTECT_FIRST: 3,
-    "compression.enabled": True,
+    COMPRESSION_ENABLED: True,
     "compression.in_place": True,
     "compression.threshold": 0.5,
     "compression.target_ratio": 0.2,

@@ -21,6 +21,7 @@ from hermes_tui.workspace import Workspace
 
 if TYPE_CHECKING:
     from hermes_tui.jobs.engine.job import Job
+    from hermes_tui.store.tables.sessions import Session
 
 _FIRST_TAB = "sessions"
 
@@ -91,6 +92,11 @@ class HermesApp(BaseApp):
                 self.reload(afresh=False)
 
         self.push_screen(JobDialog(job), closed)
+
+    def show_context(self, session: "Session") -> None:
+        from hermes_tui.ui.screens.context import ContextScreen
+
+        self.push_screen(ContextScreen(session))
 
     def run_without_asking(self, job: "Job") -> None:
         from hermes_tui.jobs.engine.inspection import Inspection

@@ -24,6 +24,7 @@ from hermes_tui.workspace import Workspace
 if TYPE_CHECKING:
     from hermes_tui.home.hermes_command import HermesCommand
     from hermes_tui.jobs.engine.job import Job
+    from hermes_tui.store.tables.sessions import Session
 
 TABS = ("sessions", "growth", "prune", "maintain", "search")
 
@@ -41,6 +42,9 @@ class BaseApp(App[None]):
 
     def start_job(self, job: "Job", then: Callable[[], None] = lambda: None) -> None:
         """Open its dialog. `then` is called if it has run."""
+        raise NotImplementedError
+
+    def show_context(self, session: "Session") -> None:
         raise NotImplementedError
 
     def run_without_asking(self, job: "Job") -> None:

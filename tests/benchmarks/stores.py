@@ -10,7 +10,8 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 
 from hermes_tui.demo.build import build_demo
-from hermes_tui.demo.script import TOPICS, Script
+from hermes_tui.demo.script import Script
+from hermes_tui.demo.topics import BILLING
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.tables import transcript
 from tests.support.bulk import picture
@@ -71,7 +72,7 @@ def clone_sessions(db, times, where="1"):
 
 
 async def add_conversation(store, session_id, count):
-    script, messages = Script(TOPICS[0], random.Random(1)), []
+    script, messages = Script(BILLING, random.Random(1)), []
     while len(messages) < count:
         messages += script.turn(1.78e9 + 60 * len(messages))
     await store.create_session(

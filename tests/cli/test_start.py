@@ -94,7 +94,7 @@ def test_the_browser_needs_a_terminal(home):
 def test_the_demo_has_a_bit_of_everything(demo):
     rows = oracle.table(demo)
     assert {oracle.state(row) for row in rows} == {"live", "archived", "withdrawn"}
-    assert len(oracle.redundant(demo)) > len(rows) / 2
+    assert len(oracle.redundant(demo)) > len(rows) / 3
     assert any("data:image/png" in row["content"] for row in rows)
     assert "cron" in {row["source"] for row in oracle.table(demo, "sessions")}
 

@@ -4,7 +4,6 @@ from dataclasses import asdict
 
 import pytest
 
-from hermes_tui.context.entries import Describer
 from hermes_tui.context.prune import pruned
 from hermes_tui.context.replay import replay
 from hermes_tui.context.thresholds import Thresholds
@@ -12,7 +11,7 @@ from tests.interop.hermes import each_release
 from tests.support import oracle
 from tests.support.building import LONG_AGO, tool_round, user
 from tests.support.running import job
-from tests.support.transcripts import random_settings, random_transcript
+from tests.support.transcripts import random_settings, random_transcript, recording_of
 
 
 @each_release(since=(0, 22))
@@ -42,7 +41,7 @@ def test_the_replay_counts_the_same_prunes(hermes):
         settings = Thresholds(
             trigger=(6000, 12_000, 24_000)[seed % 3], min_result_chars=(2000, 8000)[seed % 2]
         )
-        ours = replay([list(map(Describer(), messages))], settings).prunes
+        ours = replay([recording_of(messages)], settings).prunes
         counts.append((ours, hermes.count_prunes(messages, asdict(settings))))
     assert all(ours == theirs > 0 for ours, theirs in counts), counts
 

@@ -5,7 +5,6 @@ import random
 import pytest
 
 from hermes_tui.context import stubs
-from hermes_tui.context.entries import Describer
 from hermes_tui.context.prune import REARM_KEY, pruned
 from hermes_tui.context.replay import replay
 from hermes_tui.context.thresholds import Thresholds
@@ -23,7 +22,7 @@ from tests.support.building import (
 )
 from tests.support.running import ask, holder, job, output, refusal
 from tests.support.shapes import RELEASES, reshape
-from tests.support.transcripts import random_settings, random_transcript
+from tests.support.transcripts import random_settings, random_transcript, recording_of
 
 EAGER = Thresholds(trigger=1, min_reclaim_tokens=0, protect_last=2, protect_first=0)
 TAIL = [user("next"), assistant("fine")]
@@ -115,9 +114,9 @@ def test_the_prune_is_pure_and_pruning_twice_changes_nothing_more(seed):
 
 
 def test_a_lower_trigger_prunes_more_often_and_sends_less():
-    entries = list(map(Describer(), talk(600)))
+    recording = recording_of(talk(600))
     off, low, high = (
-        replay([entries], Thresholds(trigger, 2000, 1000)) for trigger in (0, 5000, 60_000)
+        replay([recording], Thresholds(trigger, 2000, 1000)) for trigger in (0, 5000, 60_000)
     )
     assert off.prunes == off.old_path_bytes == 0 < high.prunes < low.prunes
     assert low.tokens_sent < high.tokens_sent < off.tokens_sent
@@ -130,7 +129,7 @@ def test_tune_replays_the_original_rows_however_they_were_pruned(home):
     assert ask(home, "tune", "fresh", "--trigger", "100") == before
     assert [row["trigger"] for row in before["candidates"]][:3] == [0, 100, 12_000]
     text = output(home, "tune")
-    assert all(words in text for words in ("Estimates", "The big one", "Disk today", "now"))
+    assert all(words in text for words in ("Rough estimates", "The big one", "Disk", "now"))
 
 
 def test_the_preview_says_what_the_job_then_does(home):

@@ -8,7 +8,8 @@ from contextlib import closing, contextmanager
 
 from hermes_tui.context.prune import pruned
 from hermes_tui.context.thresholds import Thresholds
-from hermes_tui.demo.script import TOPICS, Script
+from hermes_tui.demo.script import Script
+from hermes_tui.demo.topics import BILLING
 from hermes_tui.home.locate import Home
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import fetch
@@ -120,7 +121,7 @@ def tool_round(call_id, result, tool="terminal", **arguments):
 
 def talk(count, seed=1, began=LONG_AGO):
     """At least `count` messages, in whole turns."""
-    script, rows = Script(TOPICS[0], random.Random(seed)), []
+    script, rows = Script(BILLING, random.Random(seed)), []
     while len(rows) < count:
         rows += script.turn(began + 60 * len(rows))
     return rows

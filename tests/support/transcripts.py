@@ -2,6 +2,9 @@
 
 import json
 
+from hermes_tui.context.calibration import Scale
+from hermes_tui.context.entries import Describer
+from hermes_tui.context.replay import Recorded, Recording, Step
 from hermes_tui.context.thresholds import Thresholds
 from tests.support.building import assistant, tool_round, user
 
@@ -63,3 +66,14 @@ def random_settings(rng):
         protect_last=rng.choice([0, 1, 4, 20]),
         protect_first=rng.choice([0, 3, 9]),
     )
+
+
+def recording_of(messages):
+    """For a provider that counts tokens exactly as Hermes estimates them."""
+    steps, added = [], []
+    for entry in map(Describer(), messages):
+        if entry.role == "assistant":
+            steps.append(Step(added))
+            added = []
+        added.append(Recorded(entry, entry.tokens))
+    return Recording(steps, Scale(fixed=0))

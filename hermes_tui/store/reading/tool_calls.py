@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from hermes_tui.text import clip, json_object, one_line, parse_json
 
-_MAIN_ARGUMENTS = ("command", "path", "file_path", "query", "pattern", "url", "name", "goal")
+_MAIN_ARGUMENTS = ("command", "query", "pattern", "path", "file_path", "url", "name", "goal")
 _LONGEST_DIFFED = 30_000  # characters; finding a diff takes time that grows with the square
 
 

@@ -1,4 +1,4 @@
-"""The Prune tab: the switch and the three thresholds, beside what they would do to the user's own sessions."""
+"""The Prune tab: Hermes's three thresholds, and what they would do to the user's own sessions."""
 
 import asyncio
 from functools import partial
@@ -9,143 +9,155 @@ from textual.binding import Binding
 from textual.containers import Container, Horizontal, Vertical
 from textual.widgets import Input, Label, Static, Switch
 
-from hermes_tui import tuning
-from hermes_tui.context.replay import Outcome, Request, replay
-from hermes_tui.context.thresholds import Thresholds
+from hermes_tui.context.replay import Outcome, ReplayedCall
+from hermes_tui.context.thresholds import CONFIG_KEYS, Thresholds, cautions
 from hermes_tui.errors import ConfigError, HermesTuiError, InputError
 from hermes_tui.home import settings
 from hermes_tui.home.config import Config
-from hermes_tui.text import clip
+from hermes_tui.tuning import words
+from hermes_tui.tuning.sample import Sample
+from hermes_tui.tuning.tuner import Tuner
 from hermes_tui.ui.dialogs.base import Form, button
-from hermes_tui.ui.dialogs.save_config import confirm_and_save, diff_pieces, edit_for
+from hermes_tui.ui.dialogs.save_config import confirm_and_save, edit_for
 from hermes_tui.ui.screens.base import Tab
 from hermes_tui.ui.theme import Cell, Piece
-from hermes_tui.ui.widgets.context_chart import ContextChart
+from hermes_tui.ui.widgets.stacked_chart import Layer, Plot, StackedChart
 from hermes_tui.ui.widgets.table import Column, Table
+from hermes_tui.units import format_tokens
 
 
 class _Field(NamedTuple):
-    id: str  # also its name in Thresholds
-    key: str
+    name: str  # in Thresholds, and the id of its input
     label: str
     meaning: str
 
 
 _FIELDS = (
-    _Field("trigger", settings.TRIGGER, "Trigger", "tokens in the context before a prune"),
-    _Field(
-        "min_result_chars",
-        settings.MIN_RESULT_CHARS,
-        "Minimum result",
-        "characters; shorter results stay",
-    ),
-    _Field(
-        "min_reclaim_tokens",
-        settings.MIN_RECLAIM_TOKENS,
-        "Minimum gain",
-        "tokens that a prune must save",
-    ),
+    _Field("trigger", "Trigger", "tokens in the context, from which Hermes prunes"),
+    _Field("min_result_chars", "Minimum result", "characters; a shorter result stays whole"),
+    _Field("min_reclaim_tokens", "Minimum gain", "tokens that a prune must free"),
 )
 PRESETS = {
-    "Gentle": (96_000, 16_000, 8192),
-    "Balanced": (48_000, 8000, 4096),
-    "Eager": (24_000, 4000, 2048),
+    "Gentle": Thresholds(96_000, 16_000, 8192),
+    "Balanced": Thresholds(48_000, 8000, 4096),
+    "Eager": Thresholds(24_000, 4000, 2048),
 }
-_SHORT_HEADINGS = ("Trigger", "Prunes", "Sent", "On disk")
+_TRIGGER, _PRUNES, _TOKENS, _COST, _DISK, _LARGEST = words.HEADINGS
+_COLUMNS = (
+    Column(_TRIGGER, 7, right=True),
+    Column(_PRUNES, 6, right=True),
+    Column(_TOKENS, 6, right=True),
+    Column(_COST, 5, right=True),
+    Column(_DISK, 7, right=True),
+    Column(_LARGEST, 12, right=True, needs=70),
+    Column("", 4, share=1),
+)
+_TYPING_PAUSE = 0.1  # seconds
 
 
 class PruneScreen(Tab):
-    CSS_PATH = "prune.tcss"
     AUTO_FOCUS = "Switch"
+    CSS_PATH = "prune.tcss"
     BINDINGS = [
-        Binding("space", "switch", "On/off", key_display="space"),
-        Binding("p", "next_preset", "Preset"),
-        Binding("b", "use_best", "Use the best"),
-        Binding("n", "next_session", "Next session"),
-        Binding("s,ctrl+s", "save", "Save"),
-        Binding("j,down", "app.focus_next", show=False),
+        Binding("ctrl+s", "save", "Save", key_display="ctrl+s",
+                tooltip="Show the change to config.yaml, and save it"),
+        Binding("B", "use_best", "Use the best", tooltip="Fill in the recommended values"),
+        Binding("right_square_bracket", "jump(1)", "Chart another", key_display="[ ]",
+                tooltip="Chart the previous or the next of the replayed conversations"),
+        Binding("left_square_bracket", "jump(-1)", show=False),
+        Binding("j", "app.focus_next", show=False),
         Binding("k", "app.focus_previous", show=False),
         Binding("escape", "leave_field", show=False),
-    ]
+    ]  # fmt: skip
 
     def __init__(self) -> None:
         super().__init__()
         self.config: Config | None = None
-        self.sample: tuning.Sample | None = None
-        self.result: tuning.WhatIf | None = None
-        self.table = Table(
-            [
-                *(Column(title, max(len(title), 6), right=True) for title in _SHORT_HEADINGS),
-                Column("", 4, share=1),
-            ]
-        )
-        self._preset, self._charted = -1, 0
+        self.tuner: Tuner | None = None
+        self.outcomes: list[Outcome] = []  # the rows of the table
+        self.table = Table(_COLUMNS)
+        self.switch = Switch(animate=False)
+        self._charted = 0  # the number of a conversation in the sample
 
     def compose_body(self) -> ComposeResult:
-        with Form(id="page"), Container(id="sides"):
+        with Form(id="page"):
             with Vertical(id="form"):
                 with Horizontal(classes="field"):
                     yield Label("Prune")
-                    yield Switch(animate=False)
+                    yield self.switch
                     yield Static(id="state")
                 for field in _FIELDS:
-                    with Container(classes="threshold"):
-                        with Horizontal(classes="field"):
-                            yield Label(field.label)
-                            yield Input(id=field.id, compact=True, max_length=20)
+                    with Horizontal(classes="field"):
+                        yield Label(field.label)
+                        yield Input(id=field.name, compact=True, max_length=20)
                         yield Static(field.meaning, classes="meaning")
                 with Horizontal(classes="field"):
                     yield Label("Presets")
-                    yield from (button(name, f"preset('{name}')") for name in PRESETS)
-                yield Static(id="change")
-                yield self.table
-            with Vertical(id="what-if"):
-                yield Static(id="sample")
-                yield ContextChart(id="now")
-                yield ContextChart(id="edited")
-                yield Static(id="effect")
-                yield Static(id="advice")
+                    for name in PRESETS:
+                        yield button(name, f"preset('{name}')")
+            yield Static(id="change", classes="note")
+            yield Static(id="advice", classes="note")
+            with Container(id="results"):
+                with Vertical(id="triggers"):
+                    yield self.table
+                    yield Static(id="footnote", classes="line")
+                with Horizontal(id="charts"):
+                    for chart in ("real", "edited"):
+                        with Vertical(id=chart, classes="chart"):
+                            yield Static(id=f"{chart}-title", classes="line")
+                            yield StackedChart(has_cursor=False)
+            yield Static(id="accuracy", classes="note")
 
     def on_screen_resume(self) -> None:
         self.action_leave_field()  # so that the digits switch tabs, and do not go into a field
 
     async def load(self) -> None:
-        self.sample = self.result = None
+        self.tuner = None
+        self.outcomes = []
         self.table.show_rows([])
         form = self.query_one("#form")
         try:
             self.config = config = await self.app.workspace.config()
         except ConfigError:
-            self.config, form.disabled = None, True
+            self.config = None
+            form.disabled = True
             raise
         if form.disabled:
             form.disabled = False
             self.action_leave_field()
-        trigger, *others = (config.number(field.key) for field in _FIELDS)
-        self._fill(trigger > 0, (trigger or PRESETS["Balanced"][0], *others))
-        with self.showing_progress("#sample") as progress:
-            self.sample = sample = await tuning.Sample.load(self.catalog.store, progress)
-        self.write(
-            "#sample", ("There is no session to replay yet." * (not sample.sessions), "muted")
-        )
+        saved = Thresholds.from_config(config)
+        self._input("trigger").value = ""
+        self._fill(saved)
+        home = self.app.workspace.home.folder
+        with self.showing_progress("#accuracy") as progress:
+            sample = await Sample.load(home, self.catalog.store, progress)
+        self.tuner = Tuner(sample, saved)
         self._changed()
 
-    def _fill(self, on: bool, values: tuple[int, ...]) -> None:
-        self.query_one(Switch).value = on
-        for field, value in zip(_FIELDS, values, strict=False):
-            self.query_one(f"#{field.id}", Input).value = str(value)
+    # The form
+
+    def _input(self, name: str) -> Input:
+        return self.query_one(f"#{name}", Input)
+
+    def _fill(self, thresholds: Thresholds) -> None:
+        """With the prune off, the trigger's field keeps a value for when it is switched on."""
+        with self.prevent(Input.Changed, Switch.Changed):
+            self.switch.value = thresholds.trigger > 0
+            for field in _FIELDS:
+                value = getattr(thresholds, field.name)
+                if field.name == "trigger" and not value:
+                    value = self._input("trigger").value or PRESETS["Balanced"].trigger
+                self._input(field.name).value = str(value)
         self._changed()
 
-    def _typed(self, config: Config) -> dict[_Field, int]:
-        on, values = self.query_one(Switch).value, {}
+    def _typed(self, config: Config) -> dict[str, int]:
+        values = {}
         for field in _FIELDS:
-            typed = (
-                self.query_one(f"#{field.id}", Input).value
-                if on or field.key != settings.TRIGGER
-                else "0"
-            )
+            typed = self._input(field.name).value
+            if field.name == "trigger" and not self.switch.value:
+                typed = "0"
             try:
-                values[field] = int(config.parse(field.key, typed))
+                values[field.name] = int(config.parse(CONFIG_KEYS[field.name], typed))
             except InputError as error:
                 raise InputError(f"{field.label}: {error.message}", error.hint) from None
         return values
@@ -153,145 +165,125 @@ class PruneScreen(Tab):
     def on_switch_changed(self) -> None:
         self._changed()
 
-    def on_input_changed(self) -> None:
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if event.input.id == "trigger" and event.input.has_focus:
+            self.switch.value = True  # whoever types a trigger wants it used
         self._changed()
 
     def _changed(self) -> None:
-        on = self.query_one(Switch).value
-        self.write(
-            "#state", ("on", "good") if on else ("off", "muted"), ("  shortens results", "muted")
-        )
+        state = ("on ", "good") if self.switch.value else ("off", "muted")
+        self.write("#state", state, ("   replaces old tool results with one-line stubs", "muted"))
         if self.config is None:
             return
         try:
             typed = self._typed(self.config)
-            edit = edit_for(self.config, {field.key: value for field, value in typed.items()})
+            edit = edit_for(self.config, _by_key(typed))
         except HermesTuiError as error:
             self.write("#change", (str(error), "error"))
             return
-        read = [settings.as_hermes_reads(field.key, value) for field, value in typed.items()]
-        warnings = [
-            s.warning
-            for s in (*(self.config.get(field.key) for field in _FIELDS), *read)
-            if s.warning
-        ]
-        pieces: list[Piece] = [
-            ("Not saved yet: press s.", "accent")
-            if edit.diff()
-            else ("As in config.yaml.", "muted")
-        ]
-        roomy = self.has_class("-wide") or self.has_class("-vast")
-        self.write(
-            "#change",
-            *pieces,
-            *(diff_pieces(edit) if roomy else ()),
-            *((f"\n{w}", "warning") for w in warnings),
-        )
-        self.fetch(
-            partial(self._replay, self.config, {field.id: value for field, value in typed.items()}),
-            "replay",
-        )
+        status = ("As in config.yaml. To change a value, go to it with ↓ and type.", "muted")
+        if edit.diff():
+            status = ("Not saved yet: press ctrl+s.", "bold accent")
+        warnings = [(f"\n{warning}", "warning") for warning in _warnings(self.config, typed)]
+        self.write("#change", status, *warnings)
+        self.fetch(partial(self._replay, Thresholds.from_config(self.config, **typed)), "replay")
 
-    async def _replay(self, config: Config, tried: dict[str, int]) -> None:
-        if self.sample is None:
+    # The replay
+
+    async def _replay(self, edited: Thresholds) -> None:
+        tuner = self.tuner
+        if tuner is None:
             return
-        await asyncio.sleep(0.1)  # a further key cancels this, so typing is never held up
-        saved = config.number(settings.TRIGGER)
-        self.result = result = await asyncio.to_thread(
-            tuning.what_if, self.sample, Thresholds.from_config(config, **tried), saved
-        )
-        as_saved = Thresholds.from_config(config) == Thresholds.from_config(
-            config, **tried | {"trigger": saved}
-        )
-        current = saved if as_saved else -1  # with another minimum, no line is the saved setting
+        if not tuner.sample.conversations:
+            self.write("#accuracy", ("There is no session to replay yet.", "muted"))
+            return
+        await asyncio.sleep(_TYPING_PAUSE)  # a further key cancels this, so typing is not held up
+        self.outcomes = await asyncio.to_thread(tuner.table, edited)
+        outcome = tuner.outcome(edited)
         rows: list[list[Cell]] = [
-            [*_short_cells(o), [(result.mark(o, current), "good")]] for o in result.outcomes
+            [*words.cells(tuner, each), [(words.mark(tuner, each, edited), "good")]]
+            for each in self.outcomes
         ]
-        self.table.show(
-            len(rows),
-            rows.__getitem__,
-            [o.settings.trigger for o in result.outcomes].index(tried["trigger"]),
-        )
-        self.write("#advice", result.reason)
-        effect = tuning.effect(
-            next(o for o in result.outcomes if o.settings.trigger == tried["trigger"]),
-            result.outcomes[0],
-        )
-        rows_of_effect = (
-            piece for name, text in effect for piece in ((f"\n{name:<9}", "muted"), (text, ""))
-        )
-        self.write(
-            "#effect", (f"{self.sample}", "bold"), *rows_of_effect if self.sample.has_prune else ()
-        )
-        if self.sample.sessions:
-            await self._chart(
-                self.sample, Thresholds.from_config(config), Thresholds.from_config(config, **tried)
-            )
+        self.table.show(len(rows), rows.__getitem__, self.outcomes.index(outcome))
+        self.write("#footnote", (words.footnote(tuner, edited), "muted"))
+        self.write("#advice", *_advice(tuner, outcome))
+        self.write("#accuracy", (words.accuracy(tuner), "muted"))
+        self._show_charts(tuner, outcome)
 
-    async def _chart(self, sample: tuning.Sample, saved: Thresholds, edited: Thresholds) -> None:
-        number = self._charted % len(sample.sessions)
-        traces: dict[Thresholds, list[Request]] = {saved: [], edited: []}
-        for tried, trace in traces.items():
-            await asyncio.to_thread(replay, [sample.conversations[number]], tried, trace)
-        top = max((request.tokens for trace in traces.values() for request in trace), default=0)
-        subject = (
-            ("The context, turn by turn: ", "muted"),
-            (clip(sample.sessions[number].label, 40), ""),
-        )
-        self.write("#sample", *() if self.has_class("-short") and saved != edited else subject)
-        self.query_one("#now", ContextChart).show("Now", "other", traces[saved], saved.trigger, top)
-        self.query_one("#edited", ContextChart).show(
-            "As edited", "accent", traces[edited], edited.trigger, top
-        )
-        self.set_class(saved != edited, "-edited")
+    def _show_charts(self, tuner: Tuner, outcome: Outcome) -> None:
+        number = self._charted % len(tuner.sample.conversations)
+        conversation = tuner.sample.conversations[number]
+        real, replayed = conversation.real_calls, outcome.calls[number]
+        top = max((call.tokens for call in (*real, *replayed)), default=0)
+        label = conversation.session.label
+        title = "As saved" if outcome is tuner.now else "As edited"
+        self.write("#real-title", ("What really happened", "bold"), (f" in {label}", "muted"))
+        about = label if self.has_class("-short") else "tokens per call, ▲ a prune"
+        self.write("#edited-title", (f"{title}: ", "bold"), (about, "muted"))
+        self.query_one("#real StackedChart", StackedChart).show(_plot(real, "other", top))
+        self.query_one("#edited StackedChart", StackedChart).show(_plot(replayed, "accent", top))
 
-    def action_next_session(self) -> None:
-        self._charted += 1
+    # Keys
+
+    def action_jump(self, by: int) -> None:
+        self._charted += by
         self._changed()
 
-    def _use_trigger(self, trigger: int) -> None:
-        self._fill(trigger > 0, (trigger,) if trigger else ())
-
     def on_table_selected(self, event: Table.Selected) -> None:
-        if self.result:
-            self._use_trigger(self.result.outcomes[event.index].settings.trigger)
+        self._fill(self.outcomes[event.index].thresholds)
 
     def action_use_best(self) -> None:
-        if self.result and self.sample and self.sample.has_prune:
-            self._use_trigger(self.result.recommended.settings.trigger)
-
-    def action_switch(self) -> None:
-        self.query_one(Switch).toggle()
+        if self.tuner and self.outcomes and self.tuner.sample.has_prune:
+            self._fill(self.tuner.best.thresholds)
 
     def action_preset(self, name: str) -> None:
-        self._preset = list(PRESETS).index(name)
-        self._fill(True, PRESETS[name])
-
-    def action_next_preset(self) -> None:
-        self.action_preset(list(PRESETS)[(self._preset + 1) % len(PRESETS)])
-
-    def on_input_submitted(self) -> None:
-        self.action_leave_field()
+        self._fill(PRESETS[name])
 
     def action_leave_field(self) -> None:
-        self.query_one(Switch).focus()
+        self.switch.focus()
 
-    def action_save(self) -> None:
+    async def on_input_submitted(self) -> None:
+        await self.action_save()
+
+    async def action_save(self) -> None:
         if self.config is None:
             return
         try:
-            values = {field.key: value for field, value in self._typed(self.config).items()}
+            typed = self._typed(self.config)
         except InputError as error:
             self.app.complain(error)
-        else:
-            confirm_and_save(
-                self.app,
-                self.config,
-                values,
-                settings.COPIES_WARNING if values[settings.TRIGGER] else "",
-            )
+            return
+        warnings = _warnings(self.config, typed, of_saved=False)
+        if typed["trigger"]:
+            warnings += await cautions(self.app.workspace, self.config)
+        confirm_and_save(self.app, self.config, _by_key(typed), "\n".join(warnings))
 
 
-def _short_cells(outcome: Outcome) -> tuple[str, ...]:
-    trigger, prunes, _largest, sent, disk, _once_fixed = tuning.cells(outcome)
-    return trigger, prunes, sent, disk
+def _by_key(typed: dict[str, int]) -> dict[str, int]:
+    return {CONFIG_KEYS[name]: value for name, value in typed.items()}
+
+
+def _warnings(config: Config, typed: dict[str, int], *, of_saved: bool = True) -> list[str]:
+    """Where Hermes would read a value otherwise than it is written, or it looks like a slip."""
+    read = []
+    for key, value in _by_key(typed).items():
+        read.append(settings.as_hermes_reads(key, value))
+        if of_saved and config.get(key).value == value:
+            read.append(config.get(key))
+    return list(dict.fromkeys(setting.warning for setting in read if setting.warning))
+
+
+def _advice(tuner: Tuner, edited: Outcome) -> list[str | Piece]:
+    if not tuner.sample.has_prune:
+        return [words.NO_PRUNE]
+    if edited is not tuner.now:
+        return [("As edited: ", "bold"), words.changes(tuner, edited)]
+    if tuner.best is tuner.now:
+        return [words.recommendation(tuner)]
+    return [words.recommendation(tuner), (" Press B to fill it in.", "accent")]
+
+
+def _plot(calls: list[ReplayedCall], tone: str, top: int) -> Plot:
+    bars = [{"tokens": call.tokens} for call in calls]
+    marks = {number: ("▲", "warning") for number, call in enumerate(calls) if call.follows_prune}
+    return Plot(bars, [Layer("tokens", tone)], format_tokens, marks, top=top)

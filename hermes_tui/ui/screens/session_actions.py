@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _KEYS = (
     Binding("c", "resume", "Resume", tooltip="Continue the conversation in Hermes"),
+    Binding("x", "context", "Context", tooltip="See what the model was sent at each call"),
     Binding("e", "export", "Export", tooltip="Export to a Markdown or JSONL file"),
     Binding("Y", "copy_id", "Copy the session's id"),
     Binding("T", "rename", "Rename", tooltip="Change the title"),
@@ -48,6 +49,11 @@ class SessionActions(Tab):
 
     def _newest_target(self) -> Session | None:
         return max(self.targets(), key=lambda session: session.last_active or 0, default=None)
+
+    def action_context(self) -> None:
+        session = self._newest_target()
+        if session:
+            self.app.show_context(session)
 
     def action_resume(self) -> None:
         from hermes_tui.home.hermes_command import HermesCommand

@@ -56,7 +56,7 @@ class SessionsScreen(SessionActions):
         Binding("space", "toggle_mark", "Mark, to act on several at once", show=False),
         Binding("asterisk", "mark_all", "Mark all that are shown", show=False),
         Binding("y", "copy", show=False),
-        *session_keys(shown="rc"),
+        *session_keys(shown="xrc"),
         Binding("escape,left,h", "back", show=False),
     ]
 

@@ -1,0 +1,1 @@
+"""Choose the thresholds of the prune, by replaying the user's own conversations."""

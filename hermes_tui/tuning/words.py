@@ -1,0 +1,147 @@
+"""What the tuner has found, in the words that `tune` and the Prune tab share."""
+
+from hermes_tui.context.calibration import Basis
+from hermes_tui.context.replay import Outcome
+from hermes_tui.context.thresholds import Thresholds
+from hermes_tui.tuning.tuner import Tuner
+from hermes_tui.units import counted, format_bytes, format_cost, format_tokens
+
+HEADINGS = ("Trigger", "Prunes", "Tokens", "Cost", "Disk", "Largest call")
+NO_PRUNE = (
+    "The Hermes that uses this store has no such prune, so there is nothing to recommend. "
+    "It came with 0.20."
+)
+
+
+def cells(tuner: Tuner, outcome: Outcome) -> tuple[str, ...]:
+    """A row under HEADINGS. Its cost is a change from the saved setting."""
+    trigger = outcome.thresholds.trigger
+    change = round(100 * _cost_change(tuner, outcome))
+    return (
+        f"{trigger:,}" if trigger else "off",
+        f"{outcome.prunes:,}",
+        format_tokens(outcome.tokens_sent),
+        f"{change:+}%" if change else "same",
+        format_bytes(disk_bytes(tuner, outcome)),
+        format_tokens(outcome.peak_tokens),
+    )
+
+
+def mark(tuner: Tuner, outcome: Outcome, tried: Thresholds) -> str:
+    words = []
+    if outcome is tuner.now:
+        words.append("now")
+    if outcome is tuner.best and tuner.sample.has_prune:
+        words.append("best*" if footnote(tuner, tried) else "best")
+    return ", ".join(words)
+
+
+def footnote(tuner: Tuner, tried: Thresholds) -> str:
+    """For a recommendation whose minimums are not those of the other rows."""
+    if tuner.best in tuner.by_trigger(tried):
+        return ""
+    best = tuner.best.thresholds
+    return (
+        f"* With minimum result {best.min_result_chars:,} "
+        f"and minimum gain {best.min_reclaim_tokens:,}."
+    )
+
+
+def disk_bytes(tuner: Tuner, outcome: Outcome) -> int:
+    """What its prunes add to the store, on the Hermes that uses it."""
+    if tuner.sample.prunes_in_place:
+        return outcome.in_place_bytes
+    return outcome.old_path_bytes
+
+
+def recommendation(tuner: Tuner) -> str:
+    best = tuner.best
+    if not tuner.sample.has_prune:
+        return NO_PRUNE
+    if best is tuner.now and best is not tuner.off:
+        return "Keep it as it is: no other setting is clearly cheaper."
+    if best is tuner.now:
+        if any(outcome.prunes for outcome in tuner.by_trigger(tuner.saved)):
+            return "Leave it off: its cache misses would cost about what it saves, or more."
+        return "Leave it off: these conversations are too short to gain from it."
+    if best is tuner.off:
+        return f"Turn it off: {changes(tuner, best)}"
+    thresholds = best.thresholds
+    return (
+        f"Use trigger {thresholds.trigger:,}, minimum result {thresholds.min_result_chars:,} and "
+        f"minimum gain {thresholds.min_reclaim_tokens:,}: {changes(tuner, best)}"
+    )
+
+
+def changes(tuner: Tuner, outcome: Outcome) -> str:
+    """The end of a sentence, on what would have been different from the saved setting."""
+    now = tuner.now
+    tokens = outcome.tokens_sent / max(now.tokens_sent, 1) - 1
+    cost = _more_or_less(_cost_change(tuner, outcome), "more cost", "less cost", "the same cost")
+    dollars = outcome.dollars - now.dollars
+    if dollars:
+        cost += f" ({format_cost(abs(dollars))})"
+    differences = [
+        _more_or_less(tokens, "more tokens", "fewer tokens", "the same tokens"),
+        cost,
+        _compared(counted(outcome.prunes, "prune"), outcome.prunes, now.prunes),
+    ]
+    disk = disk_bytes(tuner, outcome) - disk_bytes(tuner, now)
+    if disk:
+        differences.append(f"{format_bytes(abs(disk))} {'more' if disk > 0 else 'less'} on disk")
+    if outcome.refetches or now.refetches:
+        results = f"{counted(outcome.refetches, 'result')} to fetch again"
+        differences.append(_compared(results, outcome.refetches, now.refetches))
+    return f"{', '.join(differences[:-1])} and {differences[-1]}."
+
+
+def _compared(text: str, count: int, now: int) -> str:
+    if count == now:
+        return f"still {text}"
+    return f"{text} instead of {now:,}"
+
+
+def _cost_change(tuner: Tuner, outcome: Outcome) -> float:
+    if not tuner.now.cost:
+        return 0.0
+    return outcome.cost / tuner.now.cost - 1
+
+
+def _more_or_less(change: float, more: str, less: str, same: str) -> str:
+    if round(100 * change) == 0:
+        return same
+    return f"{abs(change):.0%} {more if change > 0 else less}"
+
+
+def replay_error(tuner: Tuner) -> float | None:
+    """Of the tokens at the saved setting. None where Hermes has counted no real ones."""
+    real = replayed = 0
+    for conversation, calls in zip(tuner.sample.conversations, tuner.now.calls, strict=True):
+        if conversation.basis is not Basis.NONE:
+            real += sum(call.tokens for call in conversation.real_calls)
+            replayed += sum(call.tokens for call in calls)
+    return replayed / real - 1 if real else None
+
+
+def real_prunes(tuner: Tuner) -> int:
+    conversations = tuner.sample.conversations
+    return sum(call.follows_prune for each in conversations for call in each.real_calls)
+
+
+def accuracy(tuner: Tuner) -> str:
+    conversations = tuner.sample.conversations
+    replayed = counted(len(conversations), "conversation")
+    error = replay_error(tuner)
+    if error is None:
+        return f"Rough estimates from {replayed}: Hermes has no token counts to check them by."
+    cache = "your cache" if any(each.has_cache for each in conversations) else "no cache"
+    distance = "within 0.1% of"
+    if abs(error) >= 0.001:
+        distance = f"{abs(error):.1%} {'over' if error > 0 else 'under'}"
+    text = (
+        f"Replayed {replayed}, with {cache}. At the saved setting the replay is {distance} the "
+        f"real tokens, with {counted(tuner.now.prunes, 'prune')} for the real {real_prunes(tuner)}."
+    )
+    if abs(error) > 0.1:
+        text += " The setting may have been another then."
+    return text
