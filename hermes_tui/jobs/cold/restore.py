@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from hermes_tui.errors import RefusedError
+from hermes_tui.home.locate import Home
 from hermes_tui.jobs.cold.listing import full_id
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, session_ids
@@ -12,7 +13,12 @@ from hermes_tui.jobs.engine.outcome import Outcome
 from hermes_tui.jobs.engine.proposal import Item, Proposal, name_or_count
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Writer
-from hermes_tui.jobs.undo.putting_back import Restoration, how_to_unpack, stranded_skip
+from hermes_tui.jobs.undo.putting_back import (
+    Restoration,
+    how_to_unpack,
+    missing_files,
+    stranded_skip,
+)
 from hermes_tui.store.ours.saved_sessions import SavedSession, read_saved_sessions
 from hermes_tui.store.restoring.way_back import WayBack, find_ways_back
 from hermes_tui.store.session_db import Store
@@ -58,10 +64,7 @@ class Restore(Job):
         wanted = [saved[session_id] for session_id in ids if session_id in saved]
         ways = await inspection.store.read(find_ways_back, wanted)
         for way in ways:
-            if (way.has_work or _lacks_messages(way)) and restoration.is_free(
-                way.session_id, WhileOpen.BETWEEN_TURNS
-            ):
-                restoration.add_session(way)
+            _add_session(restoration, way, inspection.home)
         ids_in_store = {session_id: session_id for session_id in ids}
         ids_in_store |= {way.saved.id: way.session_id for way in ways}
         slimmed_ids = await _add_slimmed_values(restoration, inspection, ids_in_store)
@@ -88,7 +91,7 @@ class Restore(Job):
             f"in {counted(len(items), 'session')}.",
             f"Restore {name_or_count([item.label for item in items])}?",
             steps=(*restoration.steps(growth), CompareSlimmed(slimmed_ids, busy_ids)),
-            report=partial(_report, sessions=len(items)),
+            report=partial(_report, sessions=len({item.id for item in items})),
             rows=restoration.rows,
             gain=-growth.expected,
             items=tuple(items),
@@ -103,6 +106,16 @@ class Restore(Job):
             known = {*saved, *(session.id for session in in_store)}
             ids.append(full_id(name, known, where="Neither the store nor cold storage has a"))
         return list(dict.fromkeys(ids))
+
+
+def _add_session(restoration: Restoration, way: WayBack, home: Home) -> None:
+    if way.has_work or _lacks_messages(way):
+        if restoration.is_free(way.session_id, WhileOpen.BETWEEN_TURNS):
+            restoration.add_session(way)
+    elif not way.stranded and missing_files(home, way.saved.transcript_files()):
+        # They come back last, so a restore that was stopped may have left only them.
+        restoration.add_session(way)
+        restoration.items.append(Item(way.saved.id, way.saved.label, 0, 0))
 
 
 async def _add_slimmed_values(

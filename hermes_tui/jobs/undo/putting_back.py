@@ -141,10 +141,17 @@ def how_to_unpack(way: WayBack) -> str:
     return f"Nothing is lost: `{command}` unpacks it into a home of its own."
 
 
-def restore_files(home: Home, files: Iterable[SavedRecord]) -> None:
-    """Transcript files, but never over a file that is there."""
+def missing_files(home: Home, files: Iterable[SavedRecord]) -> dict[Path, SavedRecord]:
+    """The first of `files` for each transcript that is not there."""
+    missing: dict[Path, SavedRecord] = {}
     for file in files:
         name = file.entry.key.rpartition("/")[2]
         path = home.transcripts / name
         if path.name == name and not path.exists():
-            new_files.write_atomically(path, file.reader.pieces(file.entry))
+            missing.setdefault(path, file)
+    return missing
+
+
+def restore_files(home: Home, files: Iterable[SavedRecord]) -> None:
+    for path, file in missing_files(home, files).items():
+        new_files.write_atomically(path, file.reader.pieces(file.entry))
