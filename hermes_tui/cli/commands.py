@@ -16,6 +16,7 @@ _COMMANDS = {
     "demo": "start:demo",
     "diagnose": "diagnose:diagnose",
     "growth": "growth:growth",
+    "redact": "redact:redact",
     "tune": "tune:tune",
     "undo": "undo:undo",
     "files list": "files:list_files",

@@ -46,6 +46,7 @@ TASKS = (
         "Mend",
         {
             "check": "Look for damage and lost history",
+            "redact": "Take a pasted key, or one message, out",
         },
         "repair, rescue, restore, keep, undouble, recover",
     ),

@@ -27,6 +27,7 @@ COMMANDS = {
     "sessions pin": "sessions.labels:Pin",
     "sessions unpin": "sessions.labels:Unpin",
     "prune": "sessions.prune:Prune",
+    "redact": "redacting.redact:Redact",
 }
 
 

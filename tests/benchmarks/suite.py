@@ -30,6 +30,7 @@ from tests.benchmarks.timing import (
 from tests.interop.hermes import Hermes, may_write_beside
 from tests.support import damage
 from tests.support.building import sql
+from tests.support.secrets import KEY, add_leak
 
 MEMORY_TARGET = 250e6
 
@@ -273,6 +274,15 @@ class Suite:
             yield compared(
                 "`rescue`, three pages lost", mine, "`hermes sessions recover`", theirs, 0.5
             )
+
+    def redact(self):
+        """Of a key in one session, with its copies. The time goes into searching and rewriting."""
+        with self._copy(self.stores.standard) as home:
+            add_leak(home)
+            mine = ours(home.store, "redact", KEY, "--yes", "--json")
+            assert mine.json["rows"] and not mine.json["left_in"]
+        theirs = self._job(self.stores.standard, "optimize")
+        yield compared("`redact` of a key", mine, "`optimize`", theirs, 2)
 
     def prune(self):
         short, long, old = (

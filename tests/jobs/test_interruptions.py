@@ -15,6 +15,7 @@ from tests.support import oracle
 from tests.support.job_cases import CASES
 from tests.support.mishap import NEVER, Ending, suffer
 from tests.support.running import ask, job
+from tests.support.secrets import KEY, files_with
 
 POINTS = int(os.environ.get("FAULT_POINTS", "2"))
 TESTED_ELSEWHERE = (
@@ -35,7 +36,7 @@ ON_A_SMALL_DISK = """
     rm -r "$home" && cp -a "$disk/home" "$home" && exit $status"""
 
 
-UNDONE_AT_ONCE = ("reclaim", "delete", "prune", "slim")
+UNDONE_AT_ONCE = ("reclaim", "delete", "prune", "slim", "redact a row")
 HAVE_UNDO = (*UNDONE_AT_ONCE, "undouble", "upkeep")
 _undisturbed_runs = {}  # the same for every mishap
 
@@ -121,6 +122,8 @@ def test_a_job_can_be_stopped_anywhere(prepared, tmp_path, name, case, mishap):
             assert state_of(victim) == start
         job(victim, *case.command)
         assert state_of(victim) == finished
+        if name == "redact":
+            assert files_with(victim, KEY) == []
         if name.startswith(HAVE_UNDO):
             undo_everything(victim)
             assert state_of(victim) == start

@@ -3,7 +3,6 @@
 import json
 import random
 import re
-import zlib
 from contextlib import contextmanager
 
 import pytest
@@ -25,6 +24,7 @@ from tests.support.building import (
 )
 from tests.support.bulk import add_bulk
 from tests.support.running import ask, holder, invoke, job, output, refusal
+from tests.support.secrets import files_with
 from tests.support.shapes import reshape
 
 
@@ -186,20 +186,6 @@ def test_a_new_home_and_an_export_have_what_was_slimmed_before_the_delete(home, 
     assert len(oracle.table(unpacked, "system_prompts")) == 1
 
 
-def everything_in_our_files(home):
-    """Their bytes, and whatever unpacks from any offset in them."""
-    found = b""
-    for path in home.our_folder.rglob("*.*"):
-        data = path.read_bytes()
-        found += data
-        for start in re.finditer(b"\x78[\x01\x5e\x9c]", data):
-            try:
-                found += zlib.decompressobj().decompress(data[start.start() :][:400])
-            except zlib.error:
-                continue
-    return found
-
-
 @pytest.mark.parametrize("earlier", ["keep", "slim --include-live", "delete"])
 def test_gone_for_good_is_said_only_once_it_is_true(empty, earlier):
     for session in ("secret", "other"):
@@ -214,10 +200,10 @@ def test_gone_for_good_is_said_only_once_it_is_true(empty, earlier):
     receipt = job(empty, "delete", "secret", "--no-undo")
     assert "cold --discard secret" in receipt["notes"][-1]
     assert "secret" in [entry["id"] for entry in ask(empty, "cold")]
-    assert b"secret" in everything_in_our_files(empty)
+    assert files_with(empty, "secret") != []
 
     assert "for good" in job(empty, "cold", "--discard", "secret")["summary"]
-    assert b"secret" not in everything_in_our_files(empty)
+    assert files_with(empty, "secret") == []
     assert "Neither the store nor" in refusal(empty, "restore", "secret", "--yes")
     job(empty, "restore", "other")
     assert exported(empty, "other") == others

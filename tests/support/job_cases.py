@@ -8,6 +8,7 @@ import pytest
 from tests.support import damage
 from tests.support.bulk import add_bulk, add_clutter, add_doubled_session, write_full_policy
 from tests.support.running import job
+from tests.support.secrets import KEY, add_leak
 from tests.support.shapes import reshape
 
 
@@ -59,6 +60,10 @@ CASES = {
     ),
     "keep": Case("sessions keep big", None, writes_store=False),
     "undouble": Case("sessions undouble", "doubled", setup=add_doubled_session),
+    "redact": Case(
+        f"redact {KEY}", None, setup=add_leak, after="slim --include-live", needs_solitude=True
+    ),
+    "redact a row": Case("redact --row 1", None),
     "files clean": Case("files clean", None, setup=add_clutter, writes_store=False),
     "repair": Case(
         "sessions repair", None, setup=damage.ruin_search_index, is_sick=True, needs_solitude=True

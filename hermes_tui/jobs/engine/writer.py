@@ -4,7 +4,7 @@ import asyncio
 import sys
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -143,6 +143,10 @@ class Writer:
         self, step: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         return await self._db.run(step, *args, **kwargs)
+
+    async def scan(self, read: Callable[[Database], Awaitable[T]]) -> T:
+        """For a long read, which takes its own short steps."""
+        return await read(self._db)
 
     async def copy_map(self, session_id: str, *, exact: bool) -> CopyMap:
         return await map_copies(self._db, session_id, exact=exact)

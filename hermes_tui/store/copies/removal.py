@@ -16,6 +16,7 @@ from hermes_tui.store.copies.copy_map import CopyMap, todo_anchors
 from hermes_tui.store.hermes.columns import DISPLAY, FLAGS, PLAIN_KEY, UIDS
 from hermes_tui.store.hermes.features import Features, State, alike, quoted
 from hermes_tui.store.indexes import trigrams
+from hermes_tui.store.ours.markers import has_text_marker
 from hermes_tui.store.ours.undo_file import Record, UndoWriter
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
@@ -227,7 +228,9 @@ def _rebuild(conn: Connection, record: Record, difference: Raw) -> Raw | None:
     text_now, place_now = _marks(appearance, equal)
     text_then, place_then = record.header["equals"][str(equal["id"])]
     is_undone = equal["active"] == 0 and equal["compacted"] != 1
-    if text_now != text_then or (is_undone and difference["compacted"] == 1):
+    is_redacted = has_text_marker(equal) and rows.text_of(equal["session_id"]) == record.key
+    has_changed = text_now != text_then and not is_redacted
+    if has_changed or (is_undone and difference["compacted"] == 1):
         return None
 
     row = equal | difference

@@ -232,6 +232,15 @@ class ColdStorage:
     def put_use_of_content(self, session_id: str, slimmed: bytearray) -> None:
         self._write("REPLACE INTO content_uses VALUES (?, ?)", session_id, digest_of(slimmed))
 
+    def file_again_under(self, slimmed: bytearray, changed: bytearray) -> None:
+        """So that the images are still found once the content that replaced them has changed."""
+        keys = (digest_of(changed), digest_of(slimmed))
+        self._write(
+            "REPLACE INTO contents SELECT ?, digests FROM contents WHERE slimmed = ?", *keys
+        )
+        uses = "REPLACE INTO content_uses SELECT session_id, ? FROM content_uses WHERE slimmed = ?"
+        self._write(uses, *keys)
+
     def holds_content(self, slimmed: bytearray, original: bytearray) -> bool:
         return self._content_digests(slimmed) == pieces.digests_of(original)
 
@@ -258,8 +267,10 @@ class ColdStorage:
         )
         self._write(_insert_into("replies"), *_reply_row(cold))
 
-    def replies(self, **wanted: object) -> list[ColdReply]:
-        """Those that have these values in these columns."""
+    def replies(self, said: bytes | None, **wanted: object) -> list[ColdReply]:
+        """Those that have these values in these columns. With no `said`, whatever they say."""
+        if said is not None:
+            wanted["said"] = said
         condition = " AND ".join(f"{column} = :{column}" for column in wanted)
         with self.connection() as conn:
             query = f"SELECT * FROM identified WHERE {condition}"

@@ -70,12 +70,19 @@ def remove_from_cold_file(
             conn.execute("VACUUM")
 
 
+def values_in_use(conn: sqlite3.Connection) -> set[bytes]:
+    """The digests of each."""
+    query = "SELECT digests FROM cells UNION SELECT digests FROM contents"
+    values = {digests for (digests,) in conn.execute(query)}
+    if conn.execute("PRAGMA user_version").fetchone()[0] > 1:
+        for (reasoning,) in conn.execute("SELECT DISTINCT reasoning FROM replies"):
+            values.update(cell.digests for cell in decode_cells(reasoning).values())
+    return values
+
+
 def remove_unused_pieces(conn: sqlite3.Connection) -> None:
     in_use = set()
-    for (digests,) in conn.execute("SELECT digests FROM cells UNION SELECT digests FROM contents"):
+    for digests in values_in_use(conn):
         in_use.update(pieces.each_digest(digests))
-    for (reasoning,) in conn.execute("SELECT reasoning FROM replies"):
-        for cell in decode_cells(reasoning).values():
-            in_use.update(pieces.each_digest(cell.digests))
     unused = [row for row in conn.execute("SELECT digest FROM pieces") if row[0] not in in_use]
     conn.executemany("DELETE FROM pieces WHERE digest = ?", unused)

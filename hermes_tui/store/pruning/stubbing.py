@@ -9,6 +9,7 @@ from hermes_tui.store.changes.change import Change, Counts, Restored
 from hermes_tui.store.hermes.columns import PLAIN_KEY
 from hermes_tui.store.hermes.features import alike
 from hermes_tui.store.indexes import trigrams
+from hermes_tui.store.ours.markers import has_text_marker
 from hermes_tui.store.ours.undo_file import Record, UndoWriter
 from hermes_tui.store.pruning.rewrite import rewrite_row
 from hermes_tui.store.sqlite import rows
@@ -23,6 +24,7 @@ STUB = "stub"
 REARM = "rearm"
 
 _COMPARED = ("session_id", *PLAIN_KEY, "api_content")
+_IDENTIFYING = ("session_id", "role", "timestamp", "tool_call_id")
 _CHANGED_SINCE = Restored(passed_over=1, why="Hermes has since compacted or changed them")
 
 
@@ -114,7 +116,8 @@ def restore_stub(conn: Connection, record: Record) -> Restored:
         return Restored()
     if row is None or twin is None or row["active"] == 0:
         return _CHANGED_SINCE
-    if _digest(row) != header["stub"] or _digest(twin) != header["full"]:
+    is_same_message = rows.digest(row, _IDENTIFYING) == rows.digest(twin, _IDENTIFYING)
+    if not (is_same_message and _is_still(row, header["stub"]) and _is_still(twin, header["full"])):
         return _CHANGED_SINCE
 
     columns = {column: twin[column] for column in header["columns"]}
@@ -129,6 +132,10 @@ def restore_stub(conn: Connection, record: Record) -> Restored:
     trigrams.copy_form(conn, twin["id"], row["id"])
     row_edits.delete(conn, [twin["id"]])
     return Restored(rows=1)
+
+
+def _is_still(row: Raw, digest: str) -> bool:
+    return _digest(row) == digest or has_text_marker(row)
 
 
 def _metadata_to_restore(row: Raw, record: Record) -> Raw:

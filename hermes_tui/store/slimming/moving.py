@@ -80,8 +80,8 @@ def _copy_reasoning(
 
 
 def _cold_reply(cold: ColdStorage, reply: Reply) -> ColdReply | None:
-    for candidate in cold.replies(session_id=reply.session_id, row_id=reply.row_id):
-        if (candidate.reply.said, candidate.reply.timestamp) == (reply.said, reply.timestamp):
+    for candidate in cold.replies(reply.said, session_id=reply.session_id, row_id=reply.row_id):
+        if candidate.reply.timestamp == reply.timestamp:
             return candidate
     return None
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from hermes_tui.store.hermes.columns import REASONING
 from hermes_tui.store.hermes.features import bytes_of
 from hermes_tui.store.ours.cold_storage import Place, Reply
+from hermes_tui.store.ours.markers import MESSAGE_MARKER, TEXT_MARKER
 from hermes_tui.store.ours.pieces import digest_of
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables.messages import call_ids, flushed_form
@@ -26,6 +27,8 @@ class StoredReply(NamedTuple):
     reply: Reply
     has_reasoning: bool
     null_columns: frozenset[str]  # the reasoning columns that are NULL
+    has_lost_text: bool  # a redact has changed what it says
+    is_redacted: bool  # as a whole, so that it is not to have its reasoning either
 
 
 def read_reply(conn: Connection, row_id: int) -> StoredReply | None:
@@ -49,7 +52,13 @@ def read_reply(conn: Connection, row_id: int) -> StoredReply | None:
     reply = Reply(session_id, row_id, _said(content, calls), timestamp, _short(uid))
     size_by_column = dict(zip(columns, reasoning_sizes, strict=True))
     null_columns = frozenset(name for name in columns if size_by_column[name] is None)
-    return StoredReply(reply, any(reasoning_sizes), null_columns)
+    return StoredReply(
+        reply,
+        has_reasoning=any(reasoning_sizes),
+        null_columns=null_columns,
+        has_lost_text=TEXT_MARKER in (content or b""),
+        is_redacted=(content or b"").startswith(MESSAGE_MARKER),
+    )
 
 
 def reply_ids(conn: Connection, session_id: str) -> list[int]:

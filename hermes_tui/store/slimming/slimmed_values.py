@@ -73,16 +73,15 @@ class SlimmedValues:
         if not self.is_in_use:
             return None
         stored = read_reply(conn, row_id)
-        if stored is None:
+        if stored is None or stored.is_redacted:
             return None
         reply = stored.reply
+        said = None if stored.has_lost_text else reply.said
         family = self._slimmed_family(conn, reply.session_id)
-        under_its_id = self.file.replies(
-            session_id=reply.session_id, row_id=row_id, said=reply.said
-        )
+        under_its_id = self.file.replies(said, session_id=reply.session_id, row_id=row_id)
         source = _with_timestamp(under_its_id, reply.timestamp)
         if source is None and not stored.has_reasoning:
-            copies = self._copies(conn, reply, family)
+            copies = self._copies(conn, reply, said, family)
             if not under_its_id:  # if there is one, a reclaim has mended its timestamp
                 copies = [copy for copy in copies if not _was_passed_over(conn, reply, copy)]
             source = next(iter(copies), None)
@@ -110,16 +109,25 @@ class SlimmedValues:
             self._families[session_id] = family
         return self._families[session_id]
 
-    def _copies(self, conn: Connection, reply: Reply, family: list[str]) -> list[ColdReply]:
-        """The slimmed rows that are the same message, the surest first."""
-        copies = self.file.replies(uid=reply.uid, said=reply.said)
+    def _copies(
+        self, conn: Connection, reply: Reply, said: bytes | None, family: list[str]
+    ) -> list[ColdReply]:
+        """The slimmed rows that are the same message, the surest first.
+
+        `said` is None once a redact has changed the text.
+        """
+        copies = self.file.replies(said, uid=reply.uid)
         if not copies:
-            at_that_time = self.file.replies(timestamp=reply.timestamp, said=reply.said)
-            copies = [copy for copy in at_that_time if _may_be_related(reply, copy.reply, family)]
+            at_that_time = self.file.replies(said, timestamp=reply.timestamp)
+            for copy in at_that_time:
+                # In a family, uids can differ because an upgrade gave every row one of its own.
+                lacks_uid = reply.uid is None or copy.reply.uid is None
+                if copy.reply.session_id in family or (said and lacks_uid):
+                    copies.append(copy)
         place = Place()
         if family and not (copies and _agree(copies)):
             place = self._place(conn, reply)
-            copies = copies or self._at_place(reply, place, family)
+            copies = copies or self._at_place(said, place, family)
 
         def sureness(copy: ColdReply) -> tuple[bool, bool, bool, int]:
             return (
@@ -131,9 +139,9 @@ class SlimmedValues:
 
         return sorted(copies, key=sureness, reverse=True)
 
-    def _at_place(self, reply: Reply, place: Place, family: list[str]) -> list[ColdReply]:
+    def _at_place(self, said: bytes | None, place: Place, family: list[str]) -> list[ColdReply]:
         copies = []
-        for copy in self.file.replies(request_time=place.request_time, said=reply.said):
+        for copy in self.file.replies(said, request_time=place.request_time):
             # A Hermes that kept the request's uid would have kept the reply's as well.
             keeps_uids = place.request_uid and place.request_uid == copy.place.request_uid
             if keeps_uids or copy.reply.session_id not in family:
@@ -149,11 +157,6 @@ def _with_timestamp(candidates: list[ColdReply], timestamp: float | None) -> Col
         if candidate.reply.timestamp == timestamp:
             return candidate
     return None
-
-
-def _may_be_related(reply: Reply, other: Reply, family: list[str]) -> bool:
-    """Within a family, uids can differ because an upgrade gave every row one of its own."""
-    return other.session_id in family or reply.uid is None or other.uid is None
 
 
 def _is_same_place(place: Place, other: Place) -> bool:

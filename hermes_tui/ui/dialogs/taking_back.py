@@ -42,7 +42,8 @@ class _Picker(Dialog[None]):
     def start(self, job: Job) -> None:
         if self.is_active:
             self.action_close()
-            self.app.start_job(job)
+            # The end of the job is reported to whoever started it, and this dialog is closing.
+            self.app.call_later(self.app.start_job, job)
 
 
 class UndoDialog(_Picker):

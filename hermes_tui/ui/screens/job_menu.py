@@ -10,6 +10,7 @@ from hermes_tui.jobs.shrink.optimize import Optimize
 from hermes_tui.ui.base_app import BaseApp
 from hermes_tui.ui.dialogs.auto_delete import AutoDeleteDialog
 from hermes_tui.ui.dialogs.filters import FilterDialog
+from hermes_tui.ui.dialogs.redact import RedactDialog
 from hermes_tui.ui.dialogs.taking_back import ColdStorageDialog, UndoDialog
 from hermes_tui.ui.dialogs.upkeep import UpkeepDialog
 
@@ -64,6 +65,9 @@ COLD_STORAGE = MenuEntry(
     "Bring back a deleted or slimmed session",
     lambda app: app.push_screen(ColdStorageDialog()),
 )
-MENU = [UPKEEP, LIVE_SHRINKING, AUTO_DELETE, UNDO, COLD_STORAGE]
+REDACT = MenuEntry(
+    "Redact", "Take a key out of the whole home", lambda app: app.push_screen(RedactDialog())
+)
+MENU = [UPKEEP, LIVE_SHRINKING, AUTO_DELETE, UNDO, COLD_STORAGE, REDACT]
 MENU += [_entry(job) for job in registry.all_jobs() if job.brief]
 CHORES = _chores()

@@ -56,6 +56,7 @@ class ReaderScreen(SessionActions):
             show=False,
         ),
         Binding("left_square_bracket", "jump(-1)", show=False),
+        Binding("X", "redact", "Redact", show=False, tooltip="Take out a key, or this message"),
         *session_keys(shown="cx"),
     ]
 
@@ -79,6 +80,7 @@ class ReaderScreen(SessionActions):
         self._questions: dict[int, str] = {}  # the first words of requests, by row id
         self._is_open = False  # whether Hermes may add to the conversation
         self._loaded_version = self.catalog.version
+        self._loaded_epoch = self.app.epoch
 
     def compose_body(self) -> ComposeResult:
         with Horizontal(id="heading"):
@@ -117,6 +119,10 @@ class ReaderScreen(SessionActions):
 
     async def load(self) -> None:
         self._loaded_version = self.catalog.version
+        if self._loaded_epoch != self.app.epoch:  # a job may have changed what a message says
+            self._loaded_epoch = self.app.epoch
+            self.view.messages.clear()
+            self._questions.clear()
         async with self.catalog.store.connect() as db:
             parts = await db.run(lineage.conversation_of, self.session_id)
             by_id = await db.run(sessions.by_id, parts)
@@ -284,6 +290,12 @@ class ReaderScreen(SessionActions):
 
     def _open_session(self, session_id: str) -> None:
         self.app.push_screen(ReaderScreen(session_id))
+
+    def action_redact(self) -> None:
+        from hermes_tui.ui.dialogs.redact import RedactDialog
+
+        entry = self.view.current
+        self.app.push_screen(RedactDialog(entry.row_id if entry else None))
 
     def action_rows(self) -> None:
         entry = self.view.current

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tests.support import oracle
 from tests.support.chains.hermes_steps import STUB
 from tests.support.running import output
+from tests.support.secrets import KEY, MARKER
 
 _STRUCTURED = "\0json:"  # how Hermes marks a content that is a list of parts
 
@@ -22,12 +23,18 @@ class Message(NamedTuple):
         return f"<{' | '.join(str(value)[:24] for value in self)}>"
 
 
+def _masked(value):
+    """The twin keeps the key that we redact, and so does a snapshot."""
+    return value.replace(MARKER, KEY) if isinstance(value, str) else value
+
+
 def _message(row):
+    row = {column: _masked(value) for column, value in row.items()}
     content = row.get("content") or ""
     if isinstance(content, str) and content.startswith(_STRUCTURED):
         content = json.loads(content.removeprefix(_STRUCTURED))
     if not isinstance(content, str):
-        content = json.dumps(content, sort_keys=True)
+        content = _masked(json.dumps(content, sort_keys=True))
     calls = row.get("tool_calls")
     if isinstance(calls, str):
         calls = json.loads(calls)

@@ -5,6 +5,7 @@ from contextlib import closing
 
 from tests.support.building import assistant, tool_round, user
 from tests.support.bulk import picture, prose
+from tests.support.secrets import KEY
 
 STUB = "[terminal] (pruned by Hermes)"
 _PROTECTED_TAIL = 4
@@ -22,20 +23,20 @@ def _take_up(chain, verb):
 def _answer(chain):
     """Many answers are the same words, so that reasoning on the wrong one shows."""
     number = chain.number()
-    text = chain.rng.choice(["Noted.", f"answer {number}"])
+    text = chain.rng.choice(["Noted.", f"answer {number}", f"use {KEY} {number}"])
     return assistant(text, **_thoughts(chain))
 
 
 def _thoughts(chain):
     number = chain.number()
     columns = chain.rng.choice([[], ["reasoning"], ["reasoning", "reasoning_content"]])
-    return dict.fromkeys(columns, f"thought {number} {prose(number, 400)}")
+    return dict.fromkeys(columns, f"thought {number} {KEY} {prose(number, 400)}")
 
 
 def _turn(chain):
     rng = chain.rng
     number = chain.number()
-    request = rng.choice(["continue", f"request {number}"])
+    request = rng.choice(["continue", f"request {number}", f"key {KEY}"])
     if rng.random() < 0.3:
         request = picture(rng.choice([0, number]), 1500, request)  # 0 is pasted again and again
     rows = [user(request)]

@@ -1,5 +1,9 @@
 """Our jobs, run as a user runs them. Any of them may be stopped at a random point."""
 
+from tests.support import oracle
+from tests.support.running import ask
+from tests.support.secrets import KEY, files_with
+
 
 def _one_or_all(chain):
     """The ids to give a job that takes every session without them."""
@@ -63,7 +67,26 @@ def optimize(chain):
     chain.run_or_stop("optimize", *chain.rng.choice([[], ["--incremental"]]), "--yes")
 
 
+def redact(chain):
+    chain.stop_hermes()
+    if not chain.run_or_stop("redact", KEY, "--yes"):
+        assert chain.run("redact", KEY, "--yes")
+    assert files_with(chain.home, KEY) == []
+
+
+def redact_a_row_and_undo(chain):
+    rows = oracle.table(chain.home)
+    if rows:
+        chain.stop_hermes()
+        chain.run_or_stop("redact", "--row", chain.rng.choice(rows)["id"], "--yes")
+        for file in ask(chain.home, "undo", "--list"):
+            if file["job"] == "redact" and not file["undone"]:
+                assert chain.run("undo", file["name"], "--yes")
+
+
 STEPS = {
+    redact: 1.5,
+    redact_a_row_and_undo: 1,
     reclaim: 3,
     slim: 6,
     restore: 3,
