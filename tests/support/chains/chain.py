@@ -29,7 +29,10 @@ class Chain:
         self.kept = set()  # not changed since a keep finished
         self.pruned = set()  # by us, so the model is sent stubs that the twin lacks
         self.dropped = set()  # the texts of answers that Hermes replaced for good
-        self.snapshot = None  # the state of the above when the snapshot was taken
+        self.snapshot = None  # the sessions that Hermes's snapshot has, while there is one
+        self.saved = set()  # kept or deleted by us since that snapshot
+        self.ahead = set()  # our files may hold turns that the twin lost to a snapshot
+        self.ever_said = set()  # every message that the twin has had
 
         self._is_running = False
         self._numbers = itertools.count(1)

@@ -57,13 +57,27 @@ def _stored(home, session, states):
     return [_message(row) for row in rows if oracle.state(row) in states]
 
 
-def _assert_same(what, ours, twins):
+def _assert_same(chain, session, what, ours, twins):
+    if session in chain.ahead:
+        ours = _without_later_turns(chain, ours, twins)
     if ours == twins:
         return
     missing = [message for message in twins if message not in ours]
     extra = [message for message in ours if message not in twins]
     counts = f"{len(ours)} messages, and {len(twins)} in the twin"
-    raise AssertionError(f"{what}: {counts}\nmissing: {missing}\nextra: {extra}")
+    raise AssertionError(f"{what} of {session}: {counts}\nmissing: {missing}\nextra: {extra}")
+
+
+def _without_later_turns(chain, ours, twins):
+    """Leaves the twin's messages, and any that the twin never had."""
+    awaited = list(twins)
+    left = []
+    for message in ours:
+        if awaited[:1] == [message]:
+            left.append(awaited.pop(0))
+        elif message.role != "tool" and message not in chain.ever_said:
+            left.append(message)
+    return left
 
 
 def read_the_twin(chain):
@@ -74,6 +88,7 @@ def read_the_twin(chain):
         shown = _stored(chain.twin, session, ("live", "archived"))
         lost = {message for message in shown if message.content != STUB} - set(exported[session])
         assert not lost, f"The twin's export of {session} lacks {lost}"
+        chain.ever_said.update(exported[session])
     return exported
 
 
@@ -84,7 +99,7 @@ def assert_all_is_readable(chain, twins_messages):
         return
     ours = _exported(chain.home, sessions)
     for session in sessions:
-        _assert_same(f"The export of {session}", ours[session], twins_messages[session])
+        _assert_same(chain, session, "The export", ours[session], twins_messages[session])
 
 
 def assert_all_is_back(chain):
@@ -95,7 +110,7 @@ def assert_all_is_back(chain):
         twins = _stored(chain.twin, session, ["live"])
         if session in chain.pruned:
             ours, twins = _without_results(ours), _without_results(twins)
-        _assert_same(f"The live rows of {session}", ours, twins)
+        _assert_same(chain, session, "The live rows", ours, twins)
 
         ours = set(_stored(chain.home, session, every_state))
         twins = set(_stored(chain.twin, session, every_state))

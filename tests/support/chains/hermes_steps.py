@@ -11,9 +11,14 @@ STUB = "[terminal] (pruned by Hermes)"
 _PROTECTED_TAIL = 4
 
 
-def _take_up(chain, verb):
-    """Choose a session that is about to change."""
+def _take_up(chain, verb, *, by_position=False):
+    """Choose a session that is about to change.
+
+    A step that counts turns from the end needs one that has the same turns in both homes.
+    """
     session = chain.any_session()
+    if by_position and session in chain.ahead:
+        session = create(chain)
     chain.bring_back(session)
     chain.kept.discard(session)
     chain.log.append(f"Hermes: {verb} {session}")
@@ -57,6 +62,7 @@ def create(chain):
         agent.append(session, rows)
         agent.end(session)
     chain.sessions.append(session)
+    return session
 
 
 def append(chain):
@@ -85,7 +91,7 @@ def prune(chain):
 
 
 def compact(chain):
-    session = _take_up(chain, "compact")
+    session = _take_up(chain, "compact", by_position=True)
     turns_kept = chain.rng.randint(1, 2)
     summary = assistant(f"[CONTEXT SUMMARY]: {chain.number()}", timestamp=chain.now())
     for agent in chain.both_agents():
@@ -97,7 +103,7 @@ def compact(chain):
 
 
 def rewind(chain):
-    session = _take_up(chain, "rewind")
+    session = _take_up(chain, "rewind", by_position=True)
     for agent in chain.both_agents():
         live = agent.live(session)
         requests = _positions_of_requests(live)
@@ -107,7 +113,7 @@ def rewind(chain):
 
 def retry(chain):
     """The live rows are deleted and written again with another last answer, as up to 0.19."""
-    session = _take_up(chain, "retry in")
+    session = _take_up(chain, "retry in", by_position=True)
     answer = _answer(chain) | {"timestamp": chain.now()}
     for agent in chain.both_agents():
         *earlier, last = agent.live(session)
@@ -147,6 +153,7 @@ def snapshot(chain):
         for home in (chain.home, chain.twin):
             _copy_store(home.store, _snapshot_of(home))
         chain.snapshot = list(chain.sessions)
+        chain.saved.clear()
         return
 
     chain.stop_hermes()
@@ -155,6 +162,7 @@ def snapshot(chain):
         _copy_store(_snapshot_of(home), home.store)
     chain.sessions = chain.snapshot
     chain.snapshot = None
+    chain.ahead |= chain.saved
     chain.away.clear()
     chain.kept.clear()
 

@@ -30,6 +30,7 @@ def restore(chain):
 def keep(chain):
     session = chain.any_session()
     chain.bring_back(session)
+    chain.saved.add(session)
     if chain.run_or_stop("keep", session, "--yes"):
         chain.kept.add(session)
 
@@ -37,6 +38,7 @@ def keep(chain):
 def delete(chain):
     session = chain.any_session()
     chain.run_or_stop("delete", session, "--yes")
+    chain.saved.add(session)
     chain.away.add(session)
     chain.kept.discard(session)
 
