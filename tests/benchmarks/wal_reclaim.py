@@ -84,6 +84,7 @@ def kill_repeatedly(home, options):
             break
         assert status == -9
         kills += 1
+        print(kills, end=" ", file=sys.stderr, flush=True)
     return kills, largest
 
 
@@ -125,7 +126,7 @@ def main():
     parser.add_argument("hermes", help="the interpreter of a Hermes")
     parser.add_argument("runs", nargs="*", default=["appending", "idle", "kills"])
     parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--most-transactions", type=int, default=25, help="before a kill")
+    parser.add_argument("--most-transactions", type=int, default=18, help="before a kill")
     options = parser.parse_args()
     print(f"hermes-tui on SQLite {sqlite3.sqlite_version}", flush=True)
     for run in options.runs:
