@@ -1,1 +1,4 @@
-"""All SQL. A function here takes a `Connection` and runs on that connection's thread, as one step of a `Database`."""
+"""All SQL.
+
+A function here takes a `Connection`, and runs on its thread as one step of a `Database`.
+"""

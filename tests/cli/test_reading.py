@@ -133,7 +133,8 @@ def test_every_session_is_listed(empty):
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 55000)"
     sql(
         empty,
-        f"{numbers} INSERT INTO sessions (id, source, started_at) SELECT 's' || i, 'src' || (i % 9), i FROM n",
+        f"{numbers} INSERT INTO sessions (id, source, started_at) "
+        "SELECT 's' || i, 'src' || (i % 9), i FROM n",
     )
     assert len(listed(empty)) == sum(ask(empty, "sessions", "stats")["sources"].values()) == 55_000
 
@@ -238,7 +239,8 @@ def test_a_hot_journal_is_explained_and_rolled_back_only_on_request(home):
 def test_rows_still_in_the_wal_are_seen(home):
     with holder(
         home,
-        "PRAGMA journal_mode = WAL; INSERT INTO sessions (id, source, started_at) VALUES ('w', 'cli', 1)",
+        "PRAGMA journal_mode = WAL; "
+        "INSERT INTO sessions (id, source, started_at) VALUES ('w', 'cli', 1)",
     ):
         assert "w" in listed(home)
 
@@ -252,7 +254,8 @@ def test_a_holder_is_found_through_a_link(home, tmp_path):
 
 
 async def test_a_cancelled_read_lets_go_of_the_store(home):
-    endless = "WITH RECURSIVE n(i) AS (SELECT min(id) FROM messages UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n"
+    endless = """WITH RECURSIVE n(i) AS (SELECT min(id) FROM messages UNION ALL SELECT i + 1 FROM n)
+        SELECT max(i) FROM n"""
     task = asyncio.ensure_future(Store(home.store).read(connection.Connection.one, endless))
     await asyncio.sleep(0.1)
     task.cancel()

@@ -165,7 +165,8 @@ def test_the_check_does_not_trust_the_rule(empty, monkeypatch, row, original, co
     sql(empty, "UPDATE messages SET timestamp = timestamp + 99 WHERE id = 8")
     sql(
         empty,
-        "UPDATE messages SET timestamp = (SELECT timestamp FROM messages WHERE id = 4) WHERE id = 6",
+        "UPDATE messages SET timestamp = (SELECT timestamp FROM messages WHERE id = 4) "
+        "WHERE id = 6",
     )
     monkeypatch.setattr(copy_map, "link_copies", link_wrongly)
     before = oracle.everything(empty)
@@ -205,7 +206,8 @@ def test_it_gives_way_when_a_turn_begins_and_a_later_run_finishes(
     chat, transactions = write_chat(empty, 3, turns=30, uids=False), []
     statement = {
         "takes its lease": "INSERT INTO session_turn_leases VALUES ('chat', 'pid=1', 0, 9e9)",
-        "appends": "INSERT INTO messages (session_id, role, content, timestamp) VALUES ('chat', 'system', 'new', 2e9)",
+        "appends": "INSERT INTO messages (session_id, role, content, timestamp) "
+        "VALUES ('chat', 'system', 'new', 2e9)",
     }[turn_begins]
 
     def transaction(*arguments, plain=Writer._transaction):

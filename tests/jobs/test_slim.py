@@ -49,7 +49,8 @@ def cold_file(home):
     "way_back",
     [
         "undo",
-        "sessions restore big middle fresh open cron_job1_20231101 cron_job1_20231102 cron_job1_20231103",
+        "sessions restore big middle fresh open "
+        "cron_job1_20231101 cron_job1_20231102 cron_job1_20231103",
     ],
     ids=["undo", "restore"],
 )

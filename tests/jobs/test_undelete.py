@@ -200,7 +200,8 @@ def test_large_values_come_back_with_their_bytes_and_their_type(work):
         "UPDATE messages SET api_content = CAST(?1 AS TEXT), reasoning = ?1 WHERE id = 5",
         large,
     )
-    stored = "SELECT typeof(api_content), CAST(api_content AS BLOB), typeof(reasoning), reasoning FROM messages"
+    stored = """SELECT typeof(api_content), CAST(api_content AS BLOB), typeof(reasoning), reasoning
+        FROM messages"""
     job(work, "sessions", "delete", "work")
     job(work, "undo")
     assert sql(work, f"{stored} WHERE id = 5") == [("text", large, "blob", large)]

@@ -39,7 +39,8 @@ def contents(home, reader):
 
 def test_the_public_names():
     assert hermes_tui.__all__ == [
-        "HermesTuiError", "PruneCommit", "PruneRowStaleError", "PruneRowUnresolvedError", "SessionDB",
+        "HermesTuiError", "PruneCommit", "PruneRowStaleError", "PruneRowUnresolvedError",
+        "SessionDB",
     ]  # fmt: skip
     assert issubclass(PruneRowStaleError, PruneRowUnresolvedError)
 

@@ -1,4 +1,4 @@
-"""A store whose trigram index was written by a SQLite that treats structured content otherwise than ours."""
+"""A trigram index written by a SQLite that reads structured content otherwise than ours."""
 
 import asyncio
 import base64

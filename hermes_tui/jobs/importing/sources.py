@@ -1,4 +1,4 @@
-"""The sources of an import: those at the paths that were given, or else the home's stray history."""
+"""The sources of an import: those at the given paths, or else the home's stray history."""
 
 import asyncio
 from collections.abc import Sequence

@@ -1,8 +1,8 @@
 """Recognise re-stamped copies that have lost their requests.
 
 Requests keep their timestamp, so `reclaim --exact` deletes their copies and leaves the replies.
-Such a copy is the whole reply of an earlier turn, and one id is missing between it and the copy of a
-neighbouring turn's reply. One of those two replies must have a message that was said only once.
+Such a copy is the whole reply of an earlier turn, and one id is missing between it and the copy of
+a neighbouring turn's reply. One of those two replies must have a message that was said only once.
 """
 
 from collections import defaultdict
