@@ -1,13 +1,16 @@
 """What a release offered still works, and what it stored still opens. See `record.py`."""
 
 import json
+import shutil
 
 import pytest
 
+from hermes_tui.home.locate import Home
 from tests.promises import stored
 from tests.promises.questions import interface, json_keys
 from tests.promises.stored import promised, unpack
-from tests.support import oracle
+from tests.support import current_hermes, damage, oracle
+from tests.support.building import sql
 from tests.support.running import ask, invoke, job
 
 each_release = pytest.mark.parametrize("release", stored.RELEASES)
@@ -54,6 +57,21 @@ def test_its_undo_files_still_restore_every_row(release, tmp_path):
         assert job(home, "undo")["skipped"] == []
         assert stored.fingerprint(home) == before
     oracle.assert_sound(home)
+
+
+@each_release
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_a_store_that_it_created_is_rescued_without_its_schema(release, is_upgraded, tmp_path):
+    home = unpack(release, tmp_path)
+    shutil.rmtree(home.folder / "hermes-tui")  # so that no undo file fills a gap
+    if is_upgraded:
+        current_hermes.upgrade(home)
+        sql(home, "UPDATE sessions SET runtime_revision = 7")
+    before = {table: oracle.table(home, table) for table in ("messages", "sessions")}
+    damage.overwrite(home, damage.pages_of(home, "sqlite_schema"))
+    rescued = Home.at(tmp_path / "rescued")
+    job(home, "rescue", rescued.folder)
+    assert {table: oracle.table(rescued, table) for table in before} == before
 
 
 @each_release_with_cold_storage

@@ -3,9 +3,9 @@
 Hermes adds its other tables and triggers when it first opens the store.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
-from hermes_tui.store.hermes.columns import BY_TABLE, PAYLOAD, Release
+from hermes_tui.store.hermes.columns import BY_TABLE, PAYLOAD, Column, Release
 from hermes_tui.store.hermes.tables import COMPRESSION_LOCKS, TURN_LEASES
 
 CREATED_RELEASE = Release.V22
@@ -34,15 +34,55 @@ INDEXES = {
     _UNIQUE_TITLES: "sessions(title) WHERE title IS NOT NULL",
 }
 
+# The order in which earlier releases of hermes-tui created the columns. Such stores still exist.
+_EARLIER_ORDERS = {
+    "messages": """
+        id session_id role timestamp active compacted _compressed_summary observed display_order
+        token_count display_identity absorbed_message_uids display_kind display_metadata
+        effect_disposition finish_reason message_uid platform_message_id tool_call_id
+        tool_call_uid tool_call_uids tool_name content api_content tool_calls reasoning
+        reasoning_content reasoning_details codex_reasoning_items codex_message_items""",
+    "sessions": """
+        id source started_at parent_session_id system_prompt_hash ended_at last_activity_at
+        last_read_at actual_cost_usd estimated_cost_usd compression_failure_cooldown_until
+        compression_recovery_deadline message_count tool_call_count api_call_count
+        cache_read_tokens cache_write_tokens input_tokens output_tokens reasoning_tokens
+        expiry_finalized archived auto_archived hidden pinned rewind_count
+        git_metadata_generation compression_fallback_streak compression_ineffective_count
+        compression_overload_streak title title_source end_reason billing_base_url billing_mode
+        billing_provider chat_id chat_type compression_failure_error cost_source cost_status
+        created_source cwd display_name git_branch git_repo_root handoff_error handoff_platform
+        handoff_state last_activity_description last_activity_provenance model model_config
+        origin_json pricing_version profile_name session_key thread_id tool_names
+        transport_profile user_id system_prompt""",
+}
+
 
 def create_table(table: str, release: Release = CREATED_RELEASE) -> str:
     if table in _SMALL_TABLES:
         return f"CREATE TABLE {table} ({_SMALL_TABLES[table]})"
+    columns = _created_columns(table, release)
+    declared = ", ".join(f"{column.name} {column.declaration}" for column in columns)
+    return f"CREATE TABLE {table} ({declared})"
+
+
+def _created_columns(table: str, release: Release) -> list[Column]:
     columns = [column for column in BY_TABLE[table] if column.since <= release]
     # Small columns first: SQLite reaches a column only by walking the pages of those before it.
     columns.sort(key=lambda column: column.name in PAYLOAD or column.name == "system_prompt")
-    declared = ", ".join(f"{column.name} {column.declaration}" for column in columns)
-    return f"CREATE TABLE {table} ({declared})"
+    return columns
+
+
+def created_orders(table: str) -> Iterator[list[str]]:
+    """Each order of columns in a store that we created, before and after Hermes upgrades it."""
+    orders = [[column.name for column in _created_columns(table, CREATED_RELEASE)]]
+    if table in _EARLIER_ORDERS:
+        orders.append(_EARLIER_ORDERS[table].split())
+    for order in orders:
+        yield order
+        added = [column.name for column in BY_TABLE[table] if column.name not in order]
+        if added:
+            yield order + added
 
 
 def missing_tables(present: Container[str]) -> list[str]:

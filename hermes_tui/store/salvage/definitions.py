@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from hermes_tui.store.hermes.columns import Release, possible_orders
-from hermes_tui.store.hermes.definitions import create_table
+from hermes_tui.store.hermes.definitions import create_table, created_orders
 
 _NAMING = {"id", "session_id", "started_at"}  # an index with one of these says whose a row is
 _FEWEST_VALUES = 8  # a row from before an upgrade is short, but no release had fewer columns
@@ -128,18 +128,14 @@ def _full_indexes(trial: sqlite3.Connection, table: str, roots: dict[str, int]) 
 
 
 def stand_ins(name: str) -> Iterator[Table]:
-    """The forms that a table may have had, whose definition is lost."""
+    """The forms that a table may have had, for use when its definition is lost."""
     ours = _as_we_create_it(name, create_table(name))
     newest = _as_we_create_it(name, create_table(name, max(Release)))
     by_name = {column.name: column for column in newest.columns}
-    for order in possible_orders(name):
+    for order in [*possible_orders(name), *created_orders(name)]:
         columns = [by_name[column] for column in order]
         sql = ours.sql if set(columns) <= set(ours.columns) else newest.sql
         yield Table(name, 0, sql, columns, ours.rowid_column)
-    # A store that SessionDB.create wrote, before and after a current Hermes has opened it.
-    yield ours
-    added = [column for column in newest.columns if column not in ours.columns]
-    yield Table(name, 0, newest.sql, [*ours.columns, *added], ours.rowid_column)
 
 
 def _as_we_create_it(name: str, sql: str) -> Table:
