@@ -12,7 +12,7 @@ from hermes_tui.units import format_bytes
 from hermes_tui.workspace import Workspace
 
 HEADINGS = ("Profile", "Size", "Sessions", "Open", "Copies", "Prune at", "Largest cause")
-_CAUSE_WORDS = {"redundant_copies": "copies", "free_pages": "unused pages"}
+_CAUSE_WORDS = {"redundant_copies": "copies", "free_pages": "unused space"}
 
 
 async def each_profile(

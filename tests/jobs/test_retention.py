@@ -109,7 +109,7 @@ def test_what_is_skipped_is_listed_with_the_reason_and_the_bytes(home):
     assert picked == RUNS
     assert {name: reason.partition(":")[0] for name, reason in skipped.items()} == {
         "big": "pinned",
-        "fresh": "archived session",
+        "fresh": "hidden session",
         "middle": "in use",
         "open": "open",
         "undated": "no usable date",

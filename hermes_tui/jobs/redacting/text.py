@@ -116,7 +116,7 @@ async def propose_text(secret: Secret, inspection: Inspection) -> Proposal:
         summary = f"The text is in {where}, where {TEXT_MARKER.decode()} will replace it."
         question = "Redact it for good?"
     else:
-        summary = "No row, transcript or log has the text, but the store's unused pages still may."
+        summary = "No row, transcript or log has the text, but the store's unused space still may."
         question = "Rewrite the store without them?"
     # A title or a preview could show the text, so a session is named by its id.
     items = [Item(id, one_line(id), rows, 0) for id, rows in places.by_session.most_common()]

@@ -156,7 +156,7 @@ class Delete(Job):
             return reason
         if not self.selection.names:
             if session.archived and not self.include_archived:
-                return "archived session"
+                return "hidden session"
             if session.is_bot_chat:
                 return "Hermes's Bot Chat"
         delegates = lineage.delegates(session)

@@ -54,10 +54,10 @@ class Optimize(Job):
 
         step: ReturnSpace = Vacuum(size_after, self.no_vacuum)
         if inspection.can_be_alone and not self.no_vacuum:
-            report = "Merged the search indexes and rewrote the file without its free pages."
+            report = "Merged the search indexes and rewrote the file without its unused space."
         elif is_incremental:
             step = ReturnSpace(size_after, self.no_vacuum)
-            report = "Merged the search indexes and returned the free pages."
+            report = "Merged the search indexes and returned the unused space."
         else:
             report = "Merged the search indexes."
         return Proposal(
