@@ -46,6 +46,7 @@ TASKS = (
         "Mend",
         {
             "check": "Look for damage and lost history",
+            "import": "Bring lost history back, or join two homes",
             "redact": "Take a pasted key, or one message, out",
         },
         "repair, rescue, restore, keep, undouble, recover",

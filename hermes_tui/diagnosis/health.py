@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from hermes_tui.diagnosis.setup import warnings_about_the_setup
+from hermes_tui.diagnosis.stray_history import stray_history
 from hermes_tui.errors import ColdStorageError
 from hermes_tui.home import cjk_tokenizer
 from hermes_tui.home.locate import Home
@@ -72,7 +73,7 @@ async def check_health(home: Home, depth: Depth, progress: Progress) -> Health:
     )
     if problems and problems[0].name in NEEDS_RESCUE:
         problems[0] = _naming_the_newest_copy(problems[0], home)
-    problems += await _warnings_about_the_home(home, depth)
+    problems += await _warnings_about_the_home(home, depth, progress)
 
     notes = await asyncio.to_thread(_notes, home)
     if holders and depth is Depth.EVERYTHING:
@@ -80,9 +81,10 @@ async def check_health(home: Home, depth: Depth, progress: Progress) -> Health:
     return Health(tuple(problems), tuple(notes))
 
 
-async def _warnings_about_the_home(home: Home, depth: Depth) -> list[Problem]:
+async def _warnings_about_the_home(home: Home, depth: Depth, progress: Progress) -> list[Problem]:
     """Those that the store's own file does not show. The store may be damaged, or missing."""
-    return await warnings_about_the_setup(home)
+    stray = await stray_history(home, progress, afresh=depth is Depth.EVERYTHING)
+    return stray + await warnings_about_the_setup(home)
 
 
 def _naming_the_newest_copy(problem: Problem, home: Home) -> Problem:

@@ -20,6 +20,7 @@ COMMANDS = {
     "sessions unarchive": "sessions.archive:Unarchive",
     "sessions repair": "health.repair:Repair",
     "rescue": "health.rescue:Rescue",
+    "import": "importing.job:Import",
     "sessions restore": "cold.restore:Restore",
     "sessions keep": "cold.keep:Keep",
     "sessions undouble": "sessions.undouble:Undouble",

@@ -43,6 +43,7 @@ class HermesApp(BaseApp):
         Binding("u", "undo", "Undo the last job", show=False),
         Binding("F", "cure", "Check the store and mend it", show=False),
         Binding("K", "keep", "Keep a copy of what Hermes is about to delete", show=False),
+        Binding("I", "import", "Import stray history, or another home", show=False),
         Binding("R,f5", "reload", "Measure the store afresh", show=False),
         Binding("P", "profiles", "Open another profile", show=False),
         Binding("question_mark,f1", "help", "Help"),
@@ -148,6 +149,15 @@ class HermesApp(BaseApp):
         from hermes_tui.jobs.cold.keep import Keep
 
         self.start_job(Keep())
+
+    def action_import(self) -> None:
+        from hermes_tui.ui.dialogs.importing import ImportDialog
+
+        def preview(job: "Job | None") -> None:
+            if job is not None:
+                self.start_job(job)
+
+        self.push_screen(ImportDialog(self.catalog.health), preview)
 
     def action_profiles(self) -> None:
         from hermes_tui.ui.dialogs.profiles import ProfilesDialog

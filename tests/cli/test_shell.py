@@ -28,7 +28,7 @@ def test_on_windows_a_word_is_quoted_for_powershell(word, typed, monkeypatch):
 
 
 @not_on_windows("the command is for PowerShell, which Wine lacks")
-@pytest.mark.parametrize("how", ["undo --into"])
+@pytest.mark.parametrize("how", ["undo --into", "rescue"])
 def test_the_command_that_opens_a_new_home_works_whatever_its_name(how, home, tmp_path):
     folder = tmp_path / "Jane's new home"
     job(home, "delete", "fresh")

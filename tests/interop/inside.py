@@ -112,6 +112,11 @@ class Agent:
         report = self.db.import_sessions([json.loads(exported)])
         assert report["imported"] == 1, report
 
+    def divert(self, session, rows):
+        from hermes_state import divert_session_transcript_jsonl
+
+        divert_session_transcript_jsonl(session, rows)
+
     # What Hermes shows.
 
     def view(self, session):

@@ -37,7 +37,7 @@ ON_A_SMALL_DISK = """
 
 
 UNDONE_AT_ONCE = ("reclaim", "delete", "prune", "slim", "redact a row")
-HAVE_UNDO = (*UNDONE_AT_ONCE, "undouble", "upkeep")
+HAVE_UNDO = (*UNDONE_AT_ONCE, "undouble", "import", "upkeep")
 _undisturbed_runs = {}  # the same for every mishap
 
 

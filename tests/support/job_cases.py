@@ -10,6 +10,7 @@ from tests.support.bulk import add_bulk, add_clutter, add_doubled_session, write
 from tests.support.running import job
 from tests.support.secrets import KEY, add_leak
 from tests.support.shapes import reshape
+from tests.support.stray import add_stray_history
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ CASES = {
     "rescue": Case(
         "rescue --install", None, setup=damage.zero_three_leaves, is_sick=True, needs_solitude=True
     ),
+    "import": Case("import", setup=add_stray_history),
+    "undo of an import": Case("undo", None, setup=add_stray_history, after="import"),
     "undo of a reclaim": Case("undo", after="sessions reclaim"),
     "undo of a slim": Case("undo", setup=add_bulk, after="sessions slim"),
     "undo of a prune": Case("undo", "fresh", after="prune fresh"),

@@ -8,7 +8,7 @@ import zipfile
 from datetime import datetime
 
 from hermes_tui.units import DAY
-from tests.support.building import LONG_AGO, new_home
+from tests.support.building import LONG_AGO, add_session, new_home, talk
 
 
 def _aged(path, days_old):
@@ -65,3 +65,12 @@ def divert(home, session, messages):
     with path.open("a") as file:
         file.writelines(json.dumps(message) + "\n" for message in messages)
     return _aged(path, 30)
+
+
+def add_stray_history(home):
+    """A session with copies in a store that was set aside, and further turns of `big`."""
+    former = new_home(home.folder / "former")
+    add_session(former, "lost", talk(12), copies=3)
+    former.store.rename(home.folder / "state.db.malformed-backup-1")
+    former.folder.rmdir()
+    divert(home, "big", talk(6, 99, 1.9e9))

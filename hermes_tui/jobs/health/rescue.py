@@ -11,6 +11,7 @@ from hermes_tui import new_files
 from hermes_tui.errors import InputError, RefusedError
 from hermes_tui.home.locate import Home
 from hermes_tui.home.restore_points import restore_points
+from hermes_tui.home.shell import command_line
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, flag, new_folder
 from hermes_tui.jobs.engine.proposal import Offer, Proposal
@@ -102,8 +103,9 @@ class TellWhatWasSaved(Step):
         outcome.notes += rescued.notes
         outcome.notes.append(f"{rescue_report.path_in(self.target)} lists every session.")
         if not self.installs:
+            browse = command_line("hermes-tui", "--home", self.target.folder)
             outcome.notes += [
-                f"To look at the result: hermes-tui --home {self.target.folder}",
+                f"To look at the result: {browse}",
                 "To put it in place, stop Hermes and run this again with --install.",
             ]
 

@@ -151,7 +151,7 @@ def snapshot(chain):
         chain.bring_back(*chain.sessions)
         chain.log.append("Hermes: take a snapshot")
         for home in (chain.home, chain.twin):
-            _copy_store(home.store, _snapshot_of(home))
+            copy_store(home.store, _snapshot_of(home))
         chain.snapshot = list(chain.sessions)
         chain.saved.clear()
         return
@@ -159,7 +159,7 @@ def snapshot(chain):
     chain.stop_hermes()
     chain.log.append("Hermes: put the snapshot back")
     for home in (chain.home, chain.twin):
-        _copy_store(_snapshot_of(home), home.store)
+        copy_store(_snapshot_of(home), home.store)
     chain.sessions = chain.snapshot
     chain.snapshot = None
     chain.ahead |= chain.saved
@@ -171,7 +171,7 @@ def _snapshot_of(home):
     return home.folder.with_suffix(".snapshot")
 
 
-def _copy_store(source, target):
+def copy_store(source, target):
     with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
         old.backup(new)
 

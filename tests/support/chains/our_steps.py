@@ -1,6 +1,7 @@
 """Our jobs, run as a user runs them. Any of them may be stopped at a random point."""
 
 from tests.support import oracle
+from tests.support.chains.hermes_steps import copy_store
 from tests.support.running import ask
 from tests.support.secrets import KEY, files_with
 
@@ -65,6 +66,21 @@ def upkeep(chain):
     chain.run_or_stop("upkeep")
 
 
+def lose_and_import(chain):
+    """A session is left only in a copy of the store, and comes back with new row ids."""
+    session = chain.any_session()
+    chain.bring_back(session)
+    chain.log.append(f"Hermes: lose {session}")
+    copy = chain.home.folder.with_suffix(f".lost{chain.number()}")
+    copy_store(chain.home.store, copy)
+    agent, _ = chain.both_agents()
+    agent.delete(session)
+    if not chain.run_or_stop("import", copy, "--yes"):
+        chain.stop_hermes()
+        chain.run("import", copy, "--yes")  # the comparison with the twin judges it
+    copy.unlink()  # so an undo must leave the session alone
+
+
 def optimize(chain):
     chain.run_or_stop("optimize", *chain.rng.choice([[], ["--incremental"]]), "--yes")
 
@@ -95,6 +111,7 @@ STEPS = {
     keep: 3,
     delete: 3,
     prune: 1,
+    lose_and_import: 2,
     undo: 4,
     undouble: 0.5,
     upkeep: 1,
