@@ -14,11 +14,11 @@ from hermes_tui.home.locate import Home
 from tests.support.driving import browsing
 
 
-async def _keys_during_a_scan(driver, view):
+async def _keys_during_a_scan(driver, view, forth="down", back="up"):
     """From a key to the redraw with the cursor moved."""
     app, times = driver.app, []
     pauses = random.Random(0)  # a fixed pause would fall into step with Textual's frames
-    for key in ["down"] * 100 + ["up"] * 50:
+    for key in [forth] * 100 + [back] * 50:
         if app.catalog.measured:
             app.follow_store(afresh=True)
         await asyncio.sleep(pauses.uniform(0.025, 0.058))
@@ -47,19 +47,37 @@ async def reader_keys(driver):
     return await _keys_during_a_scan(driver, driver.app.screen.view)
 
 
-async def open_reader(driver):
-    """From Enter on the largest session to its first messages on screen."""
+async def context_keys(driver):
+    await driver.press("x")
+    return await _keys_during_a_scan(driver, driver.app.screen.chart, "left", "right")
+
+
+async def _opening(driver, key, filled_widget):
+    """From the key on the largest session until `filled_widget` finds one, and it is drawn."""
     app, times = driver.app, []
     for _ in range(5):
         began = time.perf_counter()
-        app.post_message(events.Key("enter", None))
-        while not (hasattr(app.screen, "outline") and app.screen.view.current):
+        app.post_message(events.Key(key, None))
+        while not filled_widget(app.screen):
             await asyncio.sleep(0.001)
-        await _drawn(app.screen.view)
+        await _drawn(filled_widget(app.screen))
         times.append(time.perf_counter() - began)
         await driver.settle()
         await driver.press("escape")
     return statistics.median(times)
+
+
+async def open_reader(driver):
+    def with_messages(screen):
+        return hasattr(screen, "outline") and screen.view.current and screen.view
+
+    return await _opening(driver, "enter", with_messages)
+
+
+async def open_context(driver):
+    return await _opening(
+        driver, "x", lambda screen: getattr(screen, "charted", 0) and screen.chart
+    )
 
 
 async def longest_stall(driver):
@@ -82,18 +100,15 @@ async def what_if(driver):
     await driver.press("3", "down")
     screen, began = driver.app.screen, time.perf_counter()
     screen.query_one("#trigger").value = "30000"
-    screen.query_one("Switch").value = True
-    await driver.until(
-        lambda: any(outcome.settings.trigger == 30_000 for outcome in screen.result.outcomes)
-    )
+    screen.switch.value = True
+    await driver.until(lambda: any(each.thresholds.trigger == 30_000 for each in screen.outcomes))
     return time.perf_counter() - began
 
 
 async def tour(driver):
     """Every screen, for its peak memory."""
-    await driver.press(
-        "enter", *["down"] * 4, "v", "x", "s", "escape", "escape", "g", "2", "3", "4", "5", *"log"
-    )
+    await driver.press("enter", *["down"] * 4, "v", "s", "escape", "escape", "x", "t", "escape")
+    await driver.press("g", "2", "3", "4", "5", *"log")
     return 0
 
 
