@@ -138,8 +138,11 @@ class History:
         if not exchange.results:
             return
         calls = {call.id: call for call in version.calls}
-        places = {call_id: place for place, call_id in enumerate(calls)}
-        for result in sorted(exchange.results, key=lambda each: places[each.versions[0].call_id]):
+        results = exchange.results
+        if len(results) > 1:  # a prune in place, or a reclaim, can leave their rows in any order
+            order = list(calls)
+            results = sorted(results, key=lambda each: order.index(each.versions[0].call_id))
+        for result in results:
             version = result.versions[0]
             item = Item(version, first_call, end_call, asked_by=calls[version.call_id])
             self._add_message(result, item, clock)

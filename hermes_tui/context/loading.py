@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -15,15 +15,15 @@ from hermes_tui.context.history import History, Item
 from hermes_tui.context.measuring import MeasuredContext
 from hermes_tui.context.tokens import BYTES_PER_TOKEN, content_tokens, sent_content, utf8_length
 from hermes_tui.errors import ColdStorageError
-from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.hermes.columns import REASONING
 from hermes_tui.store.reading import conversation
 from hermes_tui.store.reading.counters import counters_of, preamble_bytes
 from hermes_tui.store.reading.versions import (
+    SessionVersions,
     Version,
-    group_versions,
-    read_versions,
+    VersionedMessage,
     rows_of_others,
+    versions_of,
 )
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.slimming.prompts import lacks_prompt
@@ -52,10 +52,9 @@ async def measure_conversation(
     async with store.connect() as db, store.cold() as cold:
         exchanges: list[Exchange] = []
         for session_id in session_ids:
-            copy_map = await map_copies(db, session_id)
-            versions = await read_versions(db, copy_map)
-            await _resize(db, cold, session_id, versions.values())
-            exchanges = await db.run(_add_session, history, copy_map, versions, exchanges)
+            stored = await versions_of(db, session_id)
+            await _resize(db, cold, session_id, stored.messages)
+            exchanges = await db.run(_add_session, history, session_id, stored, exchanges)
         counters = await db.run(counters_of, session_ids)
         preamble = await db.run(_preamble_bytes, cold, session_ids[-1])
 
@@ -69,26 +68,25 @@ async def measure_conversation(
 def _add_session(
     conn: Connection,
     history: History,
-    copy_map: CopyMap,
-    versions: dict[int, Version],
+    session_id: str,
+    stored: SessionVersions,
     parent: list[Exchange],
 ) -> list[Exchange]:
     """Returns what was in the context at the session's end, to be the `parent` of the next."""
-    messages, repeat_sizes = group_versions(copy_map, versions)
-    course = trace(messages, partial(rows_of_others, conn, copy_map.session_id))
+    course = trace(stored.messages, partial(rows_of_others, conn, session_id))
     if parent:
         mark_inherited(parent, course.exchanges)
-    history.add_session(copy_map.session_id, course, repeat_sizes)
+    history.add_session(session_id, course, stored.repeat_sizes)
     return [exchange for exchange in course.exchanges if exchange.leaves == math.inf]
 
 
 async def _resize(
-    db: Database, cold: SlimmedValues, session_id: str, versions: Iterable[Version]
+    db: Database, cold: SlimmedValues, session_id: str, messages: list[VersionedMessage]
 ) -> None:
     """Stored bytes mislead where a row holds a picture, or a slim has taken its reasoning."""
     is_slimmed = await asyncio.to_thread(_is_slimmed, cold, session_id)
     doubtful = {}
-    for version in versions:
+    for version in chain.from_iterable(message.versions for message in messages):
         lacks_reasoning = version.role == "assistant" and not version.reasoning_bytes
         if version.is_structured or (is_slimmed and lacks_reasoning):
             doubtful[version.row_id] = version

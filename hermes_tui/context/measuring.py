@@ -237,19 +237,19 @@ class MeasuredContext:
 
 def _estimated_parts(history: History) -> list[dict[str, float]]:
     """For each call, before calibration."""
-    changes: dict[int, list[tuple[str, float]]] = defaultdict(list)
+    arriving = defaultdict(list)
+    leaving = defaultdict(list)
     for item in history.items:
-        amounts = [(results_of(item.tool) if item.is_result else CONVERSATION, item.text_tokens)]
-        if item.version.reasoning_bytes:
-            amounts.append((REASONING, item.reasoning_tokens))
-        for part, tokens in amounts:
-            changes[item.first_call].append((part, tokens))
-            changes[item.end_call].append((part, -tokens))
+        arriving[item.first_call].append(item)
+        leaving[item.end_call].append(item)
     estimates = []
     parts: dict[str, float] = defaultdict(float)
     for call in range(len(history.calls)):
-        for part, tokens in changes.get(call, ()):
-            parts[part] += tokens
+        for sign, items in ((1, arriving), (-1, leaving)):
+            for item in items.get(call, ()):
+                part = results_of(item.tool) if item.is_result else CONVERSATION
+                parts[part] += sign * item.text_tokens
+                parts[REASONING] += sign * item.reasoning_tokens
         estimates.append(dict(parts))
     return estimates
 

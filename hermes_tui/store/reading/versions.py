@@ -1,20 +1,21 @@
 """Every version of every message of a session, with the rows that hold it but without its text."""
 
+import asyncio
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
-from hermes_tui.store.copies.copy_map import CopyMap
+from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.hermes.columns import REASONING
 from hermes_tui.store.hermes.features import Features, State, bytes_of
 from hermes_tui.store.reading.conversation import LONGEST_STUB
 from hermes_tui.store.reading.tool_calls import Call, calls_in
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
-from hermes_tui.store.sqlite.rows import listed, text_of
-from hermes_tui.units import usable_time
+from hermes_tui.store.sqlite.rows import listed
+from hermes_tui.store.tables.messages import live_ids
+from hermes_tui.units import LATEST_TIME
 
 _LONGEST_ARGUMENTS = 500
 
@@ -50,67 +51,80 @@ class SessionVersions(NamedTuple):
     repeat_sizes: dict[int, int]  # the bytes of each row that is not the first of its message
 
 
-async def read_versions(db: Database, copy_map: CopyMap) -> dict[int, Version]:
-    """By the id of its first copy. Bookkeeping rows are left out, as the model never gets them."""
+async def versions_of(db: Database, session_id: str) -> SessionVersions:
+    """Bookkeeping rows are left out, as the model never gets them."""
+    if await db.run(_has_only_live_rows, session_id):
+        return await _each_row_by_itself(db, session_id)
+    copy_map = await map_copies(db, session_id)
     rows: dict[int, int] = {}  # the one to read, by first copy
     for row_id, first_copy in sorted(zip(copy_map.ids, copy_map.first_copies, strict=True)):
         rows.setdefault(first_copy, row_id)
     # Hermes stores a placeholder for a picture, so only a later copy may have it.
     for position in compress(range(len(copy_map.ids)), copy_map.images):
         rows[copy_map.first_copies[position]] = copy_map.ids[position]
-    wanted = list(rows.items())
+    first_copies = {row_id: first_copy for first_copy, row_id in rows.items()}
+    versions = await _read(db, list(first_copies))
+    by_first_copy = {first_copies[version.row_id]: version for version in versions}
+    return await asyncio.to_thread(_group, copy_map, by_first_copy)
 
-    def read_page(conn: Connection, start: int, size: int) -> tuple[dict[int, Version], int | None]:
+
+def _has_only_live_rows(conn: Connection, session_id: str) -> bool:
+    query = f"SELECT 1 FROM messages m WHERE m.session_id = ? AND NOT {conn.features.live()}"
+    return conn.one(f"{query} LIMIT 1", (session_id,)) is None
+
+
+async def _each_row_by_itself(db: Database, session_id: str) -> SessionVersions:
+    """Where nothing was ever replaced there are no copies, and looking for them takes time."""
+    messages = []
+    for version in await _read(db, await db.run(live_ids, session_id)):
+        version.rows.append(version.row_id)
+        messages.append(VersionedMessage([version], version.row_id, version.row_id, State.LIVE))
+    return SessionVersions(messages, {})
+
+
+async def _read(db: Database, row_ids: list[int]) -> list[Version]:
+    def read_page(conn: Connection, start: int, size: int) -> tuple[list[Version], int | None]:
         end = start + size
-        return _read_page(conn, wanted[start:end]), end if end < len(wanted) else None
+        page = conn.one(_query(conn.features), (listed(row_ids[start:end]),))
+        return list(map(_version, json.loads(page))), end if end < len(row_ids) else None
 
-    versions: dict[int, Version] = {}
-    async for page in db.in_chunks(read_page, 0):
-        versions |= page
-    return versions
-
-
-def _read_page(conn: Connection, wanted: Sequence[tuple[int, int]]) -> dict[int, Version]:
-    first_copies = {row_id: first_copy for first_copy, row_id in wanted}
-    versions = {}
-    for row in conn.execute(_query(conn.features), (listed(first_copies),)):
-        version = _version(*row)
-        versions[first_copies[version.row_id]] = version
-    return versions
+    return [version async for page in db.in_chunks(read_page, 0) for version in page]
 
 
 def _query(features: Features) -> str:
+    """A page comes as one JSON text, which SQLite builds without holding Python's lock."""
     api_content = features.column("api_content")
     sent = f"iif(m.role <> 'tool' AND {api_content} > '', {api_content}, m.content)"
     # The columns of reasoning repeat each other, so the first that says anything counts.
     reasoning = [f"nullif(max({bytes_of(features.column(column))}, 1), 1)" for column in REASONING]
     return f"""
-        SELECT m.id, CAST(m.role AS TEXT), m.timestamp, CAST(m.tool_call_id AS BLOB),
-               CAST(m.tool_name AS BLOB), CAST(m.tool_calls AS BLOB),
-               {bytes_of(sent)}, coalesce({", ".join(reasoning)}, 0),
-               m.role <> 'tool' AND {features.is_summary()},
-               m.content > '' AND m.content < char(1),
-               CASE WHEN m.role = 'tool' AND {bytes_of("m.content")} < {LONGEST_STUB}
-                    THEN CAST(m.content AS BLOB) END
+        SELECT json_group_array(json_array(
+            m.id, m.role,
+            iif(m.timestamp BETWEEN 0 AND {LATEST_TIME}, printf('%.6f', m.timestamp), NULL),
+            CAST(m.tool_call_id AS TEXT), CAST(m.tool_name AS TEXT), CAST(m.tool_calls AS TEXT),
+            {bytes_of(sent)} + {bytes_of("m.tool_calls")}, coalesce({", ".join(reasoning)}, 0),
+            CASE WHEN m.role <> 'tool' THEN {features.is_summary()} END,
+            m.content > '' AND m.content < char(1),
+            CASE WHEN m.role = 'tool' AND {bytes_of("m.content")} < {LONGEST_STUB}
+                 THEN CAST(m.content AS TEXT) END))
         FROM json_each(?) wanted CROSS JOIN messages m ON m.id = wanted.value
         WHERE m.role IN ('user', 'assistant', 'tool')"""
 
 
-def _version(*row: Any) -> Version:
-    row_id, role, timestamp, call_id, tool_name, calls, *sizes, is_summary, structured, short = row
-    content_bytes, reasoning_bytes = sizes
+def _version(row: list[Any]) -> Version:
+    row_id, role, time, call_id, tool, calls, size, reasoning, is_summary, is_structured, text = row
     return Version(
-        row_id=row_id,
-        role=role,
-        time=usable_time(timestamp),
-        call_id=text_of(call_id) or "",
-        tool_name=text_of(tool_name) or "",
-        calls=tuple(map(_without_bulk, calls_in(calls))) if calls else (),
-        text_bytes=content_bytes + len(calls or b""),
-        reasoning_bytes=reasoning_bytes,
-        is_summary=bool(is_summary),
-        is_structured=bool(structured),
-        short_text=text_of(short) or "",
+        row_id,
+        role,
+        float(time) if time else None,
+        call_id or "",
+        tool or "",
+        tuple(map(_without_bulk, calls_in(calls))) if calls else (),
+        size,
+        reasoning,
+        bool(is_summary),
+        bool(is_structured),
+        text or "",
     )
 
 
@@ -121,7 +135,7 @@ def _without_bulk(call: Call) -> Call:
     return call._replace(arguments=json.dumps({"about": call.subject, "": hash(call.arguments)}))
 
 
-def group_versions(copy_map: CopyMap, versions: dict[int, Version]) -> SessionVersions:
+def _group(copy_map: CopyMap, versions: dict[int, Version]) -> SessionVersions:
     """All versions of a message have the same first timestamp, so they are in one moment."""
     rows = zip(
         copy_map.ids,

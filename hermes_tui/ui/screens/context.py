@@ -66,8 +66,9 @@ class ContextScreen(Tab):
 
     def compose_body(self) -> ComposeResult:
         with Horizontal(id="heading"):
-            yield Static(id="title", classes="line")
-            yield Static(id="place", classes="line")
+            title = content((self.session.label, "bold"), (" › Context", "muted"))
+            yield Static(title, id="title", classes="line")
+            yield Static(content(("Reading…", "muted")), id="place", classes="line")
         with Horizontal(id="calls"):
             yield self.chart
             yield Static(id="parts")
@@ -79,8 +80,6 @@ class ContextScreen(Tab):
         if self.app.workspace is not self._workspace:
             self.leave()
             return
-        self.write("#title", (self.session.label, "bold"), (" › Context", "muted"))
-        self.write("#place", ("Reading…", "muted"))
         home = self._workspace.home.folder
         context = await load_context(home, self.catalog.store, self.session.id)
         if not context.calls:

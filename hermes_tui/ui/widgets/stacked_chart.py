@@ -230,8 +230,9 @@ class _Drawing:
 
 def _cell_of(slices: list[Layer]) -> _Cell:
     """A cell has two colours at most, so of three layers the thinnest is left out."""
-    heights = Counter(slices)
-    thickest = [layer for layer, _ in heights.most_common(2)]
+    thickest = slices[:1]
+    if slices[0] is not slices[-1]:
+        thickest = [layer for layer, _ in Counter(slices).most_common(2)]
     if len(slices) < 8:
         return _Cell(_EIGHTHS[len(slices)], thickest[0].tone)
     if any(layer.glyph != _SOLID for layer in thickest):
