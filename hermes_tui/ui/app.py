@@ -44,6 +44,7 @@ class HermesApp(BaseApp):
         Binding("F", "cure", "Check the store and mend it", show=False),
         Binding("K", "keep", "Keep a copy of what Hermes is about to delete", show=False),
         Binding("I", "import", "Import stray history, or another home", show=False),
+        Binding("X", "redact", "Take a key or a password out of everything", show=False),
         Binding("R,f5", "reload", "Measure the store afresh", show=False),
         Binding("P", "profiles", "Open another profile", show=False),
         Binding("question_mark,f1", "help", "Help"),
@@ -87,12 +88,11 @@ class HermesApp(BaseApp):
     def start_job(self, job: "Job", then: Callable[[], None] = lambda: None) -> None:
         from hermes_tui.ui.dialogs.job import JobDialog
 
-        def closed(ran: bool | None) -> None:
-            if ran:
-                then()
-                self.reload(afresh=False)
+        def after_run() -> None:
+            then()
+            self.reload(afresh=False)
 
-        self.push_screen(JobDialog(job), closed)
+        self.push_screen(JobDialog(job, after_run))
 
     def show_context(self, session: "Session") -> None:
         from hermes_tui.ui.screens.context import ContextScreen
@@ -158,6 +158,11 @@ class HermesApp(BaseApp):
                 self.start_job(job)
 
         self.push_screen(ImportDialog(self.catalog.health), preview)
+
+    def action_redact(self) -> None:
+        from hermes_tui.ui.dialogs.redact import RedactDialog
+
+        self.push_screen(RedactDialog())
 
     def action_profiles(self) -> None:
         from hermes_tui.ui.dialogs.profiles import ProfilesDialog

@@ -147,6 +147,8 @@ async def test_sessions_are_deleted_by_filter(home):
         await driver.sees("Fill in at least one field")
         await driver.press(*["down"] * 4, *"cron", "enter")
         await driver.sees("Delete 3 sessions?")
+        await driver.press("y", "escape")
+        await driver.sees("4 sessions")  # though the dialog that started the job is long gone
 
 
 async def test_auto_prune_is_shown_and_changed(home):

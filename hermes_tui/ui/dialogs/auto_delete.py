@@ -45,7 +45,7 @@ class AutoDeleteDialog(Dialog[None]):
         with Horizontal(classes="buttons"):
             yield button("K  Keep them in cold storage", "keep", "keep")
             yield button("esc  Close", "close")
-            yield button("^s  Save", "save")
+            yield button("ctrl+s  Save", "save")
 
     def on_mount(self) -> None:
         in_background(self, self._load, "load", self._fail)

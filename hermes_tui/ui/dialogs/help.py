@@ -16,7 +16,7 @@ _MOVING = {
     "1 to 5": "Sessions, Growth, Prune, Maintain, Search",
     "↑ ↓ j k": "Move; Tab goes to the next pane",
     "⏎ esc": "Go in and out; also → l and ← h",
-    "^p": "Every command by name, and the themes",
+    "ctrl+p": "Every command by name, and the themes",
 }
 _WORDS = {
     "live": "Rows that the model is still sent",

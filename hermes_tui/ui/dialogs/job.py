@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -34,9 +34,7 @@ _CLOSE_LABELS = {
 }
 
 
-class JobDialog(Dialog[bool]):
-    """Closes with whether the job was started."""
-
+class JobDialog(Dialog[None]):
     AUTO_FOCUS = "#no"
     BINDINGS = [
         Binding("y", "yes", show=False),
@@ -48,9 +46,15 @@ class JobDialog(Dialog[bool]):
         Binding("up,k", "scroll(-1)", show=False),
     ]
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, after_run: Callable[[], None]) -> None:
+        """`after_run` is called on closing, if the job was started.
+
+        A screen's result would not do: Textual hands that to whoever opened the screen, which is
+        often a dialog that has closed since.
+        """
         super().__init__(job.title)
         self.job = job
+        self._after_run = after_run
         self.stage: Stage = "planning"
         self._progress = Progress()
         self._plan: Plan | None = None  # while it is previewed
@@ -200,7 +204,9 @@ class JobDialog(Dialog[bool]):
             self.call_later(self.workers.cancel_group, self, "job")
         elif self.stage != "stopping" and self.is_active:
             self._is_closed = True
-            self.close_with(self._was_started)
+            self.close_with(None)
+            if self._was_started:
+                self.app.call_later(self._after_run)
 
     def action_details(self) -> None:
         if self._plan:

@@ -44,8 +44,7 @@ class RedactDialog(Dialog[None]):
             return
         if self.is_active:
             self.action_close()
-            # The end of the job is reported to whoever started it, and this dialog is closing.
-            self.app.call_later(self.app.start_job, job)
+            self.app.start_job(job)
 
     def _job_for(self, typed: str) -> Redact:
         if self._row_id is not None and not typed:

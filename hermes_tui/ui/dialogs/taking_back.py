@@ -42,8 +42,7 @@ class _Picker(Dialog[None]):
     def start(self, job: Job) -> None:
         if self.is_active:
             self.action_close()
-            # The end of the job is reported to whoever started it, and this dialog is closing.
-            self.app.call_later(self.app.start_job, job)
+            self.app.start_job(job)
 
 
 class UndoDialog(_Picker):

@@ -87,7 +87,7 @@ class UpkeepDialog(Dialog[None]):
         with Horizontal(classes="buttons"):
             yield Static(content(("More options: hermes-tui/upkeep.yaml", "muted")), id="question")
             yield button("esc  Close", "close")
-            yield button("^s  Save", "save")
+            yield button("ctrl+s  Save", "save")
 
     def _labels(self) -> dict[str, str]:
         labels = {_DAILY: "Run it every day, through Hermes's cron"}
