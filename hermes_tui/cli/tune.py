@@ -52,7 +52,7 @@ def tune(names: tuple[str, ...], as_json: bool, **given: int | None) -> None:
 
 def _print(tuner: Tuner, tried: Thresholds) -> None:
     sessions = [conversation.session for conversation in tuner.sample.conversations]
-    paragraph(words.accuracy(tuner))
+    say(words.sample_sentence(tuner))
     table([(session.id, session.label) for session in sessions], "<<", indent="  ")
     say()
     rows: list[tuple[str, ...]] = [(*words.HEADINGS, "")]
@@ -63,6 +63,7 @@ def _print(tuner: Tuner, tried: Thresholds) -> None:
     if footnote:
         say(footnote)
     say()
+    paragraph(words.accuracy(tuner))
     paragraph(words.recommendation(tuner))
     if not tuner.sample.has_prune or tuner.best is tuner.now:
         return
@@ -78,7 +79,7 @@ def _as_json(tuner: Tuner, tried: Thresholds) -> dict[str, object]:
     return {
         "estimated": True,
         "sessions": [conversation.session.id for conversation in tuner.sample.conversations],
-        "replay_error": words.replay_error(tuner),
+        "replay_error": tuner.error_of(tuner.now),
         "candidates": [_outcome_json(tuner, outcome) for outcome in tuner.by_trigger(tried)],
         "recommended": _outcome_json(tuner, best) | {"reason": words.recommendation(tuner)},
     }

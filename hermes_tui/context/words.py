@@ -19,6 +19,9 @@ def item_label(item: Item) -> str:
         subject = item.asked_by.subject if item.asked_by else ""
         label = one_line(f"{item.tool} {subject}")
         return f"stub of {label}" if item.is_shortened else label
+    if len(item.version.calls) == 1:
+        (call,) = item.version.calls
+        return f"Hermes calls {call.name} {call.subject}".rstrip()
     if item.version.calls:
         return f"Hermes calls {', '.join(call.name for call in item.version.calls[:5])}"
     return _SPEAKERS[item.version.role]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import product
 
+from hermes_tui.context.calibration import Basis
 from hermes_tui.context.replay import Outcome, replay
 from hermes_tui.context.thresholds import Thresholds
 from hermes_tui.tuning.sample import Sample
@@ -14,6 +15,7 @@ TRIGGERS = (12_000, 24_000, 48_000, 96_000, 160_000)
 _MIN_RESULT_CHARS = (4000, 8000, 16_000)
 _MIN_RECLAIM_TOKENS = (4096, 8192, 16_384, 32_768)
 _AS_CHEAP = 1.02
+_CLOSE_ENOUGH = 0.02
 
 
 class Tuner:
@@ -58,6 +60,26 @@ class Tuner:
         if self.best not in outcomes:
             outcomes.append(self.best)
         return sorted(outcomes, key=lambda outcome: outcome.thresholds.trigger)
+
+    def error_of(self, outcome: Outcome) -> float | None:
+        """Of its tokens, against the real ones. None where Hermes has counted none."""
+        real = replayed = 0
+        for conversation, calls in zip(self.sample.conversations, outcome.calls, strict=True):
+            if conversation.basis is not Basis.NONE:
+                real += sum(call.tokens for call in conversation.real_calls)
+                replayed += sum(call.tokens for call in calls)
+        return replayed / real - 1 if real else None
+
+    def likelier_than_saved(self) -> Outcome | None:
+        """A trigger that fits what happened far better, as it does after a change of the config."""
+
+        def distance(outcome: Outcome) -> float:
+            return abs(self.error_of(outcome) or 0)
+
+        closest = min(self.by_trigger(self.saved), key=distance)
+        if distance(self.now) > max(_CLOSE_ENOUGH, 3 * distance(closest)):
+            return closest
+        return None
 
     @cached_property
     def best(self) -> Outcome:

@@ -1,6 +1,5 @@
 """What the tuner has found, in the words that `tune` and the Prune tab share."""
 
-from hermes_tui.context.calibration import Basis
 from hermes_tui.context.replay import Outcome
 from hermes_tui.context.thresholds import Thresholds
 from hermes_tui.tuning.tuner import Tuner
@@ -41,10 +40,7 @@ def footnote(tuner: Tuner, tried: Thresholds) -> str:
     if tuner.best in tuner.by_trigger(tried):
         return ""
     best = tuner.best.thresholds
-    return (
-        f"* With minimum result {best.min_result_chars:,} "
-        f"and minimum gain {best.min_reclaim_tokens:,}."
-    )
+    return f"* With the minimums at {best.min_result_chars:,} and {best.min_reclaim_tokens:,}."
 
 
 def disk_bytes(tuner: Tuner, outcome: Outcome) -> int:
@@ -113,35 +109,30 @@ def _more_or_less(change: float, more: str, less: str, same: str) -> str:
     return f"{abs(change):.0%} {more if change > 0 else less}"
 
 
-def replay_error(tuner: Tuner) -> float | None:
-    """Of the tokens at the saved setting. None where Hermes has counted no real ones."""
-    real = replayed = 0
-    for conversation, calls in zip(tuner.sample.conversations, tuner.now.calls, strict=True):
-        if conversation.basis is not Basis.NONE:
-            real += sum(call.tokens for call in conversation.real_calls)
-            replayed += sum(call.tokens for call in calls)
-    return replayed / real - 1 if real else None
-
-
-def real_prunes(tuner: Tuner) -> int:
+def sample_sentence(tuner: Tuner) -> str:
     conversations = tuner.sample.conversations
-    return sum(call.follows_prune for each in conversations for call in each.real_calls)
+    cache = "no cache"
+    if any(each.has_cache for each in conversations):
+        cache = "a cache" if tuner.error_of(tuner.now) is None else "your cache"
+    return f"From {counted(len(conversations), 'conversation')}, with {cache}."
 
 
 def accuracy(tuner: Tuner) -> str:
-    conversations = tuner.sample.conversations
-    replayed = counted(len(conversations), "conversation")
-    error = replay_error(tuner)
+    error = tuner.error_of(tuner.now)
     if error is None:
-        return f"Rough estimates from {replayed}: Hermes has no token counts to check them by."
-    cache = "your cache" if any(each.has_cache for each in conversations) else "no cache"
-    distance = "within 0.1% of"
-    if abs(error) >= 0.001:
-        distance = f"{abs(error):.1%} {'over' if error > 0 else 'under'}"
-    text = (
-        f"Replayed {replayed}, with {cache}. At the saved setting the replay is {distance} the "
-        f"real tokens, with {counted(tuner.now.prunes, 'prune')} for the real {real_prunes(tuner)}."
-    )
-    if abs(error) > 0.1:
-        text += " The setting may have been another then."
-    return text
+        return "Rough estimates: Hermes has no token counts to check the replay by."
+    text = f"Replayed as saved: {_distance(error)} the real tokens"
+    likelier = tuner.likelier_than_saved()
+    if likelier:
+        trigger = likelier.thresholds.trigger
+        setting = f"trigger {trigger:,}" if trigger else "the prune off"
+        return f"{text}; with {setting}, {_distance(tuner.error_of(likelier) or 0)} them."
+    conversations = tuner.sample.conversations
+    real_prunes = sum(call.follows_prune for each in conversations for call in each.real_calls)
+    return f"{text}, {counted(tuner.now.prunes, 'prune')} for the real {real_prunes:,}."
+
+
+def _distance(error: float) -> str:
+    if abs(error) < 0.001:
+        return "within 0.1% of"
+    return f"{abs(error):.1%} {'over' if error > 0 else 'under'}"

@@ -54,6 +54,13 @@ def test_one_run_predicts_the_others_and_following_the_advice_pays(tmp_path):
     assert "Keep it as it is" in output(home, "tune")
 
 
+def test_after_a_change_of_the_trigger_the_one_that_was_in_use_is_named(tmp_path):
+    home = converse(tmp_path, Thresholds(48_000))
+    assert "within 0.1% of the real tokens, 1 prune for the real 1" in output(home, "tune")
+    output(home, "config", "set", "compression.proactive_prune_tokens", "off")
+    assert "over the real tokens; with trigger 48,000, within 0.1%" in output(home, "tune")
+
+
 def logged(home, cached_share, gap=0):
     """A conversation without prunes, whose provider caches this share of what it could."""
     messages = reading(FILES)

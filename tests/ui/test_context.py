@@ -56,6 +56,14 @@ async def test_the_lists_move_the_cursor_to_their_calls(home):
         await driver.sees("Call 16, as it was sent")
 
 
+async def test_it_closes_when_its_session_is_gone(home):
+    async with browsing(home) as driver:
+        await driver.press("x")
+        job(home, "delete", "s")
+        await driver.press("R")
+        assert len(driver.app.screen_stack) == 1
+
+
 async def test_a_conversation_without_a_call_says_so(empty):
     add_session(empty, "s", [user("hello?")])
     async with browsing(empty, (40, 10)) as driver:

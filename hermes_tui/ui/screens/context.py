@@ -42,7 +42,7 @@ class ContextScreen(Tab):
     BINDINGS = [
         Binding("escape", "back", "Back", key_display="esc"),
         Binding("right,l", "move(1)", "Call", key_display="← →", priority=True,
-                tooltip="The previous or the next call; PgUp, PgDn, Home and End go farther"),
+                tooltip="The previous or the next call; also PgUp, PgDn, Home and End"),
         Binding("enter", "read", "Read as sent", key_display="⏎", priority=True,
                 tooltip="Read exactly what this call was sent"),
         Binding("right_square_bracket", "jump(1)", "Prune", key_display="[ ]",
@@ -66,7 +66,8 @@ class ContextScreen(Tab):
 
     def compose_body(self) -> ComposeResult:
         with Horizontal(id="heading"):
-            title = content((self.session.label, "bold"), (" › Context", "muted"))
+            name = (clip(self.session.label, max(self.app.size.width - 58, 8)), "bold")
+            title = content(("Sessions › ", "muted"), name, (" › Context", "muted"))
             yield Static(title, id="title", classes="line")
             yield Static(content(("Reading…", "muted")), id="place", classes="line")
         with Horizontal(id="calls"):
@@ -82,6 +83,9 @@ class ContextScreen(Tab):
             return
         home = self._workspace.home.folder
         context = await load_context(home, self.catalog.store, self.session.id)
+        if self.charted and not context.calls:  # the session has been deleted
+            self.leave()
+            return
         if not context.calls:
             self.write("#place")
             self.write("#event", words.NO_CALLS)

@@ -207,7 +207,10 @@ class PruneScreen(Tab):
         self.table.show(len(rows), rows.__getitem__, self.outcomes.index(outcome))
         self.write("#footnote", (words.footnote(tuner, edited), "muted"))
         self.write("#advice", *_advice(tuner, outcome))
-        self.write("#accuracy", (words.accuracy(tuner), "muted"))
+        accuracy = words.accuracy(tuner)
+        if not self.has_class("-narrow"):
+            accuracy += f" {words.sample_sentence(tuner)}"
+        self.write("#accuracy", (accuracy, "muted"))
         self._show_charts(tuner, outcome)
 
     def _show_charts(self, tuner: Tuner, outcome: Outcome) -> None:
