@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import subprocess
 import sys
 import zipfile
@@ -122,7 +123,7 @@ def test_completion(home, typed, completed):
     words = ["hermes-tui", "--home", str(home.folder), *typed.split()]
     asked = {
         "_HERMES_TUI_COMPLETE": "bash_complete",
-        "COMP_WORDS": " ".join(words),
+        "COMP_WORDS": shlex.join(words),
         "COMP_CWORD": str(len(words) - 1),
     }
     (line,) = invoke(env=asked, prog_name="hermes-tui").stdout.split()
