@@ -6,6 +6,7 @@ rule that chose the rows.
 
 import json
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 from hermes_tui.errors import CheckFailedError
@@ -26,6 +27,9 @@ from hermes_tui.store.tables import row_edits
 KIND = "copies"
 _OWN = (*FLAGS, *DISPLAY, *UIDS)  # the columns in which a copy may differ freely from its equal
 _MESSAGE_KEY = ("session_id", *PLAIN_KEY)
+# Plain numbers compare faster than members of an enum.
+_LIVE = int(State.LIVE)
+_UNDONE = int(State.WITHDRAWN)
 
 
 class _Batch(NamedTuple):
@@ -50,11 +54,19 @@ class _CheckedRow(NamedTuple):
     own: Raw  # the values of _OWN
 
 
-class _Copy(NamedTuple):
-    """A row that is about to be deleted."""
+class _Compared(NamedTuple):
+    """A row that is about to be deleted, beside its equal."""
 
-    row: _CheckedRow
-    difference: Raw  # from its equal, which is all that the undo file keeps of it
+    id: int
+    state: int
+    model_only: int
+    active: object
+    compacted: object
+    has_same_key: bool
+    # The numbers of the compared columns in which only the equal has a value. None if the row
+    # holds something that its equal does not.
+    gaps: str | None
+    differs_only_in_flags: bool  # of its _OWN columns, and those flags are no text
 
 
 def remove_copies(conn: Connection, undo: UndoWriter, copy_map: CopyMap) -> Iterator[Change]:
@@ -83,13 +95,14 @@ def _batch_of(copy_map: CopyMap, positions: list[int]) -> _Batch:
 
 def _remove(conn: Connection, session_id: str, batch: _Batch, undo: UndoWriter) -> None:
     kept = _read_kept(conn, batch.kept)
-    copies = _read_copies(conn, batch, kept)
+    compared = _compare_with_equals(conn, batch)
+    copies = [_checked_copy(conn.features, row, kept.get(batch.equals[row.id])) for row in compared]
     if undo.enabled:
         marks = {}
         for row_id in set(batch.equals.values()):
             marks[str(row_id)] = _marks(kept[row_id].appearance, kept[row_id].own)
         header = {"compared": conn.features.compared, "equals": marks}
-        differences = [copy.difference for copy in copies]
+        differences = [_difference(conn, row, kept[batch.equals[row.id]]) for row in compared]
         undo.add(KIND, session_id, Tally(len(copies), batch.bytes), header, differences)
 
     changes = conn.total_changes
@@ -100,7 +113,7 @@ def _remove(conn: Connection, session_id: str, batch: _Batch, undo: UndoWriter) 
     only_copies_changed = has_exact_count and kept.keys().isdisjoint(batch.equals)
     if not only_copies_changed and _read_kept(conn, batch.kept) != kept:
         raise CheckFailedError("a row that was to stay had changed")
-    before = [*kept.values(), *(copy.row for copy in copies)]
+    before = [*kept.values(), *copies]
     if _history(conn.features, before) != _history(conn.features, kept.values()):
         raise CheckFailedError("the history would have changed")
 
@@ -122,64 +135,75 @@ def _read_kept(conn: Connection, ids: list[int]) -> dict[int, _CheckedRow]:
     return {row.id: row for row in conn.map_raw(checked, query, (rows.listed(ids),))}
 
 
-def _read_copies(conn: Connection, batch: _Batch, kept: dict[int, _CheckedRow]) -> list[_Copy]:
-    """Raises unless each row to delete is still covered by its equal."""
-    compared_rows = conn.raw(_comparison(conn.features), (json.dumps(batch.equals),))
-    if len(compared_rows) != len(batch.equals):
-        raise CheckFailedError("a row had gone")
-    copies = []
-    for row in compared_rows:
-        equal = kept.get(batch.equals[row["id"]])
-        is_covered = row["_covered"] and row["_state"] != State.LIVE
-        if not is_covered or equal is None or equal.state == State.WITHDRAWN:
-            raise CheckFailedError(f"row {row['id']} had no equal left")
-        copies.append(_checked_copy(conn.features, row, equal))
-    return copies
-
-
-def _comparison(features: Features) -> str:
-    """The SQL that compares each row with its equal, given as a JSON object of their ids.
-
-    `_gaps` numbers the compared columns in which only the equal has a value.
-    """
-    covered = [alike(_MESSAGE_KEY, "m", "kept")]
+def _compare_with_equals(conn: Connection, batch: _Batch) -> list[_Compared]:
+    features = conn.features
+    covered = ["1"]
     gaps = ["''"]
     for number, column in enumerate(map(quoted, features.compared)):
         covered.append(f"(m.{column} IS NULL OR m.{column} IS kept.{column})")
         gaps.append(f"iif(m.{column} IS NULL AND kept.{column} IS NOT NULL, '{number} ', '')")
-    own = ", ".join(f"m.{column}" for column in features.present(_OWN))
-    return f"""
-        SELECT m.id, {own}, {features.state()} AS _state, {features.model_only()} AS _model_only,
-               {" || ".join(gaps)} AS _gaps, {" AND ".join(covered)} AS _covered
+    same_own = alike(features.present((*DISPLAY, *UIDS)), "m", "kept") or "1"
+    # Nearly every copy is the same in all columns, which takes one look at each to see.
+    query = f"""
+        SELECT m.id, {features.state()}, {features.model_only()}, m.active, m.compacted,
+               {alike(_MESSAGE_KEY, "m", "kept")},
+               CASE WHEN {alike(features.compared, "m", "kept") or "1"} THEN ''
+                    WHEN {" AND ".join(covered)} THEN {" || ".join(gaps)} END,
+               {same_own} AND typeof(m.active) <> 'text' AND typeof(m.compacted) <> 'text'
         FROM json_each(?) pair
         CROSS JOIN messages m ON m.id = CAST(pair.key AS INTEGER)
         CROSS JOIN messages kept ON kept.id = pair.value"""
+    compared = list(map(_Compared._make, conn.all(query, (json.dumps(batch.equals),))))
+    if len(compared) != len(batch.equals):
+        raise CheckFailedError("a row had gone")
+    return compared
 
 
-def _checked_copy(features: Features, row: Raw, equal: _CheckedRow) -> _Copy:
-    gaps = [features.compared[int(number)] for number in row["_gaps"].split()]
-    is_shown_alike = "display_kind" not in gaps and row["_model_only"] == equal.message.model_only
-    if row["_state"] == State.ARCHIVED and not is_shown_alike:
-        raise CheckFailedError(f"row {row['id']} is shown differently from its equal")
+def _gap_columns(features: Features, row: _Compared) -> list[str]:
+    if not row.gaps:
+        return []
+    return [features.compared[int(number)] for number in row.gaps.split()]
 
-    difference = {"id": row["id"], "_equal": equal.id}
-    for column, value in equal.own.items():
-        if column in FLAGS or row[column] != value:
-            difference[column] = row[column]
+
+def _checked_copy(features: Features, row: _Compared, equal: _CheckedRow | None) -> _CheckedRow:
+    """Raises unless its equal still covers the row."""
+    is_covered = row.has_same_key and row.gaps is not None and row.state != _LIVE
+    if not is_covered or equal is None or equal.state == _UNDONE:
+        raise CheckFailedError(f"row {row.id} had no equal left")
+    gaps = _gap_columns(features, row)
+    is_shown_alike = "display_kind" not in gaps and row.model_only == equal.message.model_only
+    if row.state != _UNDONE and not is_shown_alike:
+        raise CheckFailedError(f"row {row.id} is shown differently from its equal")
     appearance = equal.appearance
-    for column in gaps:
+    if gaps:
+        appearance += f" without {gaps}"
+    return _CheckedRow(row.id, row.state, equal.message, appearance, equal.own)
+
+
+def _difference(conn: Connection, row: _Compared, equal: _CheckedRow) -> Raw:
+    """From its equal, which is all that the undo file keeps of a copy."""
+    difference = {
+        "id": row.id,
+        "_equal": equal.id,
+        "active": row.active,
+        "compacted": row.compacted,
+    }
+    if not row.differs_only_in_flags:
+        query = f"SELECT {', '.join(equal.own)} FROM messages WHERE id = ?"
+        for column, value in conn.raw(query, (row.id,))[0].items():
+            if column in FLAGS or value != equal.own[column]:
+                difference[column] = value
+    for column in _gap_columns(conn.features, row):
         difference[column] = None
-        appearance += f" without {column}"
-    checked = _CheckedRow(row["id"], row["_state"], equal.message, appearance, equal.own)
-    return _Copy(checked, difference)
+    return difference
 
 
 def _history(features: Features, checked: Iterable[_CheckedRow]) -> list[object]:
     """What Hermes shows of these rows: of each message the live row, or else the newest."""
     first_ids: dict[_Message, int] = {}
     shown: dict[_Message, _CheckedRow] = {}
-    for row in sorted(checked, key=lambda row: row.id):
-        if row.state == State.WITHDRAWN:
+    for row in sorted(checked, key=attrgetter("id")):
+        if row.state == _UNDONE:
             continue
         first_ids.setdefault(row.message, row.id)
         if row.state <= shown.get(row.message, row).state:
