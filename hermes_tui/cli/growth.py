@@ -163,7 +163,7 @@ def _cells(group: Group, label: str) -> tuple[str, ...]:
     has_spent = any(group.spent)
     return (
         Measure.BYTES.figure(group),
-        format_bytes(copies) if copies else "",
+        f"{copies / group.usage.bytes:.0%}" if copies else "",
         Measure.TOKENS.figure(group) if has_spent else "",
         cached_share(group.spent),
         Measure.COST.figure(group) if has_spent else "",

@@ -126,7 +126,7 @@ def largest(space: Space, meta: Counter[str], files: list[Entry]) -> dict[str, l
     folders = [
         Share(entry.kind, one_line(f"{entry.path} ({entry.kind})"), entry.bytes)
         for entry in files
-        if entry.kind != "store"
+        if entry.bytes and entry.kind != "store"
     ]
     return {
         "tools": _top(records.bytes_by_tool()),

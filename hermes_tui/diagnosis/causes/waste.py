@@ -29,7 +29,7 @@ async def copies(evidence: Evidence) -> Finding | None:
         sentence += " Some have new timestamps, so Hermes's history repeats them."
     remedy = "Run `hermes-tui reclaim`. It loses nothing."
     if features.has_proactive_prune and not features.prunes_in_place:
-        remedy += " A newer Hermes (`hermes update`) prunes without making copies."
+        remedy += " `hermes update` stops new ones from prunes."
     return await evidence.cured_by(Reclaim(), COPIES, size, sentence, remedy)
 
 

@@ -10,7 +10,7 @@ from hermes_tui.diagnosis.exploring import Labels
 from hermes_tui.diagnosis.report import Diagnosis, diagnose
 from hermes_tui.jobs.shrink.reclaim import Reclaim
 from hermes_tui.store.health.problems import Problem
-from hermes_tui.store.sizes.grouping import Grouping
+from hermes_tui.store.sizes.grouping import By, Grouping
 from hermes_tui.ui.advice import with_keys
 from hermes_tui.ui.dialogs.breakdown import BreakdownDialog
 from hermes_tui.ui.dialogs.filters import FilterDialog
@@ -35,17 +35,19 @@ class GrowthScreen(Tab):
     CSS_PATH = "growth.tcss"
     AUTO_FOCUS = ""
     BINDINGS = [
-        Binding("t", "switch_view", "Measure", tooltip="Show bytes, tokens or cost"),
+        Binding(
+            "right,l", "sideways(1)", "Day", key_display="←→", tooltip="Move through the chart"
+        ),
+        Binding("t", "switch_view", "Tokens, cost", tooltip="Show bytes, tokens or cost"),
         Binding(
             "g", "group", "Group", tooltip="By day, session, tool, model, source, project, job"
         ),
         Binding("f", "filter", "Period", tooltip="All time, or the last 7 or 30 days"),
         Binding("escape", "back", "Back", show=False, tooltip="Up one level"),
-        Binding("r", "reclaim", "Reclaim", tooltip="Remove the copies"),
+        Binding("r", "reclaim", "Reclaim", show=False, tooltip="Remove the copies"),
         Binding("i", "details", "Details", tooltip="What the file is made of"),
         Binding("P", "app.profiles", "All profiles", show=False),
         Binding("left,h", "sideways(-1)", show=False),
-        Binding("right,l", "sideways(1)", show=False),
     ]
 
     def __init__(self) -> None:
@@ -97,6 +99,10 @@ class GrowthScreen(Tab):
         else:
             self.explorer.take_focus()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        is_to_the_right = action == "sideways" and parameters == (1,)
+        return not is_to_the_right or self.explorer.place.by is By.DAY
+
     def action_switch_view(self) -> None:
         self.explorer.next_measure()
 
@@ -106,11 +112,9 @@ class GrowthScreen(Tab):
     def action_filter(self) -> None:
         self.explorer.next_period()
 
-    async def action_back(self) -> None:
+    def action_back(self) -> None:
         if self.explorer.is_below_top:
             self.explorer.go_up()
-        else:
-            await self.app.action_tab("sessions")
 
     def action_sideways(self, by: int) -> None:
         self.explorer.move_sideways(by)

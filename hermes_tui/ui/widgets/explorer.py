@@ -12,6 +12,8 @@ from textual.widgets import Static
 from hermes_tui.diagnosis.exploring import Labels, Measure, cached_share, day_label
 from hermes_tui.errors import HermesTuiError
 from hermes_tui.store.sizes.grouping import By, Group, GroupedRow, Grouping, Key
+from hermes_tui.store.sizes.usage import Usage
+from hermes_tui.text import clip
 from hermes_tui.ui.theme import GLYPHS, Cell, Piece, bar, content, state_cell, usage_parts
 from hermes_tui.ui.widgets.exploration import Place, Span, Step, Views
 from hermes_tui.ui.widgets.stacked_chart import Layer, Plot, StackedChart
@@ -19,6 +21,7 @@ from hermes_tui.ui.widgets.table import Column, Table
 from hermes_tui.ui.workers import in_background
 from hermes_tui.units import counted, format_bytes
 
+_MEASURES_WIDTH = 25
 _ROWS_WITH_WORDS = 200  # are read at a time
 _ROW_COLUMNS = [
     Column("Row", 8, right=True),
@@ -41,6 +44,10 @@ class _Chart(StackedChart):
 
 
 class _Table(Table):
+    @property
+    def shows_cursor(self) -> bool:
+        return self.can_focus
+
     def action_move(self, by: int) -> None:
         if self.cursor + by < 0:
             self.post_message(Explorer.LeftAtTop())
@@ -67,7 +74,7 @@ class Explorer(Vertical):
         self._on_error = on_error
         self._views: Views | None = None
         self._labels = Labels([])
-        self._shown: Place | None = None  # `place`, once that has been drawn
+        self.shown: Place | None = None  # `place`, once that has been drawn
         self._spans: list[Span] = []
         self._groups: list[Group] = []
         self._rows: list[GroupedRow] = []
@@ -120,16 +127,16 @@ class Explorer(Vertical):
 
     def on_stacked_chart_highlighted(self) -> None:
         views, place = self._views, self.place
-        if views and place == self._shown and place.by is By.DAY:
+        if views and place == self.shown and place.by is By.DAY:
             in_background(self, lambda: self._preview(views, place), "preview", self._on_error)
 
     def on_stacked_chart_selected(self, event: StackedChart.Selected) -> None:
-        if self.place == self._shown and self.place.by is By.DAY:
+        if self.place == self.shown and self.place.by is By.DAY:
             self._go(self.place.down(self._spans[event.index].as_step()))
 
     def on_table_selected(self, event: Table.Selected) -> None:
         place = self.place
-        if place != self._shown:
+        if place != self.shown:
             return
         if place.by is None:
             session_id = str(place.scope.keys[By.SESSION])
@@ -146,7 +153,7 @@ class Explorer(Vertical):
 
     def on_table_highlighted(self) -> None:
         views = self._views
-        if views and self._shown and self._shown.by is None:
+        if views and self.shown and self.shown.by is None:
             in_background(self, lambda: self._read_words(views), "words", self._on_error)
 
     def _go(self, place: Place, cursor_on: Key = None) -> None:
@@ -175,7 +182,7 @@ class Explorer(Vertical):
             self._show_summary("In all", Group.summed(None, groups), place.measure)
         self._show_chart(place, spans, cursor_on)
         self._show_heading(place)
-        self._shown = place
+        self.shown = place
         if place.by is By.DAY:
             await self._preview(views, place)
 
@@ -203,12 +210,16 @@ class Explorer(Vertical):
         trail = [f"By {place.start}"]
         if place.period:
             trail[0] += f", {place.period}"
-        trail += [step.label[:28] for step in place.steps]
+        trail += [step.label for step in place.steps]
+        # The longest label gives way, which is usually a session's title.
+        excess = len(" › ".join(trail)) - (self.app.size.width - _MEASURES_WIDTH)
+        if excess > 0:
+            longest = max(trail, key=len)
+            trail[trail.index(longest)] = clip(longest, max(len(longest) - excess, 10))
         pieces: list[Piece] = [(" › ".join(trail), "bold")]
-        if place.by is By.DAY:
+        if place.by is By.DAY and not place.steps:
             total = Group.summed(None, (span.group for span in self._spans))
-            pieces.append((f"  {place.measure.figure(total._replace(is_estimate=False))}", ""))
-            pieces.append((" in all", "muted"))
+            pieces += _total(total._replace(is_estimate=False), place.measure)
         self.query_one("#trail", Static).update(content(*pieces))
 
         measures: list[Piece] = []
@@ -246,11 +257,7 @@ class Explorer(Vertical):
     def _show_summary(self, label: str, group: Group, measure: Measure) -> None:
         pieces: list[Piece] = [(f"{label}: {measure.figure(group)}", "bold")]
         if measure is Measure.BYTES:
-            pieces.append((" of rows", ""))
-            for state, size in usage_parts(group.usage).items():
-                if size:
-                    pieces += [(f"  {GLYPHS[state]} ", state), (state, "muted")]
-                    pieces.append((f" {size / group.usage.bytes:.0%}", "muted"))
+            pieces += _states(group.usage)
         elif measure is Measure.TOKENS and group.spent.tokens:
             pieces += [(" tokens", ""), (f"  {GLYPHS['archived']} ", "archived")]
             pieces.append((f"cached {cached_share(group.spent)}", "muted"))
@@ -308,6 +315,32 @@ class Explorer(Vertical):
         size = format_bytes(sum(row.bytes for row in rows))
         summary = content((f"In all: {size}", "bold"), f" in {counted(len(rows), 'row')}")
         self.query_one("#summary", Static).update(summary)
+
+
+def _total(total: Group, measure: Measure) -> list[Piece]:
+    remark = " in all"
+    if measure is Measure.BYTES:
+        remark = " of rows in all, without indexes"
+    elif measure is Measure.TOKENS and total.spent.tokens:
+        remark = f" in all, {cached_share(total.spent)} cached"
+    return [(f"  {measure.figure(total)}", ""), (remark, "muted")]
+
+
+def _states(usage: Usage) -> list[Piece]:
+    """The share of each, as the legend of the bars."""
+    sizes = {
+        "live": usage.live_bytes,
+        "archived": usage.archived_bytes,
+        "undone": usage.withdrawn_bytes,
+        "copies": usage.redundant.bytes,
+    }
+    pieces: list[Piece] = []
+    for state, size in sizes.items():
+        if size:
+            before = ", with " if state == "copies" else "  "
+            share = f" {state} {size / usage.bytes:.0%}"
+            pieces += [(before, "muted"), (GLYPHS[state], state), (share, "muted")]
+    return pieces
 
 
 def _amounts(measure: Measure, group: Group) -> dict[str, int]:
