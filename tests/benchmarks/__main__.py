@@ -1,4 +1,4 @@
-"""Print the table of docs/performance.md."""
+"""Print the table of docs/performance.md. Each group builds the stores that it needs, once."""
 
 import argparse
 import compileall
@@ -7,44 +7,62 @@ import platform
 import sqlite3
 from pathlib import Path
 
+from tests.benchmarks import beside_hermes, browser, jobs, reading
+from tests.benchmarks.bench import Bench, Line
 from tests.benchmarks.stores import Stores
-from tests.benchmarks.suite import Line, Suite
 
-GROUPS = [name for name in vars(Suite) if not name.startswith("_")]
+GROUPS = {
+    group.__name__: group
+    for module in (reading, browser, jobs, beside_hermes)
+    for group in module.GROUPS
+}
 
-parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-parser.add_argument(
-    "groups", nargs="*", metavar="GROUP", help=f"default: all of {', '.join(GROUPS)}"
-)
-parser.add_argument(
-    "--folder", type=Path, default=Path(".bench"), help="where the stores are built and kept"
-)
-parser.add_argument(
-    "--hermes", metavar="PYTHON", help="the interpreter of a Hermes 0.22.2, to compare with"
-)
-parser.add_argument(
-    "--store", type=Path, help="a 1 GB store to use in place of the synthetic one; it is only read"
-)
-parser.add_argument("--inline-store", type=Path, help="the same, from Hermes 0.19.0")
-options = parser.parse_args()
-if unknown := set(options.groups) - set(GROUPS):
-    parser.error(f"no such group: {', '.join(unknown)}")
 
-for package in ("hermes_tui", "tests"):  # as an installed package is
-    compileall.compile_dir(package, quiet=1)
-options.folder.mkdir(exist_ok=True)
-os.environ["XDG_CACHE_HOME"] = str(options.folder.absolute() / "cache")
-suite = Suite(
-    Stores(options.folder.absolute(), options.store, options.inline_store), options.hermes
-)
-print(
-    f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, {os.cpu_count()} cores\n"
-)
-print(
-    "|",
-    " | ".join(name.capitalize() for name in Line._fields),
-    "|\n" + "|---" * len(Line._fields) + "|",
-)
-for group in options.groups or GROUPS:
-    for line in getattr(suite, group)():
-        print("|", " | ".join(line), "|", flush=True)
+def parse_options():
+    listed = "\n".join(f"  {name:<23}{group.__doc__}" for name, group in GROUPS.items())
+    parser = argparse.ArgumentParser(
+        prog="make bench",
+        description=__doc__,
+        epilog=f"groups:\n{listed}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("groups", nargs="*", metavar="GROUP", help="default: all")
+    add("--folder", type=Path, default=Path(".bench"), help="where the stores are built and kept")
+    add("--hermes", metavar="PYTHON", help="the interpreter of a Hermes 0.22.2")
+    add("--release", type=Path, help="the source of an earlier hermes-tui, to compare with")
+    add("--runs", type=int, help="of each measurement, in place of the group's own number")
+    add("--store", type=Path, help="a 1 GB store to use in place of ours; it is only read")
+    add("--inline-store", type=Path, help="the same, from Hermes 0.19.0")
+    options = parser.parse_args()
+    unknown = set(options.groups) - set(GROUPS)
+    if unknown:
+        parser.error(f"no such group: {', '.join(unknown)}")
+    return options
+
+
+def print_row(cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def main():
+    options = parse_options()
+    for package in ("hermes_tui", "tests"):  # as an installed package is
+        compileall.compile_dir(package, quiet=1)
+    folder = options.folder.absolute()
+    folder.mkdir(exist_ok=True)
+    for name in ("CACHE", "CONFIG", "STATE"):
+        os.environ[f"XDG_{name}_HOME"] = str(folder / name.lower())
+    stores = Stores(folder, options.store, options.inline_store)
+    bench = Bench(stores, options.hermes, options.release, options.runs)
+
+    versions = f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+    print(f"{versions}, {os.cpu_count()} cores\n")
+    print_row(name.capitalize() for name in Line._fields)
+    print_row("---" for _ in Line._fields)
+    for name in options.groups or GROUPS:
+        for line in GROUPS[name](bench):
+            print_row(line)
+
+
+main()

@@ -1,4 +1,4 @@
-"""Start the browser on a store whose sizes are cached, or with no argument an empty app; exit at the first frame."""
+"""Exit at the first frame: of the browser on a store, or with no argument of an empty app."""
 
 import os
 import sys
@@ -10,9 +10,11 @@ def browser(store):
     def run_app(workspace):
         from hermes_tui.ui.app import HermesApp
 
-        HermesApp.on_ready = lambda app: os._exit(
-            not (app.screen.table.count and app.catalog.sizes.usages)
-        )
+        def exit_if_sized(app):
+            has_sizes = app.screen.table.count and app.catalog.sizes.usages
+            os._exit(0 if has_sizes else 1)
+
+        HermesApp.on_ready = exit_if_sized
         HermesApp(workspace).run(headless=True, size=(120, 36))
 
     start._run_app = run_app
@@ -31,4 +33,7 @@ def empty_app():
 
 
 if __name__ == "__main__":
-    browser(sys.argv[1]) if sys.argv[1:] else empty_app()
+    if sys.argv[1:]:
+        browser(sys.argv[1])
+    else:
+        empty_app()

@@ -8,19 +8,13 @@ import sys
 import time
 from pathlib import Path
 
-from tests.support.oracle import LARGE
-
-SIZE = " + ".join(f"ifnull(length(CAST({column} AS BLOB)), 0)" for column in LARGE.split())
+from hermes_tui.store.hermes.columns import REASONING
 
 
-def group_by(db):
-    return db.execute(
-        f"SELECT count(*), sum({SIZE}) FROM messages GROUP BY session_id, active, compacted"
-    ).fetchall()
-
-
-def bare_sum(db):
-    return db.execute(f"SELECT sum({SIZE}) FROM messages").fetchall()
+def like(db, word):
+    columns = ("content", "tool_calls", "tool_name", *REASONING)
+    matches = " OR ".join(f"{column} LIKE ?1" for column in columns)
+    return db.execute(f"SELECT id FROM messages WHERE {matches}", [f"%{word}%"]).fetchall()
 
 
 def delete(db, ids):

@@ -1,10 +1,12 @@
 """Timings inside the browser, printed in seconds: python -m tests.benchmarks.screens NAME STORE"""
 
 import asyncio
+import os
 import random
 import statistics
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from textual import events
@@ -14,12 +16,12 @@ from hermes_tui.home.locate import Home
 from tests.support.driving import browsing
 
 
-async def _keys_during_a_scan(driver, view, forth="down", back="up"):
+async def _keys(driver, view, forth="down", back="up", *, measuring=True):
     """From a key to the redraw with the cursor moved."""
     app, times = driver.app, []
     pauses = random.Random(0)  # a fixed pause would fall into step with Textual's frames
     for key in [forth] * 100 + [back] * 50:
-        if app.catalog.measured:
+        if measuring and app.catalog.measured:
             app.follow_store(afresh=True)
         await asyncio.sleep(pauses.uniform(0.025, 0.058))
         before, began = view.cursor, time.perf_counter()
@@ -39,17 +41,47 @@ async def _drawn(widget):
 
 async def list_keys(driver):
     await driver.press("g", "g")
-    return await _keys_during_a_scan(driver, driver.app.screen.table)
+    return await _keys(driver, driver.app.screen.table)
+
+
+async def idle_list_keys(driver):
+    return await _keys(driver, driver.app.screen.table, measuring=False)
+
+
+async def growth_steps(driver):
+    """The slowest kind of step, on the ways from ten days down to their rows and back."""
+    await driver.press("2", "left", "right")
+    explorer = driver.app.screen.explorer
+    pauses = random.Random(0)
+    times = defaultdict(list)
+    for _ in range(10):
+        while not explorer.table.count:
+            await driver.press("left")
+        for number, key in enumerate(["enter"] * 3 + ["escape"] * 3):
+            await asyncio.sleep(pauses.uniform(0.2, 0.233))
+            before, began = explorer.shown, time.perf_counter()
+            driver.app.post_message(events.Key(key, None))
+            while explorer.shown == before:
+                await asyncio.sleep(0.0005)
+            await _drawn(explorer.table)
+            times[number].append(time.perf_counter() - began)
+        await driver.press("left")
+    return max(map(statistics.median, times.values()))
+
+
+async def first_visit(_driver):
+    """Leaves the cache as a user's visit would."""
+    return 0
 
 
 async def reader_keys(driver):
     await driver.press("enter")
-    return await _keys_during_a_scan(driver, driver.app.screen.view)
+    return await _keys(driver, driver.app.screen.view)
 
 
 async def context_keys(driver):
     await driver.press("x")
-    return await _keys_during_a_scan(driver, driver.app.screen.chart, "left", "right")
+    return await _keys(driver, driver.app.screen.chart, "left", "right")
 
 
 async def _opening(driver, key, filled_widget):
@@ -91,7 +123,7 @@ async def longest_stall(driver):
             stalls.append(time.perf_counter() - began)
 
     watcher = asyncio.ensure_future(watch())
-    await driver.press("enter", "G", "g", *["pagedown"] * 5, "slash", *"nowhere", "enter")
+    await driver.press("enter", "G", "home", *["pagedown"] * 5, "slash", *"nowhere", "enter")
     watcher.cancel()
     return max(stalls)
 
@@ -108,11 +140,12 @@ async def what_if(driver):
 async def tour(driver):
     """Every screen, for its peak memory."""
     await driver.press("enter", *["down"] * 4, "v", "s", "escape", "escape", "x", "t", "escape")
-    await driver.press("g", "2", "3", "4", "5", *"log")
+    await driver.press("g", "2", "t", "g", "3", "4", "5", *"log")
     return 0
 
 
 async def main(name, store):
+    os.environ["SCREEN_PATIENCE"] = "900"
     tune_interpreter()
     async with browsing(Home.around(Path(store))) as driver:
         print(await globals()[name](driver))

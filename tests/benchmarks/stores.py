@@ -14,6 +14,7 @@ from hermes_tui.demo.script import Script
 from hermes_tui.demo.topics import BILLING
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.tables import transcript
+from tests.benchmarks.timing import ours
 from tests.support.bulk import picture
 from tests.support.shapes import INDEXES, reshape
 
@@ -22,10 +23,11 @@ LONG_SESSION = "long"
 
 @contextmanager
 def bulk(path, *, inline=False):
-    """A connection for mass inserts. External indexes are rebuilt once at the end instead of row by row."""
+    """A connection for mass inserts. External indexes are built once, at the end."""
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         db.executescript(
-            "PRAGMA synchronous = OFF; PRAGMA cache_size = -400000; PRAGMA secure_delete = OFF; BEGIN"
+            "PRAGMA synchronous = OFF; PRAGMA cache_size = -400000; "
+            "PRAGMA secure_delete = OFF; BEGIN"
         )
         triggers = (
             []
@@ -83,7 +85,7 @@ async def add_conversation(store, session_id, count):
 
 class Stores:
     def __init__(self, folder, standard=None, inline=None):
-        """`standard` and `inline` name stores that real Hermes wrote, to use in place of our own."""
+        """`standard` and `inline` name stores that real Hermes wrote, to use in place of ours."""
         self.folder, self._standard, self._inline = folder, standard, inline
 
     def _made(self, name, source, change=lambda path: None):
@@ -119,6 +121,26 @@ class Stores:
             self._grow(path, 1e9, inline=True)
 
         return self._inline or self._made("inline", lambda: self.small, change)
+
+    @cached_property
+    def inline_tenfold(self):
+        def change(path):
+            with bulk(path, inline=True) as db:
+                clone_sessions(db, 9)
+
+        return self._made("inline-10gb", lambda: self.inline, change)
+
+    @cached_property
+    def written_to(self):
+        """The standard store, for the groups that add turns to it."""
+        return self._made("written-to", lambda: self.standard)
+
+    @cached_property
+    def reclaimed(self):
+        """The standard store after a reclaim. Turns are added to it too."""
+        return self._made(
+            "reclaimed", lambda: self.standard, lambda path: ours(path, "reclaim", "--yes")
+        )
 
     @cached_property
     def tenfold(self):

@@ -19,7 +19,8 @@ _LAUNCHER = """
 import os, sys, time
 began = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == 'darwin' else 1024), file=sys.stderr)
+memory = usage.ru_maxrss * (1 if sys.platform == 'darwin' else 1024)
+print(time.perf_counter() - began, memory, file=sys.stderr)
 sys.exit(os.waitstatus_to_exitcode(status))"""
 
 
@@ -46,11 +47,12 @@ def run(*command, may_fail=False, **environment):
 
 
 def our_command(store, *arguments):
-    return [sys.executable, "-m", "hermes_tui", "--db", store, *arguments]
+    """-P keeps the working folder off the path, so that PYTHONPATH can name another release."""
+    return [sys.executable, "-P", "-m", "hermes_tui", "--db", store, *arguments]
 
 
-def ours(store, *arguments):
-    return run(*our_command(store, *arguments))
+def ours(store, *arguments, **environment):
+    return run(*our_command(store, *arguments), **environment)
 
 
 def probe(module, *arguments):

@@ -114,10 +114,6 @@ class Hermes:
         self.stop()
 
 
-def may_write_beside(_home):
-    return True
-
-
 def views(hermes, home, words=("output1", "continue", "invoice")):
     """All that Hermes shows of a store. It must have it open."""
     shown = {row["id"]: hermes.view(row["id"]) for row in oracle.table(home, "sessions")}
