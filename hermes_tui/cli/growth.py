@@ -13,7 +13,7 @@ from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.cells import NO_DAY, day_of
 from hermes_tui.store.sizes.grouping import By, Group, Grouping, Scope
 from hermes_tui.store.sizes.survey import Survey
-from hermes_tui.units import format_bytes, parse_time
+from hermes_tui.units import parse_time
 
 _PLAIN_GROUPS = 30
 
