@@ -98,7 +98,7 @@ class Diagnosis:
             ("Archived", shares.archived),
             ("Undone", shares.undone),
             ("Of those two, copies", shares.copies),
-            ("Unused", shares.unused),
+            ("Unused, which an optimize frees", shares.unused),
             ("Sessions and other tables", shares.other),
         ]
         by_kind = Counter[str]()

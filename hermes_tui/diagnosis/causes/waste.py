@@ -66,7 +66,7 @@ async def free_pages(evidence: Evidence) -> Finding | None:
     size = evidence.space.calibration.pages.total - (await evidence.space.estimate()).size_after
     if evidence.has_sick_index or not evidence.is_notable(size, WASTE_FROM):
         return None
-    sentence = "Deleted rows have left unused pages and index entries in the file."
+    sentence = "Deleted rows have left unused space in the file and its indexes."
     return await _cured_by_optimize(
         evidence, "free_pages", size, sentence, "Run `hermes-tui optimize`."
     )

@@ -22,7 +22,11 @@ from hermes_tui.ui.widgets.explorer import Explorer
 
 
 class _Causes(OptionList):
-    BINDINGS = [Binding("j", "cursor_down", show=False), Binding("k", "cursor_up", show=False)]
+    BINDINGS = [
+        Binding("enter", "select", "Open", key_display="⏎"),
+        Binding("j", "cursor_down", show=False),
+        Binding("k", "cursor_up", show=False),
+    ]
 
     def action_cursor_down(self) -> None:
         if self.highlighted == self.option_count - 1:

@@ -94,7 +94,10 @@ class Explorer(Vertical):
         """With new measurements, from the same place."""
         self._views = Views(grouping)
         self._labels = labels
-        await self._draw(self._views, self.place, None)
+        day = None
+        if self._spans and self.place.by is By.DAY:
+            day = self._spans[self.chart.cursor].days.start
+        await self._draw(self._views, self.place, cursor_on=day)
 
     @property
     def is_below_top(self) -> bool:
@@ -238,9 +241,13 @@ class Explorer(Vertical):
         end_labels = None
         if spans:
             end_labels = (day_label(spans[0].days.start), day_label(spans[-1].days.start))
+        layers = [
+            Layer(tone, tone, GLYPHS[tone] if self.app.no_color else "█")
+            for tone in _amounts(measure, Group(None))
+        ]
         plot = Plot(
             bars=[_amounts(measure, span.group) for span in spans],
-            layers=[Layer(tone, tone, GLYPHS[tone]) for tone in _amounts(measure, Group(None))],
+            layers=layers,
             format_amount=measure.show,
             marks=marks,
             end_labels=end_labels,
@@ -337,7 +344,7 @@ def _states(usage: Usage) -> list[Piece]:
     pieces: list[Piece] = []
     for state, size in sizes.items():
         if size:
-            before = ", with " if state == "copies" else "  "
+            before = ", of which " if state == "copies" else "  "
             share = f" {state} {size / usage.bytes:.0%}"
             pieces += [(before, "muted"), (GLYPHS[state], state), (share, "muted")]
     return pieces
