@@ -26,9 +26,12 @@ def replayed(hermes, session):
 
 
 def shown(hermes, home):
-    """Without row ids, which an import does not keep."""
+    """Without row ids and counters: an import numbers and counts the rows afresh."""
     views = {row["id"]: hermes.view(row["id"]) for row in oracle.table(home, "sessions")}
-    return {session: view | {"replay": view["replay"][1]} for session, view in views.items()}
+    for view in views.values():
+        view["replay"] = view["replay"][1]
+        del view["counters"]
+    return views
 
 
 def stray_history(home):
@@ -121,7 +124,9 @@ def test_hermes_shows_a_home_as_it_did_before_the_move(python, hermes, written, 
     hermes.stop()
     job(moved, "import", written.folder)
     with there:
-        assert before.items() <= shown(there, moved).items()
+        after = shown(there, moved)
+    for session in before:
+        assert after[session] == before[session]
     oracle.assert_sound(moved)
 
 

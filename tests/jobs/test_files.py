@@ -260,7 +260,12 @@ def test_an_age_in_months_or_minutes_is_refused(home):
     assert "months or minutes" in refusal(home, "files", "clean", "--older-than", "6M", "--yes")
 
 
-@pytest.mark.parametrize("command", ["files clean"])
+@pytest.mark.parametrize("command", ["files clean", "delete", "archive", "slim"])
 def test_the_preview_of_an_age_shows_its_date(cluttered, command):
     date = format_time(time.time() - 20.5 * DAY)[:10]
     assert date in output(cluttered, *command.split(), "--older-than", "20.5d", "--dry-run")
+
+
+def test_the_preview_of_a_policy_shows_the_date_of_its_age(home):
+    write_policy(home, "delete: {older_than: 20.5d}\n")
+    assert format_time(time.time() - 20.5 * DAY)[:10] in output(home, "upkeep", "--dry-run")

@@ -216,6 +216,14 @@ def test_a_session_that_we_deleted_is_not_offered_again_and_its_file_stays(empty
     assert aside.exists()
 
 
+def test_what_was_redacted_does_not_come_back_from_an_older_copy(empty):
+    add_session(empty, "s", [user("my key is sk-made-up-123"), assistant("Noted."), user("bye")])
+    stray.copy_store(empty, "state.db.malformed-backup-1")
+    invoke("--home", empty.folder, "redact", "sk-made-up-123", "--yes")
+    assert "sk-made-up" not in live(empty, "s")[0]
+    assert (warning(empty), job(empty, "import")["rows"]) == ("", 0)
+
+
 def test_two_homes_with_one_id_or_title_both_survive(empty, other):
     add_session(empty, "same", turns(0, 3), title="Mine")
     add_session(other, "same", turns(0, 1) + turns(7, 1), title="Theirs")

@@ -23,7 +23,7 @@ class Part(NamedTuple):
 
     @classmethod
     async def of(cls, job: Job, inspection: Inspection) -> "Part":
-        return cls(type(job), await job.propose(inspection))
+        return cls(type(job), await job.propose_with_dates(inspection))
 
     @property
     def own_steps(self) -> list[Step]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from hermes_tui.jobs.engine.inspection import Inspection
@@ -33,6 +33,15 @@ class Job(ABC):
     @abstractmethod
     async def propose(self, inspection: Inspection) -> Proposal:
         """Front ends call `planning.make_plan`, which completes the proposal."""
+
+    async def propose_with_dates(self, inspection: Inspection) -> Proposal:
+        """The proposal, whose first notes give the date of each age among its filters."""
+        proposal = await self.propose(inspection)
+        for name, option in self.options().items():
+            selection = getattr(self, name)
+            if option.kind == "selection" and selection is not None:
+                proposal = replace(proposal, notes=(*selection.cutoffs(), *proposal.notes))
+        return proposal
 
     @classmethod
     def chore(cls) -> "Chore | None":

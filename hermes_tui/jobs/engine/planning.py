@@ -45,7 +45,8 @@ async def make_plan(job: Job, inspection: Inspection, *, recover: bool = False) 
         store_mark = vacuum.change_mark(store_path)
         bytes_before = vacuum.stored_bytes(store_path)
         newest_row = await inspection.store.read(sessions.newest_row_id) if reads_store else 0
-        proposal = await _with_cjk_detached(await job.propose(inspection), job, inspection)
+        proposal = await job.propose_with_dates(inspection)
+        proposal = await _with_cjk_detached(proposal, job, inspection)
         plan = Plan(
             job,
             proposal,

@@ -13,7 +13,7 @@ from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.tables.lineage import Lineage
 from hermes_tui.store.tables.projects import project_test
 from hermes_tui.store.tables.sessions import Session
-from hermes_tui.units import parse_count, parse_size, parse_time
+from hermes_tui.units import format_time, parse_count, parse_size, parse_time
 
 KEEP_LAST = "keep-last"
 _LARGER_THAN = "larger-than"
@@ -212,6 +212,15 @@ class Selection:
     def goes_by_size(self) -> bool:
         """A job must then measure afresh, since a cached size can be out of date."""
         return _LARGER_THAN in self.filters
+
+    def cutoffs(self) -> list[str]:
+        """Each age as a date, so that a slip in its unit shows before anything is changed."""
+        return [
+            f"{name.replace('-', ' ').capitalize()} {typed.strip()}: the cutoff is "
+            f"{format_time(parse_time(typed))}."
+            for name, typed in self.filters.items()
+            if FILTERS[name].dated
+        ]
 
     def _test(self, name: str) -> Test:
         typed = self.filters[name]

@@ -23,7 +23,7 @@ from hermes_tui.store.examining.examination import Depth, examine
 from hermes_tui.store.indexes import fts
 from hermes_tui.store.ours.undo_file import list_undo_files
 from hermes_tui.store.sqlite import vacuum
-from hermes_tui.units import DAY, counted, format_bytes, parse_time
+from hermes_tui.units import DAY, counted, format_bytes, format_time, parse_time
 
 _INDEX_IS_DETACHED = "Hermes has detached its search index, so its search misses new messages."
 _NEARLY_A_DAY = 0.9 * DAY  # so that a daily run is never just too early
@@ -183,7 +183,7 @@ def _old_undo_files(home: Home, policy: Policy) -> Proposal:
     size = sum(info.bytes for info in old)
     files = f"{counted(len(old), 'old undo file')} ({format_bytes(size)})"
     return Proposal(
-        f"{files} of jobs that lost nothing will be discarded.",
+        f"{files} of jobs that lost nothing, from before {format_time(cutoff)}, will be discarded.",
         steps=tuple(RemoveUndoFile(info.path) for info in old),
         gain=size,
         report=lambda _: f"Discarded {files}.",

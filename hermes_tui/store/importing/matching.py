@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hermes_tui.store.ours.markers import MESSAGE_MARKER, TEXT_MARKER
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.rows import Raw, text_of
 from hermes_tui.store.tables.messages import call_ids, flushed_form
@@ -27,14 +28,15 @@ class Fingerprint(NamedTuple):
     is_time_exact: bool
     is_live: bool
     has_call_id: bool
-    bytes: int
+    is_redacted: bool
 
     @classmethod
     def of(cls, row: Raw) -> "Fingerprint":
         role = text_of(row.get("role")) or ""
         calls = call_ids(row.get("tool_calls"))
         answers = text_of(row.get("tool_call_id")) or None
-        said = {"role": role, "text": _text(role, row), "calls": calls, "answers": answers}
+        text = _text(role, row)
+        said = {"role": role, "text": text, "calls": calls, "answers": answers}
         timestamp = row.get("timestamp")
         is_number = isinstance(timestamp, int | float)
         return cls(
@@ -45,7 +47,7 @@ class Fingerprint(NamedTuple):
             is_time_exact=is_number and GUESSED_TIME not in row,
             is_live=row.get("active") != 0,
             has_call_id=bool(answers or any(calls)),
-            bytes=rows.size_of(row),
+            is_redacted=TEXT_MARKER in text or MESSAGE_MARKER in text,
         )
 
     @property
@@ -70,6 +72,7 @@ class Comparison(NamedTuple):
 
 
 def compare(incoming: Sequence[Fingerprint], stored: Sequence[Fingerprint]) -> Comparison:
+    incoming = _as_redacted(incoming, stored)
     stored_messages = {(row.digest, row.time): row for row in stored if row.is_spoken}
     same_time = {(row.digest, row.time) for row in incoming if row.is_time_exact}
     unmatched: dict[str, list[Fingerprint]] = defaultdict(list)
@@ -102,6 +105,16 @@ def compare(incoming: Sequence[Fingerprint], stored: Sequence[Fingerprint]) -> C
         if row.role == "user" or row.digest not in known
     ]
     return Comparison(missing, only_stored)
+
+
+def _as_redacted(
+    incoming: Sequence[Fingerprint], stored: Sequence[Fingerprint]
+) -> Sequence[Fingerprint]:
+    """An older copy still has what a redact took out. It is the same message, and must stay out."""
+    redacted = {(row.role, row.time): row.digest for row in stored if row.is_redacted}
+    if not redacted:
+        return incoming
+    return [row._replace(digest=redacted.get((row.role, row.time), row.digest)) for row in incoming]
 
 
 def _claim(unmatched: list[Fingerprint], row: Fingerprint) -> bool:
