@@ -67,10 +67,9 @@ def _print_overview(measured: MeasuredContext) -> None:
     refetches = measured.refetches()
     if refetches:
         say("\nShortened, and then fetched again:")
-        rows_again = [
-            (f"call {each.again.first_call}", words.item_label(each.again)) for each in refetches
-        ]
-        table(rows_again, "<<", indent="  ")
+        results = [refetch.again for refetch in refetches]
+        lines = [(f"call {result.first_call}", words.item_label(result)) for result in results]
+        table(lines, "<<", indent="  ")
 
 
 def _call_row(measured: MeasuredContext, number: int) -> tuple[str, str, str, str, str]:

@@ -39,7 +39,7 @@ _ITEMS_READ_AT_ONCE = 50
 
 
 async def load_context(home: Path, store: Store, session_id: str) -> MeasuredContext:
-    """Of the whole conversation that the session is a part of."""
+    """Measure the whole conversation that the session is a part of."""
     session_ids = await store.read(conversation_of, session_id)
     log = await asyncio.to_thread(call_log.read_log, home, session_ids)
     return await measure_conversation(store, session_ids, log)

@@ -32,7 +32,7 @@ class MeasuredCall(NamedTuple):
 
 @dataclass(frozen=True)
 class Receipt:
-    """Of a prune that really happened."""
+    """What a prune that really happened saved, and what it cost."""
 
     number: int  # counted from 1
     call: int  # the first that was sent its stubs
@@ -81,7 +81,7 @@ class MeasuredContext:
 
     @property
     def fresh_price(self) -> float:
-        """Of a token that does not come from the cache."""
+        """The relative price of a token that does not come from the cache."""
         if self.counters.cache_write_tokens:
             return calibration.CACHE_WRITE_PRICE
         return 1.0

@@ -82,7 +82,7 @@ async def check_health(home: Home, depth: Depth, progress: Progress) -> Health:
 
 
 async def _warnings_about_the_home(home: Home, depth: Depth, progress: Progress) -> list[Problem]:
-    """Those that the store's own file does not show. The store may be damaged, or missing."""
+    """The warnings that the store's file does not show. The store may be damaged, or missing."""
     stray = await stray_history(home, progress, afresh=depth is Depth.EVERYTHING)
     return stray + await warnings_about_the_setup(home)
 

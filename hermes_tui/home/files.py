@@ -41,7 +41,7 @@ def owns_its_folder(home: Home) -> bool:
 
 
 def transcript_files(home: Home) -> list[File]:
-    """Those that hold messages. The `.jsonl` files come first: only they have timestamps."""
+    """The files that hold messages. The `.jsonl` files come first: only they have timestamps."""
     files = sorted(list_folder(home.folder, home.transcripts.name).files)
     files = [file for file in files if file.is_plain and file.bytes]
     with_lines = [file for file in files if file.name.endswith(".jsonl")]

@@ -78,7 +78,7 @@ def start_command(home: Home, pid: int) -> HermesCommand | None:
 
 
 def _is_a_service(pid: int) -> bool:
-    """Of systemd, or of s6 as in Hermes's Docker image."""
+    """Whether systemd runs the process, or s6 as in Hermes's Docker image."""
     import psutil
 
     with suppress(OSError, psutil.Error):

@@ -96,7 +96,7 @@ class _Inventory:
         return self._entries.setdefault((path, kind), Entry(path, kind))
 
     def _folders(self, parent: str) -> Iterator[str]:
-        """Those whose files are all of one kind."""
+        """The folders under `parent` whose files are all of one kind."""
         for folder in list_folder(self._home.folder, parent).folders:
             if folder in _MIXED_FOLDERS:
                 self._entry(folder, "other").add(list_folder(self._home.folder, folder).files)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["PruneCommit", "SessionDB", "Store"]
 
-Held = Mapping[str, Any]
+HeldMessage = Mapping[str, Any]
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -81,7 +81,7 @@ class SessionDB:
     async def rewrite_pruned_rows(
         self,
         session_id: str,
-        changes: Iterable[tuple[Held, Held]],
+        changes: Iterable[tuple[HeldMessage, HeldMessage]],
         model_config_patch: dict[str, Any] | None = None,
     ) -> int:
         """Write each (original, replacement) over its own row, all or nothing.
@@ -97,7 +97,7 @@ class SessionDB:
     async def archive_and_compact(
         self,
         session_id: str,
-        messages: Iterable[Held],
+        messages: Iterable[HeldMessage],
         model_config_patch: dict[str, Any] | None = None,
         watermark: int | None = None,
     ) -> int:
@@ -118,8 +118,8 @@ class SessionDB:
     async def commit_prune(
         self,
         session_id: str,
-        held: Sequence[Held],
-        pruned: Sequence[Held],
+        held: Sequence[HeldMessage],
+        pruned: Sequence[HeldMessage],
         model_config_patch: dict[str, Any] | None = None,
     ) -> PruneCommit:
         """Store a prune in place, or by `archive_and_compact` if a row cannot be named.
@@ -180,7 +180,7 @@ class Store(SessionDB):
         return bool(await self.pragma("auto_vacuum") == vacuum.INCREMENTAL)
 
     async def unused_bytes(self) -> int:
-        """Of the free pages."""
+        """The bytes of the free pages."""
         async with self.connect() as db:
             query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
             return int(await db.one(query))

@@ -42,7 +42,7 @@ _REDRAW_SECONDS = 0.4  # while the store is being measured
 
 
 async def read_sessions_and_sizes(store: Store) -> tuple[list[Session], Sizes]:
-    """Of a store that no catalog follows."""
+    """Read them once, for a store that no catalog follows."""
     from hermes_tui.store.sizes.survey import Survey
 
     survey = Survey(store)

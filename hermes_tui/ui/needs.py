@@ -35,7 +35,7 @@ class Need(NamedTuple):
 
 @dataclass(frozen=True)
 class Needs:
-    """Of a sound store. Ill health has a banner on every screen, and nothing competes with it."""
+    """What a sound store needs. Ill health has a banner of its own, on every screen."""
 
     inspection: Inspection
     health: Health

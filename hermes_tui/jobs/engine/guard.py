@@ -12,7 +12,7 @@ from hermes_tui.store.tables.signature import Signature, signature
 
 @dataclass(frozen=True)
 class Guard:
-    """Its sessions must not be in use. The other fields ask for more, or for less."""
+    """Its sessions must not be in use. `while_open` relaxes that; the other fields add to it."""
 
     session_ids: tuple[str, ...] = ()
     while_open: WhileOpen = WhileOpen.NEVER
@@ -24,7 +24,10 @@ class Guard:
         return cls(tuple(session.id for session in chosen), previewed=tuple(chosen))
 
     def objection(self, conn: Connection, in_use: InUse, written_to: set[str]) -> str | None:
-        """`written_to` are the sessions that have gained a row since the preview."""
+        """Why the edit must be skipped, or None.
+
+        `written_to` are the sessions that have gained a row since the preview.
+        """
         fresh = sessions.by_id(conn, self.session_ids) if self.session_ids else {}
         for session_id in self.session_ids:
             session = fresh.get(session_id)
@@ -34,7 +37,8 @@ class Guard:
             if reason:
                 return reason
         for then in self.previewed:
-            if then.id in fresh and (then.id in written_to or _has_changed(then, fresh[then.id])):
+            now = fresh.get(then.id)
+            if now is not None and (then.id in written_to or _has_changed(then, now)):
                 return "Hermes changed it after the preview"
         if self.rows is not None and signature(conn, self.session_ids[0]) != self.rows:
             return "Hermes wrote to it meanwhile"

@@ -73,7 +73,7 @@ class Run:
             raise outcome.unfinished[0]
 
     async def _check_again_and_run(self) -> None:
-        """The user may have taken minutes to say yes."""
+        """The plan may be old by now: the user can take minutes to say yes."""
         plan, writer = self._plan, self._writer
         self._bytes_before = vacuum.stored_bytes(writer.home.store)
         await self._look_for_holders()
@@ -170,7 +170,10 @@ class Run:
 
     @contextmanager
     def _outdating_sizes(self) -> Iterator[None]:
-        """Before, in case we are killed, and after, in case somebody has measured meanwhile."""
+        """Mark the cached sizes as outdated, if the cache could not notice this job by itself.
+
+        Before the job, in case we are killed, and after, in case somebody has measured meanwhile.
+        """
         store = self._workspace.home.store
         edits_unseen = any(
             step.opens_store and step.changes_messages and not step.leaves_signs

@@ -29,16 +29,17 @@ KEEP_HERMES_STOPPED = "Do not start Hermes while this runs: it could not open th
 
 
 class Step(ABC):
-    """It says what it needs. The engine checks that for the preview, and again before it runs."""
+    """One stage of a run. The engine checks its needs for the preview, and again before it runs."""
 
     opens_store: ClassVar[bool] = True
-    needs_solitude: ClassVar[bool] = False
+    needs_solitude: ClassVar[bool] = False  # if so, no other program may have the store open
     calls_hermes: ClassVar[bool] = False  # if so, it runs with the store closed and no lock held
     changes_messages: ClassVar[bool] = True
-    leaves_signs: ClassVar[bool] = False  # of each changed session, as store/sizes/marks.py reads
+    # If so, store/sizes/marks.py notices each session that it changes, and the cache can stay.
+    leaves_signs: ClassVar[bool] = False
     deletes_from: ClassVar[tuple[str, ...]] = ()  # so that the preview can audit these tables
     expects_damage: ClassVar[bool] = False
-    is_slight: ClassVar[bool] = False  # if so, checking a large file would cost far more than it
+    is_slight: ClassVar[bool] = False  # one short write, for which a large file is not checked
 
     def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return []
@@ -129,7 +130,7 @@ class ReturnSpace(Step):
 
 @dataclass(frozen=True)
 class Vacuum(ReturnSpace):
-    """For a job that has no point without it. `incremental` switches that mode on or off."""
+    """A VACUUM that the job cannot do without. `incremental` switches that mode on or off."""
 
     incremental: bool | None = None
     needs_solitude = True

@@ -55,7 +55,8 @@ class Edit:
     changes: Changes
     guard: Guard = field(default_factory=Guard)
     whole: bool = False  # with no holder, it is never spread over transactions
-    if_cut_short: str = "{}"  # the reason for a skip, once a part of it is committed
+    # What a skip says once a part of the edit is committed. "{}" stands for the guard's objection.
+    if_cut_short: str = "{}"
 
 
 @dataclass
@@ -107,7 +108,7 @@ class Writer:
         self.undo_files.append(UndoWriter(None, "", self.home.store))
 
     def for_home(self, home: Home) -> "Writer":
-        """For a new store that this job has made. What it does counts in this job's receipt."""
+        """A writer for a new store that this job has made. Its work counts in the same receipt."""
         other = Writer(Workspace(home), self.progress, _NO_PREVIEW, self.scratch)
         other.outcomes = self.outcomes
         return other
@@ -134,7 +135,7 @@ class Writer:
             raise latecomers.refusal("It was opened just as the job began.")
 
     async def require_solitude(self) -> None:
-        """For a step that cannot lock the store, just before it acts."""
+        """Refuse if the store has a holder now. For a step that cannot lock the store."""
         latecomers = await holders_now(self.home, assume_stopped=True)
         if latecomers:
             raise latecomers.refusal("This job needs it to itself.")
@@ -219,11 +220,17 @@ class Writer:
             raise
 
     async def apply(self, edits: Iterable[Edit]) -> None:
-        """In short transactions, with room for Hermes in between. A guard can skip its edit."""
+        """Make the edits in short transactions, with room for Hermes in between.
+
+        An edit whose guard objects is skipped.
+        """
         waiting = deque(map(_Underway, edits))
         await self._db.run(self._commit_undo_records)  # whatever was packed beforehand
         while waiting:
-            await asyncio.sleep(0 if self.alone else self._last_commit + PAUSE - time.monotonic())
+            pause = 0.0
+            if not self.alone:
+                pause = self._last_commit + PAUSE - time.monotonic()
+            await asyncio.sleep(pause)
             await self._wait_for_short_wal()
             await self._db.run(self._transaction, waiting)
 
@@ -255,7 +262,7 @@ class Writer:
             if not self.alone:
                 self._wal_in_use = wal.checkpoint(conn)
         finally:
-            self._roll_back(conn)
+            self._roll_back(conn)  # after a commit, this only resets our own state
 
     def _commit(self, conn: Connection) -> None:
         self._undo.commit()  # first, so that whatever the store loses is safe by then
@@ -268,7 +275,7 @@ class Writer:
     def _roll_back(self, conn: Connection) -> None:
         conn.rollback()
         conn.forget_features()
-        self._undo.abandon()
+        self._undo.forget_pending()
         self._uncommitted = []
         self._last_commit = time.monotonic()
 

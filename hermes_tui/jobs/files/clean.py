@@ -49,7 +49,7 @@ async def spare_restore_points_if_sick(
 async def _entries_of(
     kinds: Collection[str], home: Home, progress: Progress, *, afresh: bool
 ) -> list[Entry]:
-    """With no kinds, what goes by default."""
+    """The inventory's entries of these kinds. With no kinds, those that go by default."""
     if set(kinds).issubset(SAFE_FOR_ANYONE):  # their names are their proof
         entries = await asyncio.to_thread(take_inventory, home)
     else:
@@ -73,19 +73,19 @@ class RemoveFiles(Step):
             entries, home, Depth.EVERYTHING, progress, is_held=not writer.alone
         )
         writer.outcome.skipped += skipped
-        doomed = [file for entry in entries for file in entry.removable if file in self.files]
+        going = [file for entry in entries for file in entry.removable if file in self.files]
 
-        progress.begin("Removing files", len(doomed))
-        for file in doomed:
+        progress.begin("Removing files", len(going))
+        for file in going:
             (home.folder / file.path).unlink(missing_ok=True)
             writer.outcome.add_counts(FileCounts(files=1, freed_bytes=file.bytes))
             progress.done += 1
             await asyncio.sleep(0)
-        _remove_emptied_folders(home, doomed)
+        _remove_emptied_folders(home, going)
 
 
 def _remove_emptied_folders(home: Home, removed: list[File]) -> None:
-    """Of snapshots and retired WALs, from the bottom up."""
+    """Remove the folders of snapshots and retired WALs, from the bottom up."""
     folders = set()
     for file in removed:
         folder = file.folder

@@ -26,17 +26,17 @@ class FilesWithSecret:
 
 
 async def search_files(home: Home, secret: Secret, *, everywhere: bool) -> FilesWithSecret:
-    """Without `everywhere`, only the files that a redact changes."""
+    """Search the files that a redact changes, and with `everywhere` all others too."""
     our_files = await asyncio.to_thread(search_our_files, home.store, secret)
-    found = FilesWithSecret(our_files.holding, not_searched=our_files.unreadable)
+    result = FilesWithSecret(our_files.holding, not_searched=our_files.unreadable)
     records = await asyncio.to_thread(text_files.records_of, home)
-    found.records = await _holding(records, secret, found.not_searched)
+    result.records = await _holding(records, secret, result.not_searched)
     if everywhere:
         files = await asyncio.to_thread(list, text_files.all_files_of(home))
         done = {*records, *our_files.searched}
         rest = [path for path in files if path not in done]
-        found.others = await _holding(rest, secret, found.not_searched)
-    return found
+        result.others = await _holding(rest, secret, result.not_searched)
+    return result
 
 
 async def _holding(paths: Iterable[Path], secret: Secret, not_searched: list[Path]) -> list[Path]:

@@ -45,7 +45,7 @@ _UNDO_BYTES_PER_SESSION = 500
 
 @dataclass
 class _Decision:
-    """What goes, and by whose hand. Each conversation lists its sessions from the top down."""
+    """What is deleted, and by whom. Each conversation lists parents before their children."""
 
     choice: Choice
     ours: list[list[Session]] = field(default_factory=list)
@@ -53,7 +53,7 @@ class _Decision:
     for_the_user: hand_off.LeaveToTheUser | None = None
 
     @property
-    def doomed(self) -> list[Session]:
+    def going(self) -> list[Session]:
         return [session for parts in self.ours + self.for_hermes for session in parts]
 
 
@@ -90,7 +90,8 @@ class Delete(Job):
     @property
     def _key(self) -> list[object]:
         """What tells this delete from others, when it is run again."""
-        names, filters = list(self.selection.names), dict(self.selection.filters)
+        names = list(self.selection.names)
+        filters = dict(self.selection.filters)
         key: list[object] = [names, filters, self.include_pinned, self.include_archived]
         if self.include_open:
             key.append("open")
@@ -107,9 +108,9 @@ class Delete(Job):
         space = await inspection.space(afresh=self.selection.goes_by_size)
         lineage = Lineage(space.sessions)
         choice = self._choose(space, lineage, named, earlier, await inspection.in_use())
-        decision = await self._share_with_hermes(inspection, choice, lineage)
-        skipped = choice.skips(space.survey.size, but=decision.doomed)
-        if decision.doomed or (earlier.ids and not decision.for_the_user):
+        decision = await self._decide_who_deletes(inspection, choice, lineage)
+        skipped = choice.skips(space.survey.size, but=decision.going)
+        if decision.going or (earlier.ids and not decision.for_the_user):
             return await self._proposal(inspection, decision, earlier, skipped)
 
         details = {"sessions": 0}
@@ -141,7 +142,8 @@ class Delete(Job):
         among = named if selection.names else space.sessions
         choice = selection.choose(among, space.survey.size, lineage)
         # A session that lost rows to the interrupted run may no longer match a filter on its size.
-        choice.add(filter(selection.matches_title, filter(earlier.was_meant, space.sessions)))
+        begun = [session for session in space.sessions if earlier.was_meant(session)]
+        choice.add(session for session in begun if selection.matches_title(session))
         choice.skip(partial(self._objection, lineage=lineage, in_use=in_use))
         if not selection.names:
             choice.spare_earlier_parts(lineage)
@@ -166,25 +168,29 @@ class Delete(Job):
             return "one of its delegates is in use"
         return None
 
-    async def _share_with_hermes(
+    async def _decide_who_deletes(
         self, inspection: Inspection, choice: Choice, lineage: Lineage
     ) -> _Decision:
-        """Takes out of `choice` what neither we nor Hermes's command can delete as it is asked."""
-        doomed = {session.id: session for session in lineage.with_delegates(choice.chosen)}
-        guarded_ids = await inspection.store.read(guarded.left_to_hermes, list(doomed))
+        """Decide who deletes each session: we, Hermes's command, or the user.
+
+        What neither we nor that command can delete is skipped in `choice`.
+        """
+        going = {session.id: session for session in lineage.with_delegates(choice.chosen)}
+        guarded_ids = await inspection.store.read(guarded.left_to_hermes, list(going))
         local = await inspection.store.read(guarded.local_conversations) if guarded_ids else {}
         why_no_command = hand_off.why_impossible(inspection.home) if guarded_ids else None
 
         decision = _Decision(choice)
         reasons: dict[Session, str] = {}
         for_the_user = []
-        for session in _top_down([doomed[each] for each in sorted(guarded_ids)], lineage):
-            if session.id not in doomed:  # it went with an earlier one
+        for session in _parents_first([going[each] for each in sorted(guarded_ids)], lineage):
+            if session.id not in going:  # it went with an earlier one
                 continue
             # A guarded delegate holds back the session that started it.
-            owners = [above for above in lineage.above(session) if above.id in doomed]
-            family = _top_down(lineage.family([session, *owners][-1], local), lineage)
-            staying = [member for member in family if member.id not in doomed]
+            owners = [above for above in lineage.above(session) if above.id in going]
+            topmost = owners[-1] if owners else session
+            family = _parents_first(lineage.family(topmost, local), lineage)
+            staying = [member for member in family if member.id not in going]
             if staying:
                 reason = f"Hermes deletes it only together with {staying[0].id}, which stays"
                 reasons |= dict.fromkeys(family, reason)
@@ -197,9 +203,9 @@ class Delete(Job):
             else:
                 decision.for_hermes.append(family)
             for member in family:
-                doomed.pop(member.id, None)
+                going.pop(member.id, None)
         choice.skip(reasons.get)
-        decision.ours = _conversations(list(doomed.values()), lineage)
+        decision.ours = _conversations(list(going.values()), lineage)
         if why_no_command and for_the_user:
             decision.for_the_user = hand_off.LeaveToTheUser(tuple(for_the_user), why_no_command)
         return decision
@@ -211,8 +217,9 @@ class Delete(Job):
         earlier: unfinished.Note,
         skipped: tuple[Skip, ...],
     ) -> Proposal:
-        space, doomed = await inspection.space(), decision.doomed
-        ids = [session.id for session in doomed]
+        space = await inspection.space()
+        going = decision.going
+        ids = [session.id for session in going]
         stored_ids = {session.id for session in space.sessions}
         gone_earlier = earlier.ids - stored_ids
         all_files = await asyncio.to_thread(
@@ -244,9 +251,9 @@ class Delete(Job):
         )
         notes = self._notes(decision, finishes=bool(earlier.ids), file_bytes=file_bytes)
         return Proposal(
-            f"{counted(len(doomed), 'session')} with {counted(total.rows, 'row')} will be deleted "
+            f"{counted(len(going), 'session')} with {counted(total.rows, 'row')} will be deleted "
             f"from Hermes, which frees about {format_bytes(gain)}.",
-            f"Delete {name_or_count([session.label for session in doomed])}?",
+            f"Delete {name_or_count([session.label for session in going])}?",
             steps=steps,
             report=partial(_report, still_held=still_held),
             rows=total.rows,
@@ -254,12 +261,12 @@ class Delete(Job):
             undo_bytes=undo_bytes,
             items=largest_first(
                 Item(session.id, session.label, *space.survey.usage(session.id).total)
-                for session in doomed
+                for session in going
             ),
             skipped=skipped,
             notes=(*notes, *_how_to_discard(still_held)),
             warnings=tuple(warnings),
-            details={"sessions": len(doomed)},
+            details={"sessions": len(going)},
             counts=(DeleteCounts(),),
         )
 
@@ -282,7 +289,7 @@ class Delete(Job):
     def _notes(self, decision: _Decision, *, finishes: bool, file_bytes: int) -> Iterator[str]:
         if finishes:
             yield "This finishes a delete that was interrupted."
-        delegates = len(decision.doomed) - len(decision.choice.chosen)
+        delegates = len(decision.going) - len(decision.choice.chosen)
         if delegates:
             yield (
                 f"That includes {counted(delegates, 'delegate')}, which go with the session that "
@@ -303,13 +310,13 @@ class Delete(Job):
             )
 
 
-def _top_down(members: Sequence[Session], lineage: Lineage) -> list[Session]:
+def _parents_first(members: Sequence[Session], lineage: Lineage) -> list[Session]:
     return sorted(members, key=lambda session: len(lineage.above(session)))
 
 
-def _conversations(doomed: list[Session], lineage: Lineage) -> list[list[Session]]:
+def _conversations(going: list[Session], lineage: Lineage) -> list[list[Session]]:
     by_origin: dict[str, list[Session]] = defaultdict(list)
-    for session in _top_down(doomed, lineage):
+    for session in _parents_first(going, lineage):
         by_origin[lineage.origin(session).id].append(session)
     return list(by_origin.values())
 
@@ -328,10 +335,10 @@ def _refusal(skip: Skip) -> RefusedError:
 def _without_undo(still_held: list[str]) -> str:
     if not still_held:
         return "Without an undo file, these sessions are gone for good."
-    return f"There is no undo, but cold storage still holds some of {_naming(still_held)}."
+    return f"There is no undo, but cold storage still holds some of {_id_or_count(still_held)}."
 
 
-def _naming(ids: list[str]) -> str:
+def _id_or_count(ids: list[str]) -> str:
     return ids[0] if len(ids) == 1 else counted(len(ids), "session")
 
 
@@ -346,5 +353,5 @@ def _report(outcome: Outcome, still_held: list[str]) -> str:
     sessions = counted(outcome.counts(DeleteCounts).sessions, "session")
     sentences = [f"Deleted {sessions} and {counted(outcome.rows, 'row')}."]
     if still_held:
-        sentences.append(f"Cold storage still holds some of {_naming(still_held)}.")
+        sentences.append(f"Cold storage still holds some of {_id_or_count(still_held)}.")
     return " ".join(sentences)

@@ -69,7 +69,7 @@ class LeaveToTheUser(Step):
         writer.outcome.leave_unfinished(self.sentence, f"{advice}. {no_undo}")
 
 
-class _Look(NamedTuple):
+class _State(NamedTuple):
     objection: str | None
     rows: dict[str, Signature]  # of those parts that are in the store
 
@@ -109,11 +109,11 @@ class HandToHermes(Step):
         store = Store(writer.home.store)
         files = [path for each in guard.session_ids for path in self.files.get(each, [])]
         as_packed = {path: change_mark(path) for path in files}
-        before = await _look(store, writer, guard)
+        before = await _read_state(store, writer, guard)
         objection = before.objection
         if objection is None:
             await self._save(writer, list(reversed(before.rows)))
-            if await _look(store, writer, guard) != before:
+            if await _read_state(store, writer, guard) != before:
                 objection = "Hermes wrote to it meanwhile"
         if objection is not None:
             writer.outcome.skipped.append(Skip(guard.session_ids[0], objection))
@@ -156,7 +156,7 @@ class _NotDeletedError(HermesTuiError):
     pass
 
 
-async def _look(store: Store, writer: Writer, guard: Guard) -> _Look:
+async def _read_state(store: Store, writer: Writer, guard: Guard) -> _State:
     registered = open_sessions(writer.home)
     async with store.connect() as db:
         in_use = await db.run(InUse.read, registered, store_is_held=not writer.alone)
@@ -165,7 +165,7 @@ async def _look(store: Store, writer: Writer, guard: Guard) -> _Look:
             objection = "Hermes changed it after the preview"
         present = await db.run(sessions.by_id, guard.session_ids)
         ids = [session_id for session_id in guard.session_ids if session_id in present]
-        return _Look(objection, {each: await db.run(signature, each) for each in ids})
+        return _State(objection, {each: await db.run(signature, each) for each in ids})
 
 
 async def _call_hermes(store: Store, home: Home, ids: Sequence[str]) -> None:

@@ -102,7 +102,7 @@ class _Choice:
 
     @property
     def restamped(self) -> Restamps:
-        """Of all sessions together."""
+        """The figures of all sessions together."""
         return Restamps(*map(sum, zip(*self.restamps, strict=True)))
 
 
@@ -135,8 +135,8 @@ class Reclaim(Job):
         idle = Proposal(
             "No copies can be removed now." if choice.skipped else "No copies to remove.",
             skipped=tuple(choice.skipped),
-            notes=tuple(filter(None, [_doubtful_note(restamped)])),
-            warnings=tuple(filter(None, [obstacle])),
+            notes=_doubtful_notes(restamped),
+            warnings=(obstacle,) if obstacle else (),
             details={"mended": restamped.mended, "undecided": restamped.doubtful},
             counts=(MendCounts(),),
         )
@@ -218,13 +218,14 @@ def _what_changes(choice: _Choice, *, shows_archived: bool) -> list[str]:
     return notes
 
 
-def _doubtful_note(restamped: Restamps) -> str:
+def _doubtful_notes(restamped: Restamps) -> tuple[str, ...]:
     if not restamped.doubtful:
-        return ""
-    return (
+        return ()
+    note = (
         f"Staying: {counted(restamped.doubtful, 'row')} with the words of an earlier message, in "
         "a place that does not prove a copy. The agent may really have said them again."
     )
+    return (note,)
 
 
 async def _unknown_columns_note(inspection: Inspection, space: Space) -> str:

@@ -30,6 +30,9 @@ from hermes_tui.units import counted, format_bytes
 _KINDS = ("images", "reasoning", "prompts")
 _COLD_BYTES_PER_BYTE = 0.8  # base64 compresses to three quarters, and text further
 _COLD_BYTES_PER_ROW = 350
+_UNDO_BYTES_AT_LEAST = 4096
+_UNDO_BYTES_PER_ROW = 8
+_UNDO_BYTES_PER_SESSION = 100
 _LIVE_WARNING = (
     "If you resume one of these sessions, the model sees a note in place of each image and none of "
     "its earlier reasoning. Hermes builds a new system prompt, and the first request misses the "
@@ -120,6 +123,8 @@ class Slim(Job):
         size = sum(share.bytes for share in shares)
         rows = sum(share.rows for share in shares)
         size_after, gain = await space.estimate(without=size + _index_bytes(shares, space))
+        undo_bytes = _UNDO_BYTES_AT_LEAST + _UNDO_BYTES_PER_ROW * rows
+        undo_bytes += _UNDO_BYTES_PER_SESSION * len(shares)
         sessions = counted(len(shares), "session")
         notes = ["Hermes shows a note for each image, and no reasoning. hermes-tui shows both."]
         warnings = []
@@ -135,7 +140,7 @@ class Slim(Job):
             report=_report,
             rows=rows,
             gain=gain,
-            undo_bytes=4096 + 8 * rows + 100 * len(shares),
+            undo_bytes=undo_bytes,
             items=largest_first(map(_item, shares)),
             skipped=tuple(skipped),
             notes=tuple(notes),

@@ -78,7 +78,7 @@ async def proved_inventory(home: Home, progress: Progress, *, afresh: bool = Fal
 
 
 async def _newest_that_open(home: Home, progress: Progress) -> dict[str, str]:
-    """By kind of restore point."""
+    """For each kind of restore point, the name of the newest one that opens whole."""
     points = [copy for copy in store_copies(home) if not copy.is_set_aside]
     newest: dict[str, str] = {}
     for point in points:

@@ -33,7 +33,7 @@ from hermes_tui.units import counted, format_time
 
 @dataclass(frozen=True)
 class MarkUndone(Step):
-    """Only once nothing is left to try. Until then, a plain `undo` takes the same file."""
+    """Mark the file as undone, once nothing is left to try. Until then, `undo` takes it again."""
 
     info: UndoInfo
     reader: UndoReader

@@ -10,7 +10,7 @@ _WHERE_NAMES_ARE = "`hermes-tui undo --list` shows their names."
 
 
 def undo_handlers() -> dict[str, UndoHandler]:
-    """By the kind of record."""
+    """For each kind of record, the function that takes it back. A job may use another's kind."""
     handlers: dict[str, UndoHandler] = {}
     for job in registry.all_jobs():
         handlers.update(job.undo_handlers)

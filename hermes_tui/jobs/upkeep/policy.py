@@ -1,4 +1,4 @@
-"""The user's upkeep policy, <home>/hermes-tui/upkeep.yaml. docs/formats.md describes it."""
+"""The user's upkeep policy, <home>/hermes-tui/upkeep.yaml. docs/upkeep.md describes it."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ from hermes_tui.home.config import read_text
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs import registry
 from hermes_tui.jobs.engine.job import Job, Option
-from hermes_tui.jobs.sessions.selection import FILTERS, Selection
+from hermes_tui.jobs.sessions.selection import FILTERS, YES_OR_NO, Selection
 from hermes_tui.units import parse_time
 
 FORMAT = 1
@@ -169,7 +169,7 @@ def _choice(option: Option, node: yaml.Node) -> str:
 
 def _filter_value(name: str, node: yaml.Node) -> str:
     typed = _scalar(node)
-    if FILTERS[name].metavar == "yes|no":
+    if FILTERS[name].metavar == YES_OR_NO:
         typed = "yes" if _switch(node) else "no"
     try:
         Selection(filters={name: typed})

@@ -55,7 +55,7 @@ class CopyMap:
         self.opens = bytearray()  # 1 on the first row of each moment
         # The `Facts` of each row.
         self.kinds = bytearray()
-        self.hidden = bytearray()  # model_only
+        self.model_only = bytearray()
         self.images = bytearray()
         self.authors: list[str] = []
         self.times = array("q")
@@ -104,7 +104,7 @@ class CopyMap:
         for moment in self.moments():
             span = slice(moment.start, moment.stop)
             kinds = set(self.kinds[span])
-            # A stub has the same timestamp as its result. Two requests may have by chance.
+            # A stub has the same timestamp as its result. Two requests may share one by chance.
             if len(kinds) == 1 and Kind.USER not in kinds:
                 firsts[span] = array("q", [self.ids[moment.start]] * len(moment))
         return firsts
@@ -128,7 +128,7 @@ class CopyMap:
     def _facts_at(self, position: int) -> Facts:
         return Facts(
             kind=self.kinds[position],
-            model_only=bool(self.hidden[position]),
+            model_only=bool(self.model_only[position]),
             image=bool(self.images[position]),
             author=self.authors[position],
             time=self.times[position],
@@ -137,9 +137,9 @@ class CopyMap:
         )
 
     def _add_facts(self, facts: list[Facts]) -> None:
-        kinds, hidden, images, authors, times, sizes, text_sizes, _ = zip(*facts, strict=True)
+        kinds, model_only, images, authors, times, sizes, text_sizes, _ = zip(*facts, strict=True)
         self.kinds.extend(kinds)
-        self.hidden.extend(hidden)
+        self.model_only.extend(model_only)
         self.images.extend(images)
         self.authors.extend(authors)
         self.times.extend(times)
@@ -165,7 +165,8 @@ class CopyMap:
         for moment in moments:
             if len(moment) > 1 and any(row.state != State.LIVE for row in moment):
                 walk.judge_moment(conn, moment)
-            self.opens += bytes([1] + [0] * (len(moment) - 1))
+            self.opens.append(1)
+            self.opens += bytes(len(moment) - 1)  # a 0 for each further row
             rows += moment
         self.ids.extend(row.id for row in rows)
         self.first_copies.extend(row.first_copy for row in rows)

@@ -54,7 +54,7 @@ def delete_sessions(conn: Connection, undo: UndoWriter, ids: Sequence[str]) -> I
 
 
 def delete_part(conn: Connection, undo: UndoWriter, session_id: str, part: list[Raw]) -> None:
-    """Some rows of a session that stays, at least for now. Empties `part`."""
+    """Delete some rows of a session that stays, at least for now. Empties `part`."""
     ids = [row["id"] for row in part]
     live_rows, calls = transcript.counters_of(conn, ids)
     if undo.enabled:

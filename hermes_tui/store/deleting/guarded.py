@@ -16,7 +16,7 @@ _HAS_SPILLOVER = """SELECT 1 FROM messages
 
 
 def left_to_hermes(conn: Connection, ids: Sequence[str]) -> set[str]:
-    """Those under its delete guard, and those of which our delete would leave traces behind."""
+    """The sessions under Hermes's delete guard, or of which our delete would leave traces."""
     left = protected(conn, ids)
     if conn.features.has_delete_guard:
         named = _named_by_the_gateway(conn)
@@ -28,20 +28,20 @@ def left_to_hermes(conn: Connection, ids: Sequence[str]) -> set[str]:
 
 def protected(conn: Connection, ids: Sequence[str]) -> set[str]:
     """The sessions whose delete the guard or a foreign key would abort."""
-    holders = []
+    references = []
     for table, column, action in conn.session_references:
         if action != "CASCADE":
-            holders.append((table, column))
+            references.append((table, column))
     if conn.features.has_delete_guard:
         if not conn.features.ledgers:  # a later Hermes, whose guard goes by something else
             return set(ids)
-        holders += conn.features.ledgers.items()
-    held: set[str] = set()
-    for table, column in set(holders):
+        references += conn.features.ledgers.items()
+    referred_to: set[str] = set()
+    for table, column in set(references):
         name = quoted(column)
         query = f"SELECT DISTINCT {name} FROM {quoted(table)} WHERE {name} {IN_LIST}"
-        held.update(conn.column(query, (listed(ids),)))
-    return held
+        referred_to.update(conn.column(query, (listed(ids),)))
+    return referred_to
 
 
 def _named_by_the_gateway(conn: Connection) -> set[str]:

@@ -43,7 +43,7 @@ def join_again(conn: Connection, _undo: UndoWriter, links: Iterable[Link]) -> It
 
 
 def links_in(record: Record) -> list[Link]:
-    """Those of the session in a record of the kind SESSION."""
+    """The links to the children and the parent of the session in a SESSION record."""
     links = [(child, record.key) for child in record.header["children"]]
     parent = rows.text_of(record.rows[0].get("parent_session_id"))
     if parent is not None:

@@ -101,9 +101,11 @@ class _Examination:
             fault = await self.db.run(trial.find_fault, self.hermes_loads_cjk)
             if fault:
                 yield fault.problem
-            elif stale := await self._why_stale():
-                what = f"The search index {stale}. Hermes's search misses what is not in it."
-                yield Problem("stale_index", what, REPAIR)
+            else:
+                stale = await self._why_stale()
+                if stale:
+                    what = f"The search index {stale}. Hermes's search misses what is not in it."
+                    yield Problem("stale_index", what, REPAIR)
 
         unknown = await self.db.run(unknown_schema.warning)
         if unknown:

@@ -33,7 +33,7 @@ def copy_of(miniature: Connection) -> Connection:
 
 
 def objects_of(conn: Connection) -> list[SchemaObject]:
-    """Without SQLite's own."""
+    """The tables, indexes, views and triggers, without SQLite's own."""
     query = "SELECT * FROM sqlite_master WHERE sql IS NOT NULL AND name NOT GLOB 'sqlite_*'"
     return list(map(SchemaObject._make, conn.all(query)))
 

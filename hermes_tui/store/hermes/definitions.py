@@ -99,6 +99,6 @@ def ordinary_indexes() -> list[str]:
 
 
 def new_store() -> list[str]:
-    """Without the search indexes."""
+    """The statements that make a store, without its search indexes."""
     version = f"INSERT INTO schema_version VALUES ({CREATED_SCHEMA_VERSION})"
     return [*missing_tables(present=()), *ordinary_indexes(), version]

@@ -259,7 +259,7 @@ class Features:
 
     @property
     def missing_tables(self) -> list[str]:
-        """Those that the store cannot do without."""
+        """The tables that the store lacks, and cannot do without."""
         needed = ["sessions", "messages", "schema_version"]
         if self.shares_prompts:
             needed.append("system_prompts")
@@ -271,14 +271,14 @@ class Features:
         return {name: sql for name, sql in self.schema.items() if name in wanted}
 
     def present(self, columns: Iterable[str]) -> tuple[str, ...]:
-        """Those that the messages table has."""
+        """Those of `columns` that the messages table has."""
         return tuple(column for column in columns if column in self.message_columns)
 
     def present_in_sessions(self, columns: Iterable[str]) -> tuple[str, ...]:
         return tuple(column for column in columns if column in self.session_columns)
 
     def fit_message(self, values: Mapping[str, T]) -> dict[str, T]:
-        """Without the values that this store has no column for."""
+        """`values`, without those that this store has no column for."""
         return {column: values[column] for column in self.present(values)}
 
     def fit_session(self, values: Mapping[str, T]) -> dict[str, T]:
@@ -286,7 +286,7 @@ class Features:
 
     @cached_property
     def unknown_columns(self) -> tuple[str, ...]:
-        """Of messages."""
+        """The columns of messages that we do not know."""
         known = {column.name for column in BY_TABLE["messages"]}
         return tuple(column for column in self.message_columns if column not in known)
 

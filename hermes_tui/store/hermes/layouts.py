@@ -58,7 +58,7 @@ def view_of(index: str) -> str:
 
 
 def tables_of(index: str) -> list[str]:
-    """Those in which FTS5 keeps it."""
+    """The tables in which FTS5 keeps the index."""
     return [f"{index}_{part}" for part in ("data", "idx", "content", "docsize", "config")]
 
 

@@ -164,7 +164,7 @@ class Placer:
         return _origin_in(first.source, first.source_id)
 
     def _fingerprints(self, conn: Connection, session_id: str) -> list[Fingerprint]:
-        """Of the session as it will be by then."""
+        """The fingerprints of the session's rows, with those that are already planned for it."""
         ids = sorted(conn.column("SELECT id FROM messages WHERE session_id = ?", (session_id,)))
         query = f"SELECT * FROM messages WHERE id {rows.IN_LIST} ORDER BY id"
         fingerprints = []

@@ -24,7 +24,7 @@ _REBUILT_IN_A_BLINK = 10_000_000  # bytes of store
 
 
 def levels(conn: Connection) -> int:
-    """Of the index that has the most."""
+    """The number of levels of the index that has the most."""
     structures = (read_structure(conn, index) for index in conn.features.search_indexes)
     return max((structure.levels for structure in structures if structure), default=0)
 
@@ -52,7 +52,7 @@ def _begin_full_merge(conn: Connection, index: str) -> None:
 
 
 def merge_fully(conn: Connection) -> None:
-    """With no holder."""
+    """Merge each index into one segment. Only for a store with no holder."""
     if _needs_rebuild(conn):
         with conn.transaction():
             _rebuild(conn)

@@ -47,7 +47,7 @@ def holds_base64(conn: Connection) -> bool:
 
 
 def forms(conn: Connection, ids: Sequence[int] | None = None) -> dict[int, bool]:
-    """Of the indexed rows whose content has a NUL."""
+    """By row id, the form of the entry of each indexed row whose content has a NUL."""
     if not conn.features.counts_tokens(TRIGRAM_INDEX):
         return {}
     query = f"""SELECT m.id, CAST(tokens.sz AS BLOB), length(CAST(m.content AS TEXT))

@@ -75,7 +75,7 @@ class Reply(NamedTuple):
 
     session_id: str
     row_id: int
-    said: bytes
+    text_digest: bytes  # or that of its call ids; the file's column is `said`
     timestamp: float | None
     uid: bytes | None
 
@@ -208,7 +208,7 @@ class ColdStorage:
     # System prompts.
 
     def put_prompt(self, session_id: str, values: Mapping[str, Value]) -> None:
-        """In place of the one that an earlier slim took."""
+        """Store a session's prompt, in place of any that an earlier slim took."""
         self._write(
             "DELETE FROM cells WHERE session_id = ? AND row_id = ?", session_id, _SESSION_ROW
         )
@@ -267,10 +267,10 @@ class ColdStorage:
         )
         self._write(_insert_into("replies"), *_reply_row(cold))
 
-    def replies(self, said: bytes | None, **wanted: object) -> list[ColdReply]:
-        """Those that have these values in these columns. With no `said`, whatever they say."""
-        if said is not None:
-            wanted["said"] = said
+    def replies(self, text_digest: bytes | None, **wanted: object) -> list[ColdReply]:
+        """The replies that have these values in these columns. With no `text_digest`, any text."""
+        if text_digest is not None:
+            wanted["said"] = text_digest
         condition = " AND ".join(f"{column} = :{column}" for column in wanted)
         with self.connection() as conn:
             query = f"SELECT * FROM identified WHERE {condition}"
@@ -300,7 +300,7 @@ class ColdStorage:
         return rows[0][0] if rows else None
 
     def remember_replies(self, replies: list[ColdReply]) -> None:
-        """Only until `close`."""
+        """Keep these in memory, where `replies` finds them until `close`."""
         with self.connection() as conn:
             was_writing = conn.in_transaction
             conn.executemany(_insert_into("identified"), map(_reply_row, replies))

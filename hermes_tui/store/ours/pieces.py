@@ -19,7 +19,7 @@ def _split(value: bytes | bytearray) -> list[bytes]:
 
 
 def digests_of(value: bytes | bytearray) -> bytes:
-    """Those of its pieces, one after another."""
+    """The digests of the value's pieces, one after another."""
     return b"".join(map(digest_of, _split(value)))
 
 
@@ -29,7 +29,7 @@ def each_digest(digests: bytes) -> list[bytes]:
 
 
 def put(conn: sqlite3.Connection, value: bytes | bytearray) -> bytes:
-    """Returns its digests."""
+    """Store the pieces of a value. Returns their digests."""
     digests = []
     for number, piece in enumerate(_split(value)):
         digest = digest_of(piece)
@@ -49,13 +49,13 @@ def _compress(piece: bytes, *, is_base64: bool) -> bytes:
 
 def join(conn: sqlite3.Connection, digests: bytes) -> bytes | None:
     """The value, or None if a piece of it is missing or damaged."""
-    found = []
+    parts = []
     for digest in each_digest(digests):
         piece = read(conn, digest)
         if piece is None:
             return None
-        found.append(piece)
-    return b"".join(found)
+        parts.append(piece)
+    return b"".join(parts)
 
 
 def read(conn: sqlite3.Connection, digest: bytes) -> bytes | None:

@@ -14,7 +14,7 @@ from hermes_tui.store.sqlite.rows import IN_LIST, listed, text_of
 
 
 def remove_from_undo_file(path: Path, session_ids: Collection[str]) -> None:
-    """With their transcript files, and the prompts that no other session in it uses."""
+    """Remove the sessions, their transcript files, and the prompts that no other session uses."""
     reader = UndoReader(path)
     staying = [
         entry
@@ -39,12 +39,13 @@ def remove_from_undo_file(path: Path, session_ids: Collection[str]) -> None:
 
 
 def contents_used_by(cold: ColdStorage, session_ids: Collection[str]) -> set[bytes]:
-    """Those that only these sessions are recorded to use."""
+    """The keys of the contents that only these sessions are recorded to use."""
     query = f"""
         SELECT slimmed FROM content_uses WHERE session_id {IN_LIST}
         EXCEPT SELECT slimmed FROM content_uses WHERE NOT session_id {IN_LIST}"""
+    ids = listed(session_ids)
     with cold.connection(write=True) as conn:
-        return {key for (key,) in conn.execute(query, [listed(session_ids)] * 2)}
+        return {key for (key,) in conn.execute(query, (ids, ids))}
 
 
 def contents_of_unknown_sessions(cold: ColdStorage) -> set[bytes]:
@@ -71,7 +72,7 @@ def remove_from_cold_file(
 
 
 def values_in_use(conn: sqlite3.Connection) -> set[bytes]:
-    """The digests of each."""
+    """The digests of each value that the cold file still refers to."""
     query = "SELECT digests FROM cells UNION SELECT digests FROM contents"
     values = {digests for (digests,) in conn.execute(query)}
     if conn.execute("PRAGMA user_version").fetchone()[0] > 1:

@@ -214,9 +214,9 @@ class UndoWriter:
         if self._pending:
             with writing(self.path or self._create()) as conn:
                 conn.executemany("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?)", self._pending)
-        self.abandon()
+        self.forget_pending()
 
-    def abandon(self) -> None:
+    def forget_pending(self) -> None:
         self._pending = []
         self._pending_bytes = 0
 

@@ -15,14 +15,14 @@ from hermes_tui.store.sqlite.rows import Raw
 from hermes_tui.store.tables.messages import call_ids, decode_cell, encode_cell, live_ids
 from hermes_tui.text import parse_json
 
-Held = Mapping[str, Any]  # a message as the caller has it in memory
+HeldMessage = Mapping[str, Any]  # a message as the caller has it in memory
 
 _NEVER_WRITTEN = BOOKKEEPING | {"role", "tool_call_id", "timestamp", *UIDS}
 _RELOAD = "Read the messages again, and prune those."
 
 
 def resolve(
-    conn: Connection, session_id: str, changes: Sequence[tuple[Held, Held]]
+    conn: Connection, session_id: str, changes: Sequence[tuple[HeldMessage, HeldMessage]]
 ) -> dict[int, Raw]:
     """The columns to write, by row id. A stale row anywhere outranks an unresolved one."""
     edits: dict[int, Raw] = {}
@@ -43,7 +43,7 @@ def resolve(
 
 
 def _check_replacement(
-    row_id: int, original: Held, replacement: Held, edits: dict[int, Raw]
+    row_id: int, original: HeldMessage, replacement: HeldMessage, edits: dict[int, Raw]
 ) -> None:
     role = original.get("role")
     if role not in ("assistant", "tool"):
@@ -54,7 +54,7 @@ def _check_replacement(
         raise PruneRowUnresolvedError(f"Row {row_id} does not map to exactly one replacement.")
 
 
-def _changed_columns(row: Raw, original: Held, replacement: Held) -> Raw:
+def _changed_columns(row: Raw, original: HeldMessage, replacement: HeldMessage) -> Raw:
     changed = {}
     for column, stored in row.items():
         if column in _NEVER_WRITTEN or original.get(column) == replacement.get(column):
@@ -65,14 +65,14 @@ def _changed_columns(row: Raw, original: Held, replacement: Held) -> Raw:
     return changed
 
 
-def _named_row_id(message: Held) -> int | None:
+def _named_row_id(message: HeldMessage) -> int | None:
     row_id = message.get("_row_id")
     if type(row_id) is int and 0 < row_id < 2**63:
         return row_id
     return None
 
 
-def _row_of(conn: Connection, session_id: str, message: Held) -> Raw:
+def _row_of(conn: Connection, session_id: str, message: HeldMessage) -> Raw:
     if message.get("_absorbed_row_ids"):
         raise PruneRowUnresolvedError("The message was merged from several rows.")
     row_id = _named_row_id(message)
@@ -91,7 +91,7 @@ def _row_of(conn: Connection, session_id: str, message: Held) -> Raw:
     return row
 
 
-def _matching_row_ids(conn: Connection, session_id: str, message: Held) -> list[int]:
+def _matching_row_ids(conn: Connection, session_id: str, message: HeldMessage) -> list[int]:
     """A result is known by its call's id, a call by its own ids, and anything else by its text."""
     role = message.get("role")
     live = f"FROM messages m WHERE m.session_id = ? AND {conn.features.live()} AND m.role = ?"
@@ -107,7 +107,7 @@ def _matching_row_ids(conn: Connection, session_id: str, message: Held) -> list[
     return [row_id for row_id in of_role if _same_content(rows.fetch(conn, row_id) or {}, message)]
 
 
-def _same_content(row: Raw, message: Held) -> bool:
+def _same_content(row: Raw, message: HeldMessage) -> bool:
     stored = decode_cell("content", row.get("content"))
     held = message.get("content")
     if isinstance(held, str):
@@ -121,7 +121,7 @@ def _same_content(row: Raw, message: Held) -> bool:
     return bool(stored == held)
 
 
-def _holds(row: Raw, message: Held) -> bool:
+def _holds(row: Raw, message: HeldMessage) -> bool:
     calls = message.get("tool_calls")
     if isinstance(calls, str):
         calls = parse_json(calls) or calls
@@ -133,7 +133,7 @@ def _holds(row: Raw, message: Held) -> bool:
     )
 
 
-def prove_prefix(conn: Connection, session_id: str, held: Sequence[Held]) -> int:
+def prove_prefix(conn: Connection, session_id: str, held: Sequence[HeldMessage]) -> int:
     """The id of the last row that `held` covers, if the live transcript still starts that way."""
     live = iter(live_ids(conn, session_id))
     watermark = 0
@@ -147,7 +147,7 @@ def prove_prefix(conn: Connection, session_id: str, held: Sequence[Held]) -> int
     return watermark
 
 
-def _take_rows(conn: Connection, live: Iterator[int], message: Held) -> int | None:
+def _take_rows(conn: Connection, live: Iterator[int], message: HeldMessage) -> int | None:
     """If the next live rows are this message's, the id of the last of them."""
     own_id = _named_row_id(message)
     absorbed = set(message.get("_absorbed_row_ids") or ()) - {own_id}
@@ -164,7 +164,7 @@ def _take_rows(conn: Connection, live: Iterator[int], message: Held) -> int | No
     return ids[-1]
 
 
-def _is_part_of(row: Raw, merged: Held) -> bool:
+def _is_part_of(row: Raw, merged: HeldMessage) -> bool:
     """A merged message equals no one row, but it must still hold what each of its rows says."""
     if not set(call_ids(row["tool_calls"])) <= set(call_ids(merged.get("tool_calls"))):
         return False

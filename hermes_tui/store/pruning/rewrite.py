@@ -9,7 +9,7 @@ from hermes_tui.store.hermes.columns import PLAIN_KEY
 from hermes_tui.store.hermes.features import State, alike
 from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.pruning.commit import PruneCommit
-from hermes_tui.store.pruning.resolve import Held, prove_prefix, resolve
+from hermes_tui.store.pruning.resolve import HeldMessage, prove_prefix, resolve
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw
@@ -22,7 +22,7 @@ log = logging.getLogger("hermes_tui")
 def rewrite_pruned_rows(
     conn: Connection,
     session_id: str,
-    changes: Sequence[tuple[Held, Held]],
+    changes: Sequence[tuple[HeldMessage, HeldMessage]],
     patch: dict[str, Any] | None,
 ) -> int:
     with conn.transaction():
@@ -38,8 +38,8 @@ def rewrite_pruned_rows(
 def commit_prune(
     conn: Connection,
     session_id: str,
-    held: Sequence[Held],
-    pruned: Sequence[Held],
+    held: Sequence[HeldMessage],
+    pruned: Sequence[HeldMessage],
     patch: dict[str, Any] | None,
 ) -> PruneCommit:
     try:
@@ -55,8 +55,8 @@ def commit_prune(
 def _commit(
     conn: Connection,
     session_id: str,
-    held: Sequence[Held],
-    pruned: Sequence[Held],
+    held: Sequence[HeldMessage],
+    pruned: Sequence[HeldMessage],
     patch: dict[str, Any] | None,
 ) -> PruneCommit:
     """In place where every changed message maps to one row, and else as a whole new transcript."""

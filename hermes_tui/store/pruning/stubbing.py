@@ -108,7 +108,7 @@ def _patch_config(
 
 
 def restore_stub(conn: Connection, record: Record) -> Restored:
-    """Only while the row is live and holds our stub."""
+    """Give a row its full text back, but only while it is live and holds our stub."""
     header = record.header
     row = rows.fetch(conn, header["id"])
     twin = rows.fetch(conn, header["twin"])
@@ -169,7 +169,7 @@ def _order_when_whole(conn: Connection, row: Raw, twin_id: int) -> int | None:
 
 
 def restore_rearm(conn: Connection, record: Record) -> Restored:
-    """Only where the mark is still ours. Keys that Hermes has set since then stay."""
+    """Take back our patch of model_config, if it is still there. Hermes's later keys stay."""
     (before,) = record.rows
     patch = record.header["patch"]
     stored = conn.one("SELECT model_config FROM sessions WHERE id = ?", (record.key,))

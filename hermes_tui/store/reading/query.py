@@ -60,7 +60,7 @@ def is_unspaced(text: str) -> bool:
 
 
 def fold(text: str) -> str:
-    """Without case and accents."""
+    """The text in lower case, and without accents."""
     if text.isascii():
         return text.lower()
     return text.replace("İ", "i").lower().translate(_PLAIN_LETTERS)

@@ -45,7 +45,7 @@ class Spoken:
     diff: str = ""  # of the result of a patch
 
     def facts(self) -> str:
-        """Of a result."""
+        """What the heading of a tool result says about it."""
         size = format_bytes(self.bytes)
         return f"{size}, pruned" if self.entry.is_pruned else size
 

@@ -49,7 +49,7 @@ class Call(NamedTuple):
 
 
 def calls_in(tool_calls: object) -> tuple[Call, ...]:
-    """Of a stored `tool_calls`, or of one that is already parsed."""
+    """The calls in a `tool_calls` value, whether it is as stored or already parsed."""
     entries = tool_calls if isinstance(tool_calls, list) else parse_json(tool_calls)
     if not isinstance(entries, list):
         return ()

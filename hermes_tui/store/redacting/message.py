@@ -40,7 +40,7 @@ class StoredMessage(NamedTuple):
 
 
 async def find_message(db: Database, row_id: int) -> StoredMessage:
-    """With its copies in the sessions that its own comes from, and that come from those."""
+    """The message of a row, with its copies in every session that has the same first ancestor."""
     row = await db.run(rows.fetch, row_id)
     if row is None:
         hint = "`hermes-tui search` and `hermes-tui show ID` show row ids."
@@ -53,25 +53,26 @@ async def find_message(db: Database, row_id: int) -> StoredMessage:
 
     # A gateway gives copies new timestamps, and only the map of a session knows them all.
     timestamps = {row["timestamp"]}
-    found: dict[int, Copy] = {}
+    copies: dict[int, Copy] = {}
     family = await db.run(_family, session_id)
-    for member in family * 2:  # a later part can show timestamps that an earlier one has too
+    # Twice over, since a later part can show timestamps that an earlier one has too.
+    for member in [*family, *family]:
         known = await db.run(_candidates, member, row, timestamps)
-        if found.keys() >= known:
+        if copies.keys() >= known:
             continue
         candidates = _with_their_moments(known, await map_copies(db, member))
-        for candidate in candidates - found.keys():
+        for candidate in candidates - copies.keys():
             other = await db.run(rows.fetch, candidate)
             is_summary = await db.run(_is_summary, candidate)
             if other and _is_copy(other, row, is_summary=is_summary):
                 timestamps.add(other["timestamp"])
                 is_in_summary = is_summary and _key(other) != _key(row)
-                found[candidate] = Copy(candidate, member, rows.size_of(other), is_in_summary)
-    return message._replace(copies=sorted(found.values()))
+                copies[candidate] = Copy(candidate, member, rows.size_of(other), is_in_summary)
+    return message._replace(copies=sorted(copies.values()))
 
 
 def _with_their_moments(ids: set[int], copy_map: CopyMap) -> set[int]:
-    """With all rows that have the same first timestamp as one of these."""
+    """`ids`, and all rows that have the same first timestamp as one of them."""
     wider = set(ids)
     for moment in copy_map.moments():
         of_moment = copy_map.ids[moment.start : moment.stop]
@@ -114,7 +115,7 @@ def _key(row: Raw) -> tuple[object, ...]:
 
 
 def _is_copy(other: Raw, row: Raw, *, is_summary: bool) -> bool:
-    """Of two rows that share a timestamp or a uid."""
+    """Whether two rows that share a timestamp or a uid are the same message."""
     if _key(other) == _key(row):
         return True
     if is_summary:

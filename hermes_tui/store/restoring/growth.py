@@ -22,7 +22,7 @@ class Growth(NamedTuple):
 
 
 def growth_by(rows: int, size: int, features: Features | None = None) -> Growth:
-    """Without `features`, of a store that we create."""
+    """How much a store grows by these rows. Without `features`, it is one that we create."""
     usual, at_most = _USUAL, _AT_MOST
     if features and features.layout is Layout.INLINE:
         usual, at_most = _USUAL_WITH_INLINE_INDEX, _AT_MOST_WITH_INLINE_INDEX

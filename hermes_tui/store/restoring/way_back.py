@@ -23,7 +23,7 @@ _NEW_ID_ENDING = "_restored"
 
 @dataclass(frozen=True)
 class WayBack:
-    """With no rows and no `adds_session`, there is nothing that can go back."""
+    """What of a saved session can go back into the store, and how."""
 
     saved: SavedSession
     session_id: str  # in the store; a new one if its own cannot be used
@@ -109,7 +109,7 @@ def is_missing(conn: Connection, saved: SavedSession) -> bool:
 
 
 def is_back(conn: Connection, way: WayBack) -> bool:
-    """Asks the store, once the way has been gone."""
+    """After `put_back`: whether the store has the session, and as many rows as it should."""
     if not copying.exists(conn, way.session_id):
         return False
     return sessions.row_count(conn, way.session_id) >= way.rows_present + way.rows
@@ -156,7 +156,10 @@ def _reserve_ids(conn: Connection, records: Iterable[SavedRecord], taken: set[in
 
 
 def _is_the_start_of(conn: Connection, row_ids: list[int], saved: SavedSession) -> bool:
-    """As after a restore under new ids that was stopped, or in a snapshot that was put back."""
+    """Whether the store's rows are the first of the saved ones.
+
+    They are after a restore under new ids that was stopped, or in a snapshot that was put back.
+    """
     for row, saved_row in zip(_fetch(conn, row_ids), saved.messages_in_order(), strict=False):
         if any(row.get(column) != saved_row.get(column) for column in PLAIN_KEY):
             return False

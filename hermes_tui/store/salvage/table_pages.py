@@ -41,7 +41,7 @@ class TablePages:
         return reached
 
     def loose_leaves(self, roots: Iterable[int]) -> list[int]:
-        """Those that none of these trees leads to."""
+        """The leaf pages that none of these trees leads to."""
         taken = {number for root in roots for number in self.below(root)}
         return [number for number in self.leaves if number not in taken]
 

@@ -25,7 +25,7 @@ class ImageRow(NamedTuple):
 
 
 class ReasoningRows:
-    """Of one session, in one array: a large store has a million."""
+    """One session's rows with reasoning, in one array: a large store has a million."""
 
     __slots__ = ("_numbers",)
 

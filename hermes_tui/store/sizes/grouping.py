@@ -167,7 +167,7 @@ class Grouping:
         return self._records.all(query, parameters)
 
     async def rows(self, scope: Scope) -> list[GroupedRow]:
-        """Of a scope that names a session and a tool. The largest come first."""
+        """The rows of a scope that names a session and a tool. The largest come first."""
         async with self._store.connect() as db:
             copy_map = await map_copies(db, str(scope.keys[By.SESSION]))
 

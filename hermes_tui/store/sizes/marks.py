@@ -24,7 +24,7 @@ class Marked(NamedTuple):
 
 
 async def read_marks(db: Database) -> AsyncIterator[Marked]:
-    """Of each session that has rows."""
+    """The mark of each session that has rows."""
     now = time.time()
     async for page in db.in_chunks(_page, b"", most=4096):
         for session_id, rows, is_all_live, newest, signs in page:
@@ -37,7 +37,8 @@ async def read_marks(db: Database) -> AsyncIterator[Marked]:
 def _page(conn: Connection, start: bytes, size: int) -> tuple[list[Any], bytes | None]:
     features = conn.features
     signs = ["rows", "id_sum", "old_id_sum", "time_sum", *_signs_of_edits(features)]
-    signs_as_text = ", ".join([f"'{'%s ' * len(signs)}'", *signs])
+    placeholders = "%s " * len(signs)
+    signs_as_text = f"printf('{placeholders}', {', '.join(signs)})"
     query = f"""
         WITH page AS (
             SELECT m.session_id AS session, count(*) AS rows, sum(m.id) AS id_sum,
@@ -47,7 +48,7 @@ def _page(conn: Connection, start: bytes, size: int) -> tuple[list[Any], bytes |
             FROM messages m WHERE m.session_id >= CAST(? AS TEXT) AND m.session_id < x''
             GROUP BY 1 ORDER BY 1 LIMIT ?)
         SELECT json_group_array(
-                   json_array(session, rows, old_id_sum IS NULL, newest, printf({signs_as_text}))),
+                   json_array(session, rows, old_id_sum IS NULL, newest, {signs_as_text})),
                CAST(max(session) AS BLOB)
         FROM page"""
     as_json, last = conn.all(query, (start, size))[0]

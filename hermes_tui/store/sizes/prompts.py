@@ -14,7 +14,7 @@ _LOWEST_ROWID = -(2**63)
 
 
 async def prompt_bytes(db: Database) -> dict[str, int]:
-    """Of the sessions that have a prompt. One that sessions share is split evenly among them."""
+    """The bytes of each session's prompt. One that sessions share is split evenly among them."""
     features = await db.run(lambda conn: conn.features)
     sizes = Counter[str]()
     users_by_hash: dict[str, list[str]] = defaultdict(list)

@@ -158,7 +158,7 @@ class Records:
         self._db.execute(f"DELETE FROM sessions WHERE id {IN_LIST}", chosen)
 
     def marks(self, measured_since: float) -> dict[str, int | None]:
-        """Of every session. One that was measured before that time, or in the future, has none."""
+        """Each session's mark. None if it was measured before that time, or in the future."""
         query = "SELECT id, iif(measured_at BETWEEN ? AND ?, mark, NULL) FROM sessions"
         with self._lock:
             rows = self._db.execute(query, (measured_since, time.time()))
@@ -175,7 +175,7 @@ class Records:
             return {intern(row[0]): Usage._make(row[1:]) for row in rows}
 
     def restamps(self) -> dict[str, Restamps]:
-        """Of the sessions that have any."""
+        """The figures of each session that has re-stamped copies."""
         rows = self.all("SELECT id, restamps FROM sessions WHERE restamps IS NOT NULL")
         return {session_id: Restamps(*json.loads(figures)) for session_id, figures in rows}
 
@@ -183,7 +183,7 @@ class Records:
         return {session_id for (session_id,) in self.all("SELECT id FROM sessions")}
 
     def text(self, session_ids: Collection[str] | None = None) -> tuple[Text, Text]:
-        """Of all rows of these sessions, and of their copies alone."""
+        """The amounts of text in all rows of these sessions, and in their copies alone."""
         sums = [
             f"total({amount}) FILTER (WHERE {rows} AND {kind})"
             for rows in ("1", "is_copy")

@@ -77,7 +77,7 @@ class Space:
         migrated: bool = False,
         without: int = 0,
     ) -> Estimate:
-        """Of a job that ends with a VACUUM. `without` are further bytes that it takes away."""
+        """The effect of a job that ends with a VACUUM. `without` are further bytes that go."""
         size = await asyncio.to_thread(
             self.size_after, reclaimed=reclaimed, deleted=deleted, migrated=migrated
         )

@@ -114,7 +114,7 @@ _FIELDS = [itemgetter(position) for position in range(len(Usage._fields))]
 
 
 class Sizes:
-    """Of every session of a store."""
+    """The sizes of every session of a store."""
 
     def __init__(self) -> None:
         self.usages: dict[str, Usage] = {}
@@ -124,7 +124,7 @@ class Sizes:
         return self.usages.get(session_id, _NO_ROWS)
 
     def size(self, session_id: str) -> int:
-        """Of its rows and its system prompt."""
+        """The bytes of a session's rows and its system prompt."""
         return self.usage(session_id).bytes + self.prompts.get(session_id, 0)
 
     def over(self, limit: int) -> list[str]:

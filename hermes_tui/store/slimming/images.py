@@ -11,7 +11,7 @@ from hermes_tui.store.tables.messages import display_identity
 from hermes_tui.text import SLIMMED_IMAGE, STRUCTURED, image_in, parse_json
 from hermes_tui.units import format_bytes
 
-_DEEPEST = 8  # levels of JSON
+_MOST_JSON_LEVELS = 8
 
 
 def without_images(content: object) -> bytearray | None:
@@ -20,7 +20,7 @@ def without_images(content: object) -> bytearray | None:
         return None
     parts = parse_json(content[len(STRUCTURED) :])
     # The digest keeps two messages apart that differ only in their images.
-    slimmed = _replace_images(parts, digest_of(content).hex()[:12], _DEEPEST)
+    slimmed = _replace_images(parts, digest_of(content).hex()[:12], _MOST_JSON_LEVELS)
     if slimmed == parts:
         return None
     return bytearray((STRUCTURED + json.dumps(slimmed)).encode())
@@ -53,7 +53,10 @@ def rows_with_slimmed_images(conn: Connection, session_id: str) -> list[int]:
 
 
 def set_content(conn: Connection, row: Raw, content: bytearray) -> bool:
-    """In its own place in history. It does not slim a row whose place only Hermes can work out."""
+    """Replace a row's content, and keep its place in the history. Returns whether it did.
+
+    A row whose place only Hermes can work out is never slimmed, but can get its images back.
+    """
     identity = None
     if row.get("display_identity") is not None:
         identity = display_identity(conn.features, row | {"content": content})

@@ -80,7 +80,9 @@ def _copy_reasoning(
 
 
 def _cold_reply(cold: ColdStorage, reply: Reply) -> ColdReply | None:
-    for candidate in cold.replies(reply.said, session_id=reply.session_id, row_id=reply.row_id):
+    for candidate in cold.replies(
+        reply.text_digest, session_id=reply.session_id, row_id=reply.row_id
+    ):
         if candidate.reply.timestamp == reply.timestamp:
             return candidate
     return None

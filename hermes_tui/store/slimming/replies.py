@@ -45,11 +45,11 @@ def read_reply(conn: Connection, row_id: int) -> StoredReply | None:
         *sizes,
     ]
     query = f"SELECT {', '.join(selected)} FROM messages m WHERE m.id = ? AND m.role = 'assistant'"
-    found = conn.all(query, (row_id,))
-    if not found:
+    matches = conn.all(query, (row_id,))
+    if not matches:
         return None
-    session_id, content, calls, timestamp, uid, *reasoning_sizes = found[0]
-    reply = Reply(session_id, row_id, _said(content, calls), timestamp, _short(uid))
+    session_id, content, calls, timestamp, uid, *reasoning_sizes = matches[0]
+    reply = Reply(session_id, row_id, _text_digest(content, calls), timestamp, _short(uid))
     size_by_column = dict(zip(columns, reasoning_sizes, strict=True))
     null_columns = frozenset(name for name in columns if size_by_column[name] is None)
     return StoredReply(
@@ -66,7 +66,7 @@ def reply_ids(conn: Connection, session_id: str) -> list[int]:
     return conn.column(query, (session_id,))
 
 
-def _said(content: bytes | None, calls: bytes | None) -> bytes:
+def _text_digest(content: bytes | None, calls: bytes | None) -> bytes:
     """A prune may shorten a call's arguments, so a reply with calls is known by their ids."""
     ids = call_ids(calls)
     if any(ids):
@@ -146,7 +146,7 @@ def _turns(conn: Connection, session_id: str) -> list[_Turn]:
 
 
 def _request_times(conn: Connection, session_id: str) -> list[float]:
-    """Of the requests that were not undone, in this session and those before it. Sorted."""
+    """The sorted times of the requests that were not undone, in this session and its ancestors."""
     features = conn.features
     query = f"""
         SELECT DISTINCT {_NUMERIC_TIME} FROM messages m

@@ -76,12 +76,12 @@ class SlimmedValues:
         if stored is None or stored.is_redacted:
             return None
         reply = stored.reply
-        said = None if stored.has_lost_text else reply.said
+        text_digest = None if stored.has_lost_text else reply.text_digest
         family = self._slimmed_family(conn, reply.session_id)
-        under_its_id = self.file.replies(said, session_id=reply.session_id, row_id=row_id)
+        under_its_id = self.file.replies(text_digest, session_id=reply.session_id, row_id=row_id)
         source = _with_timestamp(under_its_id, reply.timestamp)
         if source is None and not stored.has_reasoning:
-            copies = self._copies(conn, reply, said, family)
+            copies = self._copies(conn, reply, text_digest, family)
             if not under_its_id:  # if there is one, a reclaim has mended its timestamp
                 copies = [copy for copy in copies if not _was_passed_over(conn, reply, copy)]
             source = next(iter(copies), None)
@@ -110,24 +110,24 @@ class SlimmedValues:
         return self._families[session_id]
 
     def _copies(
-        self, conn: Connection, reply: Reply, said: bytes | None, family: list[str]
+        self, conn: Connection, reply: Reply, text_digest: bytes | None, family: list[str]
     ) -> list[ColdReply]:
         """The slimmed rows that are the same message, the surest first.
 
-        `said` is None once a redact has changed the text.
+        `text_digest` is None once a redact has changed the text.
         """
-        copies = self.file.replies(said, uid=reply.uid)
+        copies = self.file.replies(text_digest, uid=reply.uid)
         if not copies:
-            at_that_time = self.file.replies(said, timestamp=reply.timestamp)
+            at_that_time = self.file.replies(text_digest, timestamp=reply.timestamp)
             for copy in at_that_time:
                 # In a family, uids can differ because an upgrade gave every row one of its own.
                 lacks_uid = reply.uid is None or copy.reply.uid is None
-                if copy.reply.session_id in family or (said and lacks_uid):
+                if copy.reply.session_id in family or (text_digest and lacks_uid):
                     copies.append(copy)
         place = Place()
         if family and not (copies and _agree(copies)):
             place = self._place(conn, reply)
-            copies = copies or self._at_place(said, place, family)
+            copies = copies or self._at_place(text_digest, place, family)
 
         def sureness(copy: ColdReply) -> tuple[bool, bool, bool, int]:
             return (
@@ -139,9 +139,11 @@ class SlimmedValues:
 
         return sorted(copies, key=sureness, reverse=True)
 
-    def _at_place(self, said: bytes | None, place: Place, family: list[str]) -> list[ColdReply]:
+    def _at_place(
+        self, text_digest: bytes | None, place: Place, family: list[str]
+    ) -> list[ColdReply]:
         copies = []
-        for copy in self.file.replies(said, request_time=place.request_time):
+        for copy in self.file.replies(text_digest, request_time=place.request_time):
             # A Hermes that kept the request's uid would have kept the reply's as well.
             keeps_uids = place.request_uid and place.request_uid == copy.place.request_uid
             if keeps_uids or copy.reply.session_id not in family:

@@ -20,7 +20,7 @@ BUSY_SLICE = 0.05  # SQLite's own wait ignores an interrupt, so it is kept short
 
 
 class _OpenConnections:
-    """Those of this process. None can be opened while `lock` is held."""
+    """The connections of this process. None can be opened while `lock` is held."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()

@@ -144,6 +144,6 @@ def _free_title(conn: Connection, title: object, label: str) -> object:
 
 
 def _insert(conn: Connection, table: str, row: Raw) -> None:
-    """Without the columns that this store lacks."""
+    """Insert the row, without the columns that this store lacks."""
     known = columns_of(conn, table)
     rows.insert(conn, table, {column: value for column, value in row.items() if column in known})

@@ -52,7 +52,7 @@ class Lineage:
         return [*reversed(earlier), session, *later]
 
     def chain(self, session: Session) -> list[Session]:
-        """The sessions that a flag applies to: its earlier parts, and all that comes of it."""
+        """What archiving or pinning applies to: its earlier parts, and all that continue it."""
         earlier = self.earlier_parts(session)
         return [*reversed(earlier), session, *_reach(session, self._children_after_compression)]
 

@@ -31,7 +31,7 @@ def overwrite(
 
 
 def delete(conn: Connection, ids: Sequence[int]) -> None:
-    """Without letting Hermes's trigger move their peers."""
+    """Delete rows, without letting Hermes's trigger move the other copies of their messages."""
     chosen = (rows.listed(ids),)
     trigrams.prepare_removal(conn, ids)
     if conn.features.delete_moves_peers:

@@ -28,4 +28,5 @@ class BreakdownDialog(Dialog[None]):
             yield Static(content(*pieces))
 
     def action_details(self) -> None:
+        """The key that opened it closes it too."""
         self.action_close()

@@ -59,7 +59,7 @@ class Line:
 
     @property
     def size(self) -> int:
-        """Of its rows and system prompts."""
+        """The bytes of its rows and system prompts."""
         return self.group.size if self.group else self.profile.sizes.size(self.session.id)
 
     @property
@@ -101,7 +101,7 @@ class Listing:
         return self.lineages[line.profile.home].hidden_because(line.session)
 
     def position(self, wanted: Line) -> int | None:
-        """Of a line from an earlier listing."""
+        """Where a line from an earlier listing is now."""
         wanted_id = wanted.id
         for position, line in enumerate(self.lines):
             if line.id == wanted_id and line.profile.home == wanted.profile.home:
