@@ -191,9 +191,10 @@ class _Runner:
 def show_items(
     items: Sequence[Item], most: int | None, unit: str = "Rows", *, err: bool = False
 ) -> None:
-    rows = [
-        (item.id, f"{item.rows:,}", format_bytes(item.bytes), item.label) for item in items[:most]
-    ]
+    rows = []
+    for item in items[:most]:
+        label = "" if item.label == item.id else item.label
+        rows.append((item.id, f"{item.rows:,}", format_bytes(item.bytes), label))
     if rows:
         table([("", unit, "Bytes", ""), *rows], "<>><", indent="  ", err=err)
     if len(rows) < len(items):

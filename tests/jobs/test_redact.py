@@ -16,7 +16,7 @@ from hermes_tui.store.redacting import in_store
 from hermes_tui.store.redacting import secret as secret_module
 from hermes_tui.store.redacting.secret import Secret
 from tests.promises.stored import unpack
-from tests.support import oracle
+from tests.support import oracle, stand_in
 from tests.support.building import (
     LONG_AGO,
     add_session,
@@ -159,7 +159,7 @@ def test_a_cold_file_of_format_1_is_redacted_too(tmp_path):
     assert (exported(home, "big"), files_with(home, text)) == (without(text, before), [])
 
 
-def test_free_pages_the_wal_and_an_index_that_missed_a_delete_lose_it(leaky):
+def test_free_pages_and_an_index_that_missed_a_delete_lose_it(leaky):
     with closing(sqlite3.connect(leaky.store, isolation_level=None)) as conn:
         conn.executescript("PRAGMA journal_mode = WAL; PRAGMA secure_delete = OFF")
         triggers = conn.execute("SELECT name, sql FROM sqlite_master WHERE name GLOB '*fts*delete'")
@@ -171,6 +171,42 @@ def test_free_pages_the_wal_and_an_index_that_missed_a_delete_lose_it(leaky):
     assert job(leaky, "redact", KEY)["rows"] == 0
     assert files_with(leaky, KEY) == []
     assert not sql(leaky, "SELECT 1 FROM messages_fts(?)", f'"{KEY}"')
+
+
+def test_the_wal_that_a_killed_hermes_left_loses_it(empty):
+    add_session(empty, "s", [user("hello")])
+    with holder(empty, f"PRAGMA journal_mode = WAL; UPDATE messages SET content = '{KEY}'"):
+        pass
+    assert files_with(empty, KEY) == ["state.db-wal"]
+    assert (job(empty, "redact", KEY)["rows"], files_with(empty, KEY)) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("folder", "damage"),
+    [
+        ("undo/*-delete.undo", "UPDATE records SET payload = x'00' WHERE key = 'other'"),
+        ("cold/*.cold", "INSERT INTO contents VALUES (x'00', zeroblob(16))"),
+    ],
+    ids=["undo file", "cold file"],
+)
+def test_damage_in_a_file_of_ours_is_named_and_the_rest_of_it_is_redacted(leaky, folder, damage):
+    add_session(leaky, "other", [user("hello")])
+    job(leaky, "slim", "--include-live")
+    job(leaky, "delete", "s", "other")
+    (path,) = leaky.our_folder.glob(folder)
+    with closing(sqlite3.connect(path)) as conn, conn:
+        conn.execute(damage)
+    receipt = job(leaky, "redact", KEY)
+    assert receipt["not_searched"] == [path.relative_to(leaky.folder).as_posix()]
+    job(leaky, "restore", "s")
+    assert KEY not in str(oracle.table(leaky))
+
+
+def test_the_gateway_can_be_stopped_for_it(leaky, tmp_path, monkeypatch):
+    stand_in.install(tmp_path, monkeypatch)
+    with stand_in.gateway(leaky):
+        assert job(leaky, "redact", KEY, "--restart-gateway")["left_in"] == []
+    assert (len(stand_in.verbs(leaky)), files_with(leaky, KEY)) == (2, [])
 
 
 def test_what_it_does_not_change_is_named(leaky):

@@ -201,6 +201,8 @@ def test_gone_for_good_is_said_only_once_it_is_true(empty, earlier):
     assert "cold --discard secret" in receipt["notes"][-1]
     assert "secret" in [entry["id"] for entry in ask(empty, "cold")]
     assert files_with(empty, "secret") != []
+    if earlier.startswith("slim"):
+        assert "only what a slim took" in refusal(empty, "restore", "secret", "--yes")
 
     assert "for good" in job(empty, "cold", "--discard", "secret")["summary"]
     assert files_with(empty, "secret") == []

@@ -103,9 +103,20 @@ class Restore(Job):
         ids = []
         for name in self.names:
             in_store = await inspection.store.read(sessions.starting_with, name, 3)
+            if not in_store and name not in saved:
+                await _refuse_leftover(inspection.store, name)
             known = {*saved, *(session.id for session in in_store)}
             ids.append(full_id(name, known, where="Neither the store nor cold storage has a"))
         return list(dict.fromkeys(ids))
+
+
+async def _refuse_leftover(store: Store, session_id: str) -> None:
+    async with store.cold() as slimmed:
+        if slimmed.file.path.exists() and slimmed.file.has_session(session_id):
+            raise RefusedError(
+                f"Cold storage has only what a slim took from {session_id}, and not its messages.",
+                "If a backup has the session, `hermes-tui import PATH` brings it back.",
+            )
 
 
 def _add_session(restoration: Restoration, way: WayBack, home: Home) -> None:

@@ -118,10 +118,6 @@ async def propose_text(secret: Secret, inspection: Inspection) -> Proposal:
     else:
         summary = "No row, transcript or log has the text, but the store's unused space still may."
         question = "Rewrite the store without them?"
-    # A title or a preview could show the text, so a session is named by its id.
-    items = [Item(id, one_line(id), rows, 0) for id, rows in places.by_session.most_common()]
-    items += [Item(name, name, rows, 0) for name, rows in places.other_rows.items() if rows]
-    items += [Item(name, name, 0, 0) for name in _names(files.changeable, home, secret)]
     size = vacuum.stored_bytes(home.store)
     largest_file = max(map(vacuum.file_bytes, files.changeable), default=0)
     expected = RedactCounts(
@@ -135,7 +131,7 @@ async def propose_text(secret: Secret, inspection: Inspection) -> Proposal:
         steps=(TakeOut(secret, largest_file), Vacuum(size), SearchAgain(secret)),
         report=_report,
         rows=places.rows,
-        items=tuple(items),
+        items=_items(places, files, home, secret),
         notes=tuple(_notes_on_other_files(files, home, secret)),
         warnings=(f"There is no undo. {_REVOKE}",),
         # The triggers that would take it out of the search indexes are missing.
@@ -143,6 +139,22 @@ async def propose_text(secret: Secret, inspection: Inspection) -> Proposal:
         details=asdict(expected),
         counts=(RedactCounts(),),
     )
+
+
+def _items(
+    places: in_store.Places, files: FilesWithSecret, home: Home, secret: Secret
+) -> tuple[Item, ...]:
+    """A title or a preview could show a part of the text, so a session is named by its id."""
+    items = []
+    for session_id, rows in places.by_session.most_common():
+        size = places.bytes_by_session[session_id]
+        items.append(Item(session_id, one_line(session_id), rows, size))
+    for table, rows in places.other_rows.items():
+        if rows:
+            items.append(Item(table, f"the table {one_line(table)}", rows, 0))
+    for path, name in zip(files.changeable, _names(files.changeable, home, secret), strict=True):
+        items.append(Item(name, one_line(name), 0, vacuum.file_bytes(path)))
+    return tuple(items)
 
 
 def _names(paths: Iterable[Path], home: Home, secret: Secret) -> list[str]:

@@ -81,9 +81,15 @@ def values_in_use(conn: sqlite3.Connection) -> set[bytes]:
     return values
 
 
-def remove_unused_pieces(conn: sqlite3.Connection) -> None:
+def unused_pieces(conn: sqlite3.Connection, values: set[bytes]) -> list[bytes]:
     in_use = set()
-    for digests in values_in_use(conn):
+    for digests in values:
         in_use.update(pieces.each_digest(digests))
-    unused = [row for row in conn.execute("SELECT digest FROM pieces") if row[0] not in in_use]
+    return [
+        digest for (digest,) in conn.execute("SELECT digest FROM pieces") if digest not in in_use
+    ]
+
+
+def remove_unused_pieces(conn: sqlite3.Connection) -> None:
+    unused = [(digest,) for digest in unused_pieces(conn, values_in_use(conn))]
     conn.executemany("DELETE FROM pieces WHERE digest = ?", unused)

@@ -34,14 +34,16 @@ def search_our_files(store: Path, secret: Secret) -> Search:
     for path in paths:
         try:
             if path == cold_file:
-                is_held = _is_in_cold_file(store, secret)
+                answers = set(_search_cold_file(store, secret))
             else:
-                is_held = any(_entries_with(UndoReader(path), secret))
+                reader = UndoReader(path)
+                answers = {_is_in_record(reader, entry, secret) for entry in reader.index}
         except StoreError:
-            search.unreadable.append(path)
-            continue
-        if is_held:
+            answers = {None}
+        if True in answers:
             search.holding.append(path)
+        if None in answers:
+            search.unreadable.append(path)
     return search
 
 
@@ -55,15 +57,22 @@ def redact_our_file(conn: Connection, path: Path, secret: Secret) -> Iterator[in
     yield 1
 
 
-def _entries_with(reader: UndoReader, secret: Secret) -> Iterator[Entry]:
-    for entry in reader.index:
-        if secret.is_in_stream(reader.pieces(entry)):
-            yield entry
+def _is_in_record(reader: UndoReader, entry: Entry, secret: Secret) -> bool | None:
+    """None for a damaged record, which must not keep the secret in all the others."""
+    try:
+        is_held = secret.is_in_stream(reader.pieces(entry))
+        if is_held:
+            reader.verify(entry)
+    except StoreError:
+        return None
+    return is_held
 
 
 def _redact_undo_file(path: Path, redactor: Redactor) -> Iterator[int]:
     reader = UndoReader(path)
-    for entry in _entries_with(reader, redactor.secret):
+    for entry in reader.index:
+        if not _is_in_record(reader, entry, redactor.secret):
+            continue
         if entry.kind == FILE:
             payload = undo_file.compress(redactor.secret.removed_from_stream(reader.pieces(entry)))
         else:
@@ -74,17 +83,16 @@ def _redact_undo_file(path: Path, redactor: Redactor) -> Iterator[int]:
         yield 0
 
 
-def _is_in_cold_file(store: Path, secret: Secret) -> bool:
+def _search_cold_file(store: Path, secret: Secret) -> Iterator[bool | None]:
+    """For each thing in it, whether that has the secret. None if it is damaged."""
     with closing(ColdStorage(store)) as cold, cold.connection() as conn:
-        if any(secret.is_in(session.title.encode()) for session in cold.sessions()):
-            return True
-        # Also those that no value uses any more.
-        for (digest,) in conn.execute("SELECT digest FROM pieces").fetchall():
-            if secret.is_in(cold.value(Cell(False, 0, digest))):
-                return True
-        # A secret can begin in one piece and end in the next.
-        in_several = (d for d in removing.values_in_use(conn) if len(pieces.each_digest(d)) > 1)
-        return any(secret.is_in(cold.value(Cell(False, 0, digests))) for digests in in_several)
+        for session in cold.sessions():
+            yield secret.is_in(session.title.encode())
+        # Whole values, since a secret can span two pieces, and the pieces that none of them uses.
+        values = removing.values_in_use(conn)
+        for digests in (*values, *removing.unused_pieces(conn, values)):
+            value = pieces.join(conn, digests)
+            yield None if value is None else secret.is_in(value)
 
 
 def _redact_cold_file(cold: ColdStorage, secret: Secret) -> Iterator[int]:
@@ -92,8 +100,8 @@ def _redact_cold_file(cold: ColdStorage, secret: Secret) -> Iterator[int]:
     with cold.connection(write=True) as conn:
         redacted: dict[bytes, Cell] = {}  # by the digests of the old value
         for digests in removing.values_in_use(conn):
-            value = bytes(cold.value(Cell(False, 0, digests)))
-            if secret.is_in(value):
+            value = pieces.join(conn, digests)
+            if value and secret.is_in(value):
                 redacted[digests] = cold.put_value(secret.removed_from(value))
             yield 0
 

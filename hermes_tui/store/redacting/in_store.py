@@ -39,6 +39,7 @@ class Places:
 
     message_ids: list[int] = field(default_factory=list)
     by_session: Counter[str] = field(default_factory=Counter)  # how many of those
+    bytes_by_session: Counter[str] = field(default_factory=Counter)
     other_rows: Counter[str] = field(default_factory=Counter)  # by table
 
     @property
@@ -60,9 +61,10 @@ def is_part_of_the_format(conn: Connection, secret: Secret) -> bool:
 async def find_places(db: Database, secret: Secret) -> Places:
     places = Places()
     async for page in db.in_chunks(partial(_next_messages_with, secret=secret), -(2**63)):
-        for row_id, session_id in page:
+        for row_id, session_id, size in page:
             places.message_ids.append(row_id)
             places.by_session[session_id] += 1
+            places.bytes_by_session[session_id] += size
     for table in await db.run(_other_tables):
         places.other_rows[table] = await db.run(_count_rows_with, table, secret)
     return places
@@ -83,13 +85,13 @@ def _holds(row: Raw, secret: Secret) -> bool:
 
 def _next_messages_with(
     conn: Connection, start: int, size: int, secret: Secret
-) -> tuple[list[tuple[int, str]], int | None]:
-    """A step for `Database.in_chunks`: the id and the session of each."""
+) -> tuple[list[tuple[int, str, int]], int | None]:
+    """A step for `Database.in_chunks`: the id, the session and the bytes of each."""
 
-    def place(row: Raw) -> tuple[int, str] | None:
+    def place(row: Raw) -> tuple[int, str, int] | None:
         if not _holds(row, secret):
             return None
-        return row["id"], rows.text_of(row["session_id"]) or ""
+        return row["id"], rows.text_of(row["session_id"]) or "", rows.size_of(row)
 
     first = conn.one("SELECT min(id) FROM messages WHERE id >= ?", (start,))
     if first is None:
