@@ -35,7 +35,7 @@ class BaseApp(App[None]):
         self.catalog = Catalog(workspace, self.catalog_changed)
         self.epoch = 0  # goes up whenever screens should load again
         self.is_demo = is_demo
-        self.preferences = Preferences.load()
+        self.preferences = Preferences() if is_demo else Preferences.load()
 
     def catalog_changed(self) -> None:
         raise NotImplementedError
@@ -58,7 +58,7 @@ class BaseApp(App[None]):
     def remember(self, **changes: Any) -> None:
         """Change the preferences, for this start and the next ones."""
         changed = self.preferences._replace(**changes)
-        if changed != self.preferences and not self.workspace.read_only:
+        if changed != self.preferences and not (self.is_demo or self.workspace.read_only):
             changed.save()
         self.preferences = changed
 
