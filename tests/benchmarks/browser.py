@@ -40,6 +40,11 @@ def keys(bench):
     ]
     for what, name, store in cases:
         yield compared(what, _screen(name, store), "the demo", _screen(name, stores.small), 2)
+    long = stores.long_conversation
+    opening, reader = _screen("open_context", long), _screen("open_reader", long)
+    yield compared("Opening Context on 5,000 messages", opening, "the reader", reader, 2)
+    cursor, in_list = _screen("context_keys", long), _screen("list_keys", long)
+    yield compared("Key in Context while measuring", cursor, "the list", in_list, 1)
     stall = _screen("longest_stall", stores.huge_message)
     yield bounded("Longest stall with a 16 MB message", stall, 1)
     yield bounded("The Prune tab after a changed value", _screen("what_if", stores.standard), 1)
