@@ -5,9 +5,7 @@ import time
 
 import pytest
 
-from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import cache
-from hermes_tui.store.sizes.survey import Survey
 from hermes_tui.ui import catalog as catalog_module
 from hermes_tui.ui.catalog import Catalog
 from hermes_tui.workspace import Workspace
@@ -15,6 +13,7 @@ from tests.support import current_hermes, oracle
 from tests.support.building import LONG_AGO, add_session, assistant, sql, talk, user, writing
 from tests.support.depth import ROUNDS
 from tests.support.driving import browsing
+from tests.support.measuring import figures, survey
 from tests.support.running import ask, invoke, job
 from tests.support.shapes import reshape
 
@@ -32,25 +31,6 @@ def home(empty):
     for name in ("open", "small"):
         add_session(empty, name, talk(4))
     return empty
-
-
-async def survey(home, **options):
-    measured = Survey(Store(home.store, read_only=options.get("afresh", False)), **options)
-    await measured.run()
-    return measured
-
-
-def figures(measured):
-    records = measured.records
-    return (
-        measured.usages,
-        measured.prompts,
-        records.usage_by_day(),
-        records.bytes_by_tool(),
-        records.bytes_by_column(),
-        records.text(),
-        records.restamps(),
-    )
 
 
 def hide_an_edit(home):
