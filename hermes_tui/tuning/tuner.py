@@ -55,7 +55,7 @@ class Tuner:
         return [self.outcome(replace(tried, trigger=trigger)) for trigger in triggers]
 
     def table(self, tried: Thresholds) -> list[Outcome]:
-        """Also the recommendation, where its minimums are others."""
+        """An outcome for each trigger, and the recommended one if that is not among them."""
         outcomes = self.by_trigger(tried)
         if self.best not in outcomes:
             outcomes.append(self.best)

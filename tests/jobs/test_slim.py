@@ -207,7 +207,7 @@ def test_what_auto_prune_is_about_to_delete_is_warned_of_and_can_be_kept(empty):
     add_session(empty, "young", talk(4, began=time.time()), started_at=time.time())
     share_prompt(empty, "due", prose(1, 900))
     before = oracle.everything(empty)
-    assert "sessions keep" in output(empty, "diagnose")
+    assert "hermes-tui keep" in output(empty, "diagnose")
     assert job(empty, "sessions", "keep")["rows"] >= 500
     assert oracle.everything(empty) == before
     assert "sessions keep" not in output(empty, "diagnose")

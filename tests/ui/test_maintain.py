@@ -3,8 +3,8 @@
 import re
 import time
 
+from hermes_tui.jobs.upkeep.cron import scheduled_jobs
 from hermes_tui.jobs.upkeep.policy import read_policy
-from hermes_tui.jobs.upkeep.schedule import scheduled_jobs
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.ui import catalog
 from hermes_tui.units import format_bytes

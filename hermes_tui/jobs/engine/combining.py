@@ -55,7 +55,7 @@ class _BeginPart(Step):
 
 
 async def combine(parts: Sequence[Part], inspection: Inspection, *, no_vacuum: bool) -> Proposal:
-    """With no question and no summary, if no part has anything to do."""
+    """One proposal for all parts. It has no question and no summary if none has anything to do."""
     working = sorted((part for part in parts if part.own_steps), key=_place_in_the_run)
     steps: list[Step] = []
     for part in working:
@@ -118,9 +118,9 @@ def _each_once(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:
 
 
 async def _gain(proposals: Sequence[Proposal], inspection: Inspection) -> int:
-    """Every estimate includes the unused space, and two jobs may want the same rows.
+    """The bytes that the proposals free together, which is less than the sum of their gains.
 
-    Both count once.
+    Every estimate includes the unused space, and two jobs may want the same rows. Both count once.
     """
     if len(proposals) <= 1:
         return sum(proposal.gain for proposal in proposals)

@@ -56,9 +56,9 @@ class Job(ABC):
     @classmethod
     def options(cls) -> dict[str, "Option"]:
         return {
-            known.name: known.metadata["option"]
-            for known in fields(cls)
-            if "option" in known.metadata
+            declared.name: declared.metadata["option"]
+            for declared in fields(cls)
+            if "option" in declared.metadata
         }
 
 
@@ -98,6 +98,7 @@ def flag(help: str) -> Any:
 
 
 def count(help: str) -> Any:
+    """An option that takes a whole number."""
     return _option(Option("count", help), None)
 
 

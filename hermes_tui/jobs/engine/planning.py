@@ -28,7 +28,7 @@ from hermes_tui.store.sqlite.holders import Holders
 from hermes_tui.store.tables import sessions
 from hermes_tui.workspace import Workspace
 
-_ONLY_ONCE = ". After one `hermes-tui optimize --incremental`, the file shrinks while Hermes runs"
+_ADVICE = ". After one `hermes-tui optimize --incremental`, the file shrinks while Hermes runs"
 _DETACHES_CJK = (
     "This first detaches Hermes's CJK search index, whose tokenizer only Hermes can load. "
     "Until Hermes has rebuilt it, a search for one or two CJK characters is slower there."
@@ -68,9 +68,11 @@ async def make_plan(job: Job, inspection: Inspection, *, recover: bool = False) 
 
 
 async def _with_cjk_detached(proposal: Proposal, job: Job, inspection: Inspection) -> Proposal:
-    """Only where a user sees the offer, and Hermes can be stopped. Elsewhere the job is refused."""
-    can_be_alone = inspection.alone or inspection.permits.restart_gateway
-    if job.is_unattended or not can_be_alone or not _changes_messages(proposal.steps):
+    """Begin by detaching the CJK index, if the job needs that.
+
+    Only where a user sees the offer and Hermes can be stopped. Elsewhere the job is refused.
+    """
+    if job.is_unattended or not inspection.can_be_alone or not _changes_messages(proposal.steps):
         return proposal
     if not (await inspection.store.features()).has_cjk_triggers:
         return proposal
@@ -109,7 +111,7 @@ def _vacuum_step(plan: Plan, *, alone: bool) -> ReturnSpace | None:
 
 
 async def _with_shrinking(plan: Plan, inspection: Inspection) -> Plan:
-    """Says whether the file will shrink, and how."""
+    """The plan, with whether the file will shrink, and the notes that say how."""
     proposal = plan.proposal
     vacuums = _vacuum_step(plan, alone=inspection.alone) is not None
     returns_space = any(isinstance(step, ReturnSpace) for step in proposal.steps)
@@ -167,7 +169,7 @@ async def check_allowed(
     for step in steps[: plan.stop_gateway_at]:
         if holders and step.needs_solitude:
             is_plain_vacuum = isinstance(step, Vacuum) and step.incremental is None
-            other_way = _ONLY_ONCE if is_plain_vacuum else ""
+            other_way = _ADVICE if is_plain_vacuum else ""
             raise holders.refusal("This job needs it to itself.", other_way)
     if _changes_messages(steps) and not isinstance(steps[0], DetachCjkIndex):
         await workspace.store.read(fts.check_writable)

@@ -32,7 +32,7 @@ from hermes_tui.units import counted
 class Rebuild(Step):
     problems: frozenset[str]
     mends: tuple[Mend, ...]  # of an unwritable store
-    usual_form: bool  # of trigram entries
+    usual_form: bool  # what the SQLite that last wrote the store indexes; see `indexes.trigrams`
     needs_solitude = True
     changes_messages = False
     expects_damage = True
@@ -59,7 +59,7 @@ class Rebuild(Step):
             if "damaged_index" in self.problems:
                 writer.progress.begin("Building the indexes")
                 await writer.run_alone(reindexing.replace_ordinary)
-            # Counted again, since a damaged index can hide them.
+            # The orphaned rows are counted again, since a damaged index can hide them.
             if (await writer.read(orphans.count)).rows:
                 adopted = await writer.run_alone(orphans.adopt)
             if self.rebuilds_search:

@@ -118,8 +118,10 @@ class Install(Step):
     needs_solitude = True
 
     def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
-        still_to_write = 1 if self.target.store.exists() else 2
-        return [(home.folder, still_to_write * self.size)]
+        needed = self.size  # for the copy that is put in place
+        if not self.target.store.exists():
+            needed += self.size  # the rescued store itself is still to be written
+        return [(home.folder, needed)]
 
     async def run(self, writer: Writer) -> None:
         home = writer.home
@@ -169,11 +171,13 @@ class Rescue(Job):
         target = self._target(home)
         earlier = Report.read(target)
         mark = vacuum.change_mark(home.store)
-        if earlier is not None and earlier.installed == mark[0]:
+        inode = mark[0]
+        if earlier is not None and earlier.installed == inode:
             sessions = [asdict(session) for session in earlier.rescued.sessions]
             return Proposal("That rescue is already in place.", details={"sessions": sessions})
 
-        size = max([vacuum.stored_bytes(home.store), *(c.path.stat().st_size for c in copies)])
+        sizes_of_copies = [copy.path.stat().st_size for copy in copies]
+        size = max([vacuum.stored_bytes(home.store), *sizes_of_copies])
         steps: list[Step] = []
         if earlier and installing.without_wal(earlier.mark) == installing.without_wal(mark):
             rows = counted(earlier.rescued.rows, "row")
@@ -188,9 +192,11 @@ class Rescue(Job):
         if self.install:
             steps.append(Install(target, size))
             summary += ", and then takes the place of the damaged store"
-            question, offer = "Rescue the store, and put the result in place?", None
+            question = "Rescue the store, and put the result in place?"
+            offer = None
         else:
-            question, offer = "Rescue the store?", Offer("Install too", {"install": True})
+            question = "Rescue the store?"
+            offer = Offer("Install too", {"install": True})
         notes = [
             f"Gaps are filled from {copy.name}, of {format_time(copy.time)}."
             for copy in copies[:_COPIES_NAMED]
@@ -207,7 +213,7 @@ class Rescue(Job):
         )
 
     def _target(self, home: Home) -> Home:
-        """By default named after the damaged store's date, so that a second run finds the first."""
+        """The new home. Its default name has the store's date, so that a second run finds it."""
         if self.folder is not None:
             return Home.at(self.folder)
         changed = home.store.stat().st_mtime if home.store.exists() else 0
@@ -215,7 +221,7 @@ class Rescue(Job):
 
 
 def _holds_other_files(target: Home) -> bool:
-    """Besides those that a rescue leaves when it is killed, drafts included."""
+    """Whether the folder has any file besides those that a killed rescue leaves."""
     if not target.folder.exists():
         return False
     names = {path.name for path in target.folder.iterdir()}

@@ -145,7 +145,9 @@ class Unarchive(_SetArchived):
         parts = self._to_change(session, lineage)
         if not parts:
             reason = lineage.hidden_because(session)
-            return reason and f"no flag hides it, but {reason}"
+            if reason is None:
+                return None
+            return f"no flag hides it, but {reason}"
         reasons = (in_use.reason(part, WhileOpen.ALWAYS) for part in parts)
         return next(filter(None, reasons), None)
 

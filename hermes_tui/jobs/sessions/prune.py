@@ -190,7 +190,7 @@ async def _examine(store: Store, session: Session, thresholds: Thresholds) -> _S
 async def _read_live(
     store: Store, session_id: str, thresholds: Thresholds
 ) -> tuple[Transcript, dict[int, Stub]]:
-    """The transcript, and by position a stub without values for each result that can shrink."""
+    """The live transcript, and an empty `Stub` for each result that can shrink, by position."""
     live = Transcript(thresholds)
     describe = Describer()
     results = {}

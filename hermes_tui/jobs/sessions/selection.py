@@ -109,7 +109,7 @@ def _is_yes(text: str) -> bool:
 
 
 def _scheduled(text: str) -> Test:
-    """`Selection.choose` has by then taken out each job's newest runs."""
+    """Matches every scheduled run. `Selection.choose` takes out each job's newest ones first."""
     parse_count(text)
     return lambda session, _: session.job is not None
 

@@ -17,7 +17,6 @@ from hermes_tui.jobs.engine.proposal import Proposal
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.jobs.upkeep import cron, log, watching
-from hermes_tui.jobs.upkeep.cron import scheduled_jobs as scheduled_jobs
 
 _WHEN = "every day at 04:30, as long as the gateway runs"
 _CANNOT_SHRINK = (

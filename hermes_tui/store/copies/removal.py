@@ -181,7 +181,7 @@ def _checked_copy(features: Features, row: _Compared, equal: _CheckedRow | None)
 
 
 def _difference(conn: Connection, row: _Compared, equal: _CheckedRow) -> Raw:
-    """From its equal, which is all that the undo file keeps of a copy."""
+    """How a copy differs from its equal. That is all that the undo file keeps of it."""
     difference = {
         "id": row.id,
         "_equal": equal.id,

@@ -95,7 +95,7 @@ def restore_session(conn: Connection, record: Record) -> Restored:
 
 
 def restore_part(conn: Connection, record: Record) -> Restored:
-    """Only onto the rows that the delete left, so that a session rewritten since stays as it is."""
+    """Put rows back, but only beside those that the delete left: not into a rewritten session."""
     if not copying.exists(conn, record.key):
         raise InTheWayError("the rest of the session was deleted later, so undo that first")
     if _are_back(conn, record.key, record.rows):
@@ -111,7 +111,7 @@ def restore_part(conn: Connection, record: Record) -> Restored:
 
 
 def unpack_part(conn: Connection, record: Record) -> Restored:
-    """Where the rest of its session may be missing."""
+    """Like `restore_part`, but it makes an empty session if the store has none for the rows."""
     if _are_back(conn, record.key, record.rows):
         return Restored()
     if not copying.exists(conn, record.key):

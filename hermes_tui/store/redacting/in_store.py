@@ -108,7 +108,7 @@ def _text_columns(conn: Connection, table: str) -> list[str]:
 
 
 def _other_tables(conn: Connection) -> list[str]:
-    """Those that we do not know as well. The indexes follow the messages by their triggers."""
+    """The tables with text besides messages, known or not. The indexes follow by their triggers."""
     query = """
         SELECT name FROM sqlite_master
         WHERE type = 'table' AND rootpage AND name <> 'messages' AND name NOT GLOB 'sqlite_*'"""

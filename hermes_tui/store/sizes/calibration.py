@@ -94,7 +94,7 @@ class Calibration:
 
 
 async def calibrate(store: Store, earlier: Calibration | None, *, afresh: bool) -> Calibration:
-    """The `earlier` one or that of the cache does, until the file has changed by a hundredth."""
+    """Reuses the `earlier` calibration, or the cache's, until the file has changed by 1%."""
     async with store.connect() as db:
         key = await db.run(cache.key_of)
         totals = await db.run(Totals.read)

@@ -40,16 +40,16 @@ class SearchIndex:
         layout: Layout,
         calibration: Calibration,
         records: Records,
-        unspoken: set[str],
+        unindexed: set[str],
     ) -> None:
-        """`unspoken` has the sessions that the compact substring index leaves out."""
+        """`unindexed` has the sessions that the compact substring index leaves out."""
         self.name = name
         self._layout = layout
         self._calibration = calibration
         self._records = records
         self._left_out: set[str] = set()
         if name == TRIGRAM_INDEX and layout is Layout.COMPACT:
-            self._left_out = unspoken
+            self._left_out = unindexed
 
     @cached_property
     def tables(self) -> dict[str, Extent]:

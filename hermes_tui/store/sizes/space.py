@@ -209,10 +209,12 @@ class Space:
         return self._indexes_in(Layout.COMPACT)
 
     def _indexes_in(self, layout: Layout) -> list[SearchIndex]:
-        unspoken = {
+        unindexed = {
             session.id
             for session in self.sessions
             if session.source in layouts.UNINDEXED_SOURCES or session.delegate_of is not None
         }
         records = self.survey.records
-        return [SearchIndex(name, layout, self.calibration, records, unspoken) for name in _INDEXES]
+        return [
+            SearchIndex(name, layout, self.calibration, records, unindexed) for name in _INDEXES
+        ]

@@ -97,7 +97,7 @@ class Survey(Sizes):
             self.usages = self.records.usages()
 
     async def _find_changed(self, db: Database) -> list[Marked]:
-        """Also forgets the sessions that are gone."""
+        """The sessions to measure again. It also forgets those that are gone."""
         known = await asyncio.to_thread(self.records.marks, time.time() - cache.LONGEST_AGE)
         changed = []
         async for session in read_marks(db):

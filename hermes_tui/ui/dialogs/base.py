@@ -82,6 +82,16 @@ def button(label: str, action: str, id: str | None = None) -> Button:
     return Button(Content(label), action=f"screen.{action}", id=id, compact=True)
 
 
+def cancel_or(label: str, action: str) -> Horizontal:
+    """The last line of a dialog that asks for text: room for a remark, Cancel, and Enter."""
+    return Horizontal(
+        Static(id="question"),
+        button("esc  Cancel", "close"),
+        button(f"⏎  {label}", action),
+        classes="buttons",
+    )
+
+
 class Confirm(Dialog[bool]):
     AUTO_FOCUS = "#no"
     BINDINGS = [Binding("y", "yes", show=False), Binding("n", "close", show=False)]

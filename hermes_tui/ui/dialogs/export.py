@@ -4,14 +4,13 @@ import os
 from pathlib import Path
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
 from hermes_tui.errors import HermesTuiError
 from hermes_tui.export import Options, export, file_name, format_of, new_file
 from hermes_tui.progress import Progress
 from hermes_tui.store.tables.sessions import Session
-from hermes_tui.ui.dialogs.base import Dialog, Tick, button
+from hermes_tui.ui.dialogs.base import Dialog, Tick, cancel_or
 from hermes_tui.ui.theme import content
 from hermes_tui.ui.workers import in_background
 from hermes_tui.units import counted
@@ -35,10 +34,7 @@ class ExportDialog(Dialog[None]):
         yield Static(content(what, (how, "muted")), classes="text")
         yield Input(file_name(first, "md"), compact=True, max_length=1000)
         yield Tick("Leave out tool output (Tab, then Space)", compact=True)
-        with Horizontal(classes="buttons"):
-            yield Static(id="question")
-            yield button("esc  Cancel", "close")
-            yield button("⏎  Export", "export")
+        yield cancel_or("Export", "export")
 
     def on_mount(self) -> None:
         self.set_interval(0.2, self._show_progress)

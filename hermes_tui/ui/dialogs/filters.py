@@ -10,7 +10,7 @@ from textual.widgets import Checkbox, Input, Label, Static
 from hermes_tui.errors import InputError
 from hermes_tui.jobs.engine.job import Job
 from hermes_tui.jobs.sessions.selection import FILTERS, Selection
-from hermes_tui.ui.dialogs.base import Dialog, Form, Tick, button
+from hermes_tui.ui.dialogs.base import Dialog, Form, Tick, cancel_or
 from hermes_tui.ui.theme import content
 
 
@@ -45,10 +45,7 @@ class FilterDialog(Dialog[None]):
             for name in self._include_options():
                 label = f"Include {name.removeprefix('include_')} sessions"
                 yield Tick(label, name in self._ticked, name=name, compact=True)
-        with Horizontal(classes="buttons"):
-            yield Static(id="question")
-            yield button("esc  Cancel", "close")
-            yield button("⏎  Preview" if self._job else "⏎  Filter", "submit")
+        yield cancel_or("Preview" if self._job else "Filter", "submit")
 
     def _include_options(self) -> list[str]:
         if self._job is None:

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
 from hermes_tui.diagnosis.health import Health
 from hermes_tui.jobs.importing.job import Import
-from hermes_tui.ui.dialogs.base import Dialog, button
+from hermes_tui.ui.dialogs.base import Dialog, cancel_or
 
 
 class ImportDialog(Dialog[Import]):
@@ -28,10 +27,7 @@ class ImportDialog(Dialog[Import]):
             placeholder = "Enter takes those. Or type the path of another home or file"
         yield Static(about, id="about", markup=False)
         yield Input(placeholder=placeholder, compact=True)
-        with Horizontal(classes="buttons"):
-            yield Static(id="question")
-            yield button("esc  Cancel", "close")
-            yield button("⏎  Preview", "preview")
+        yield cancel_or("Preview", "preview")
 
     def on_input_submitted(self) -> None:
         self.action_preview()

@@ -1,13 +1,12 @@
 """Ask what to redact: a text, which is typed unseen, or the message under the cursor."""
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
 from hermes_tui.errors import InputError
 from hermes_tui.jobs.redacting.redact import Redact
 from hermes_tui.store.redacting.secret import Secret
-from hermes_tui.ui.dialogs.base import Dialog, button
+from hermes_tui.ui.dialogs.base import Dialog, cancel_or
 from hermes_tui.ui.theme import content
 
 _ABOUT_A_TEXT = "To take a key or a password out of the whole home, paste it here, as one line."
@@ -27,10 +26,7 @@ class RedactDialog(Dialog[None]):
             text += f"\n{_ABOUT_THE_MESSAGE}"
         yield Static(text, classes="text")
         yield Input(placeholder="The text; it is not shown", password=True, compact=True)
-        with Horizontal(classes="buttons"):
-            yield Static(id="question")
-            yield button("esc  Cancel", "close")
-            yield button("⏎  Preview", "preview")
+        yield cancel_or("Preview", "preview")
 
     def on_input_submitted(self) -> None:
         self.action_preview()

@@ -1,13 +1,12 @@
 """Ask for a session's new title."""
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal
-from textual.widgets import Input, Static
+from textual.widgets import Input
 
 from hermes_tui.store.tables.session_flags import LONGEST_TITLE
 from hermes_tui.store.tables.sessions import Session
 from hermes_tui.text import one_line
-from hermes_tui.ui.dialogs.base import Dialog, button
+from hermes_tui.ui.dialogs.base import Dialog, cancel_or
 
 
 class RenameDialog(Dialog[str]):
@@ -21,10 +20,7 @@ class RenameDialog(Dialog[str]):
         yield Input(
             self._title, "A title that no other session has", compact=True, max_length=LONGEST_TITLE
         )
-        with Horizontal(classes="buttons"):
-            yield Static(id="question")
-            yield button("esc  Cancel", "close")
-            yield button("⏎  Rename", "rename")
+        yield cancel_or("Rename", "rename")
 
     def on_input_submitted(self) -> None:
         self.action_rename()

@@ -9,7 +9,7 @@ from textual.widgets import Checkbox, Input, Label, Static
 from hermes_tui.errors import InputError
 from hermes_tui.store.hermes.features import State
 from hermes_tui.store.reading.query import Query
-from hermes_tui.ui.dialogs.base import Dialog, Form, Tick, button
+from hermes_tui.ui.dialogs.base import Dialog, Form, Tick, cancel_or
 from hermes_tui.ui.theme import content
 from hermes_tui.units import parse_time
 
@@ -74,10 +74,7 @@ class SearchFilterDialog(Dialog[SearchFilters]):
                     typed = getattr(self._filters, name)
                     yield Input(typed, example, name=name, compact=True, max_length=200)
             yield Tick("In every profile", self._filters.all_profiles, compact=True)
-        with Horizontal(classes="buttons"):
-            yield Static(id="question")
-            yield button("esc  Cancel", "close")
-            yield button("⏎  Filter", "apply")
+        yield cancel_or("Filter", "apply")
 
     def on_checkbox_changed(self) -> None:
         self.query(Input).first().focus()  # where Enter applies the filters
