@@ -165,7 +165,8 @@ def test_a_log_that_differs_only_in_how_hermes_wrote_it_is_no_stray_history(empt
     assert warning(empty) == ""
 
 
-def test_what_only_a_retired_wal_holds_is_imported(empty):
+@pytest.mark.parametrize("has_main_file", [True, False])
+def test_what_only_a_retired_wal_holds_is_imported(empty, has_main_file):
     add_session(empty, "s", turns(0, 2))
     retired = empty.folder / "state.db.retired-wal-20260101-120000-7"
     retired.mkdir()
@@ -174,6 +175,8 @@ def test_what_only_a_retired_wal_holds_is_imported(empty):
               VALUES ('s', 'user', 'only in the WAL', {LONG_AGO + 99})"""
     with holder(Home.at(retired), add):
         pass
+    if not has_main_file:  # Hermes does not copy one that is over 512 MB
+        (retired / "state.db").unlink()
     as_found = files_in(retired)
     assert f"{retired.name}/state.db holds 1 session with 1 message" in warning(empty)
     imported(empty)
@@ -264,7 +267,8 @@ def test_a_home_comes_in_as_a_reclaim_would_leave_it(empty, other, has_store):
         empty.store.unlink()
         ask(empty, "import", other.folder, "--dry-run")
         assert not empty.store.exists()
-    imported(empty, other.folder)
+    plan = imported(empty, other.folder)
+    assert (plan["rows"], "8 messages in 2 sessions" in plan["summary"]) == (14, True)
     assert files_in(other.folder) == as_found
     job(other, "reclaim")
     assert without_ids(empty) == without_ids(other)

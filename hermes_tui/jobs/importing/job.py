@@ -29,7 +29,7 @@ from hermes_tui.store.tables.in_use import WhileOpen
 from hermes_tui.text import one_line
 from hermes_tui.units import DAY, counted
 
-_GROWTH = 3  # bytes of the file for each byte of text, with its entries in both search indexes
+_GROWTH = 2  # bytes of the file for each byte of text, with its entries in both search indexes
 _BYTES_PER_ROW = 500  # beside its text
 _UNDO_BYTES_PER_ROW = 20
 _UNDO_BYTES_PER_SESSION = 400
@@ -91,13 +91,14 @@ class Import(Job):
 
         items = _items(additions)
         rows = sum(item.rows for item in items)
+        messages = sum(addition.messages for addition in additions)
         growth = _GROWTH * sum(item.bytes for item in items) + _BYTES_PER_ROW * rows
         step = AddToNewStore if is_new_store else AddSessions
         warnings += _about_taken_names(additions)
         warnings += _about_missing_columns(sources, features)
         warnings += await _about_auto_delete(additions, inspection)
         return Proposal(
-            f"This adds {counted(rows, 'message')} in {counted(len(items), 'session')} "
+            f"This adds {counted(messages, 'message')} in {counted(len(items), 'session')} "
             f"from {_origin(additions)}.",
             f"Import {counted(len(items), 'session')}?",
             steps=(step(tuple(additions), set(in_store), growth),),
@@ -215,5 +216,6 @@ async def _about_auto_delete(additions: Sequence[Addition], inspection: Inspecti
 
 
 def _report(outcome: Outcome) -> str:
-    imported = counted(outcome.counts(ImportCounts).sessions, "session")
-    return f"Imported {counted(outcome.rows, 'message')} in {imported}."
+    counts = outcome.counts(ImportCounts)
+    messages = counted(counts.messages, "message")
+    return f"Imported {messages} in {counted(counts.sessions, 'session')}."

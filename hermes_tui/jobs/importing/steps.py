@@ -32,7 +32,8 @@ class AddSessions(Step):
     growth: int
 
     def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
-        return [(home.store.resolve().parent, self.growth)]
+        # Text that is mostly conversation takes more room in the search indexes.
+        return [(home.store.resolve().parent, 2 * self.growth)]
 
     async def run(self, writer: Writer) -> None:
         await writer.apply([Edit(merging.seal_deletions)])

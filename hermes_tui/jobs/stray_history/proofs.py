@@ -56,7 +56,7 @@ async def compare_home(home: Home, progress: Progress, *, afresh: bool = False) 
     for file in files:
         if file.is_stray:
             compared.stray[file.name] = {
-                addition.source_id: len(addition.row_ids)
+                addition.source_id: addition.messages
                 for addition in file.lacking
                 if addition.source_id not in deleted
             }

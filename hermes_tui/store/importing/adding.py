@@ -31,6 +31,7 @@ _TICK = 0.001  # seconds
 @dataclass
 class ImportCounts(Counts):
     sessions: int = 0
+    messages: int = 0
     finished: int = 0  # additions; two files can add to one session
 
 
@@ -58,7 +59,7 @@ def add(conn: Connection, undo: UndoWriter, addition: Addition) -> Iterator[Chan
 
     if _row_count(conn, addition) != addition.rows_before + len(addition.row_ids):
         raise CheckFailedError(f"session {session_id!r} did not get all of its rows")
-    counts = ImportCounts(sessions=int(addition.is_first), finished=1)
+    counts = ImportCounts(sessions=int(addition.is_first), messages=addition.messages, finished=1)
     yield Change(counts=counts, is_last=True)
 
 

@@ -44,6 +44,10 @@ class Addition:
     ended_at: float | None  # of a new session
 
     @property
+    def messages(self) -> int:
+        return self.source.count_messages(self.row_ids)
+
+    @property
     def is_renamed(self) -> bool:
         return self.is_new and self.session_id != self.source_id
 

@@ -42,6 +42,9 @@ class Source(ABC):
     @abstractmethod
     def rows(self, session_id: str, row_ids: Sequence[int]) -> Iterator[Raw]: ...
 
+    def count_messages(self, row_ids: Sequence[int]) -> int:
+        return len(row_ids)
+
     def fingerprints(self, session_id: str, row_ids: Sequence[int]) -> list[Fingerprint]:
         return [Fingerprint.of(row) for row in self.rows(session_id, row_ids)]
 

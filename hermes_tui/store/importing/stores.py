@@ -45,6 +45,7 @@ class StoreSource(Source):
         self._conn: Connection | None = None
         self._slimmed = SlimmedValues(path)
         self._without_copies: dict[str, list[int]] = {}  # row ids, of the sessions that have any
+        self._second_rows: set[int] = set()  # of messages that Hermes needs in two rows
         self._originals: dict[int, int] = {}  # of the rows that Hermes stored under a new timestamp
 
     def use_scratch_file(self) -> Path:
@@ -93,6 +94,9 @@ class StoreSource(Source):
                 copy_map = await map_copies(db, session_id)
                 staying = set(copy_map.ids) - {copy_map.ids[at] for at in copy_map.redundant()}
                 self._without_copies[session_id] = sorted(staying)
+                for row_id, first in zip(copy_map.ids, copy_map.first_copies, strict=True):
+                    if row_id != first and row_id in staying:
+                        self._second_rows.add(row_id)
                 for row_id in staying.intersection(copy_map.originals):
                     self._originals[row_id] = copy_map.originals[row_id]
             self.compared_columns = await db.run(lambda conn: conn.features.compared)
@@ -136,6 +140,9 @@ class StoreSource(Source):
                     row["timestamp"] = conn.one(query, (self._originals[row_id],))
                     row |= dict.fromkeys(DISPLAY)
             yield row
+
+    def count_messages(self, row_ids: Sequence[int]) -> int:
+        return sum(row_id not in self._second_rows for row_id in row_ids)
 
     def slimmed_prompt(self, session_id: str) -> Raw:
         """Empty unless the cold storage of its own home has it."""
