@@ -71,9 +71,9 @@ class PruneRowStaleError(PruneRowUnresolvedError):
 
 
 def os_failure(error: OSError) -> HermesTuiError:
-    return HermesTuiError(
-        f"{error.strerror or error}: {error.filename}." if error.filename else f"{error}."
-    )
+    if error.filename:
+        return HermesTuiError(f"{error.strerror or error}: {error.filename}.")
+    return HermesTuiError(f"{error}.")
 
 
 def out_of_memory() -> HermesTuiError:

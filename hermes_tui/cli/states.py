@@ -28,7 +28,7 @@ def state_option(help: str) -> Callable[[Command], Command]:
 
 
 def show_usage(usage: Usage) -> None:
-    rows = [("", "Rows", "Size")]
+    rows = [("", "Rows", "Without indexes")]
     for name, tally in usage.as_json().items():
         word = _USAGE_WORDS.get(name, name)
         rows.append((word, f"{tally['rows']:,}", format_bytes(tally["bytes"])))

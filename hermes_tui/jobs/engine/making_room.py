@@ -55,7 +55,7 @@ async def _steps(
     if missing > 0 and space.survey.total().redundant.rows:
         saved = max(copy - disk_space.vacuum_copy(reclaimed), 0)
         yield (
-            "`sessions reclaim --no-vacuum` needs almost no room. Hermes then has free pages to "
+            "`reclaim --no-vacuum` needs almost no room. Hermes then has free pages to "
             f"write to, and a VACUUM copies only {format_bytes(copy - saved)}."
         )
         copy, missing = copy - saved, missing - saved * copies_on_volume

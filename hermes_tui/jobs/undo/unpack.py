@@ -91,6 +91,6 @@ class Unpack(Job):
         )
 
     def _find_file(self, inspection: Inspection) -> UndoInfo:
-        """A file that `sessions keep` wrote can be named as well."""
+        """A file that `keep` wrote can be named as well."""
         files = {*undo_files(inspection.workspace), *files_with_sessions(inspection.home.store)}
         return find_undo_file(list(files), self.file_name)

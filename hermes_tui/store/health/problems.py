@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-REPAIR = "Stop Hermes, then run `hermes-tui sessions repair`."
+REPAIR = "Stop Hermes, then run `hermes-tui repair`."
 RESCUE = (
     "Stop Hermes, then run `hermes-tui rescue NEW_FOLDER`, which leaves these files as they are."
 )

@@ -37,12 +37,12 @@ def unfinished_work(conn: Connection) -> RefusedError | None:
         return RefusedError(
             "Hermes began an index migration and has not finished it.",
             "Finish it with `hermes sessions optimize-storage`, "
-            "or with `hermes-tui sessions repair`.",
+            "or with `hermes-tui repair`.",
         )
     if is_detached(conn):
         return RefusedError(
             "The search index is out of date, and Hermes means to rebuild it.",
-            "Start Hermes once, or run `hermes-tui sessions repair`.",
+            "Start Hermes once, or run `hermes-tui repair`.",
         )
     return None
 

@@ -181,7 +181,7 @@ class SavedSession:
 
 
 def files_with_sessions(store: Path) -> list[UndoInfo]:
-    """The undo files of deletes, and the files that `sessions keep` wrote. Newest first."""
+    """The undo files of deletes, and the files that `keep` wrote. Newest first."""
     files = list_undo_files(undo_folder(store), store) + list_undo_files(cold_folder(store), store)
     wanted = (UndoHolds.DELETED_SESSIONS, UndoHolds.KEPT_SESSIONS)
     with_sessions = [file for file in files if file.holds in wanted and file.records]

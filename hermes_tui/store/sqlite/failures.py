@@ -77,7 +77,7 @@ def explain(error: sqlite3.Error, path: Path) -> HermesTuiError:
         return HotJournalError(
             f"{path} has a hot journal: a program stopped in the middle of a write.",
             "Do not delete the -journal file. "
-            "Start Hermes, or run `hermes-tui sessions recover`, to roll it back.",
+            "Start Hermes, or run `hermes-tui recover`, to roll it back.",
         )
     if code == sqlite3.SQLITE_READONLY_DBMOVED:
         return StoreError(f"{path} was moved or replaced while it was open.", "Try again.")

@@ -19,6 +19,7 @@ from hermes_tui.store.sizes.cells import usage_of
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.sessions import Session
+from hermes_tui.text import clip
 from hermes_tui.ui.dialogs.base import TableDialog
 from hermes_tui.ui.screens.session_actions import SessionActions, session_keys
 from hermes_tui.ui.theme import GLYPHS, Cell, Piece, content, state_cell
@@ -170,7 +171,7 @@ class RowsScreen(SessionActions):
 
     def _show_summary(self) -> None:
         heading = "Rows" if self.state is None else f"{self.state.word.capitalize()} rows"
-        label = self.session.label if self.session else ""
+        label = clip(self.session.label, 48) if self.session else ""
         self.write("#title", ("Sessions › ", "muted"), (label, "muted"), (f" › {heading}", "bold"))
         if self.copy_map is None:
             self.write("#summary", ("Looking for copies…", "muted"))
@@ -344,18 +345,20 @@ class RowsScreen(SessionActions):
 
 
 def _sizes_by_state(usage: Usage, *, with_rows: bool) -> list[Piece]:
-    tallies = usage.as_json()
+    """Copies are given as a share: what removing them frees is the only figure for their bytes."""
+    figures = [
+        ("live", f"live {format_bytes(usage.live_bytes)}", usage.live_rows),
+        ("archived", f"archived {format_bytes(usage.archived_bytes)}", usage.archived_rows),
+        ("undone", f"undone {format_bytes(usage.withdrawn_bytes)}", usage.withdrawn_rows),
+    ]
+    copies = usage.redundant
+    share = copies.bytes / max(usage.archived_bytes + usage.withdrawn_bytes, 1)
+    figures.append(("copies", f"of which copies {share:.0%}", copies.rows))
     pieces = []
-    for key, tone, words in (
-        ("live", "live", "live"),
-        ("archived", "archived", "archived"),
-        ("withdrawn", "undone", "undone"),
-        ("redundant", "copies", "of which copies"),
-    ):
-        rows, size = tallies[key]["rows"], tallies[key]["bytes"]
+    for tone, figure, rows in figures:
         if not rows:
             continue
-        pieces += [(GLYPHS[tone], tone), (f" {words} {format_bytes(size)}", "")]
+        pieces += [(GLYPHS[tone], tone), (f" {figure}", "")]
         if with_rows:
             pieces.append((f" in {counted(rows, 'row')}", "muted"))
         pieces.append(("  ", ""))
