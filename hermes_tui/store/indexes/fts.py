@@ -36,8 +36,7 @@ def unfinished_work(conn: Connection) -> RefusedError | None:
     if is_migrating(conn):
         return RefusedError(
             "Hermes began an index migration and has not finished it.",
-            "Finish it with `hermes sessions optimize-storage`, "
-            "or with `hermes-tui repair`.",
+            "Finish it with `hermes sessions optimize-storage`, or with `hermes-tui repair`.",
         )
     if is_detached(conn):
         return RefusedError(
