@@ -48,7 +48,7 @@ def test_repair_mends_it_and_touches_no_message(home, spoil, release):
     )
     spoil(home)
     ((name, problem),) = checked(home).items()
-    assert (name, problem["at_risk"], "sessions repair" in problem["remedy"]) == (
+    assert (name, problem["at_risk"], "hermes-tui repair" in problem["remedy"]) == (
         damage.REPAIRABLE[spoil],
         False,
         True,
@@ -193,7 +193,7 @@ def test_a_store_that_root_owns_in_another_users_home(home):
 
 def test_a_store_that_cannot_be_opened_gets_an_answer_in_the_same_form(home, empty):
     leave_hot_journal(home)
-    assert "sessions recover" in checked(home)["hot_journal"]["remedy"]
+    assert "hermes-tui recover" in checked(home)["hot_journal"]["remedy"]
     empty.store.unlink()
     sql(empty, "CREATE TABLE other (x)")
     assert checked(empty).keys() == {"not_a_store"}

@@ -210,7 +210,7 @@ def test_what_auto_prune_is_about_to_delete_is_warned_of_and_can_be_kept(empty):
     assert "hermes-tui keep" in output(empty, "diagnose")
     assert job(empty, "sessions", "keep")["rows"] >= 500
     assert oracle.everything(empty) == before
-    assert "sessions keep" not in output(empty, "diagnose")
+    assert "hermes-tui keep" not in output(empty, "diagnose")
     job(empty, "sessions", "delete", "due", "--no-undo")
     job(empty, "sessions", "restore", "due")
     assert oracle.everything(empty) == before

@@ -28,7 +28,7 @@ def save_some_messages(home):
 def test_repair_makes_the_store_writable_again(small, fault):
     damage.run_script(small, damage.STOPS_HERMES_UNTIL_REPAIRED[fault])
     messages = oracle.table(small)
-    assert "sessions repair" in checked(small)["unwritable"]["remedy"]
+    assert "hermes-tui repair" in checked(small)["unwritable"]["remedy"]
     assert "can save messages again" in job(small, "repair")["summary"]
     assert (checked(small), oracle.table(small)) == ({}, messages)
     save_some_messages(small)
