@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from hermes_tui.cli import job_running
 from hermes_tui.home.locate import Home
+from hermes_tui.jobs.engine.run import Run
 from tests.interop.hermes import Hermes, each_release
-from tests.support import current_hermes, damage, hidden_sessions, oracle
+from tests.support import current_hermes, damage, hidden_sessions, oracle, stray
 from tests.support.building import sql, talk, user
 from tests.support.running import ask as ask_us
 from tests.support.running import invoke, job, refusal
@@ -110,3 +112,21 @@ def test_the_real_command_deletes_what_we_hand_over(python, small, tmp_path, mon
     assert len(listed_by(python, small)) == 3
     assert "first" not in listed_by(python, small)
     oracle.assert_sound(small)
+
+
+@each_release(since=(0, 22))
+def test_the_real_command_takes_no_transcript_that_we_have_not_saved(
+    python, small, tmp_path, monkeypatch
+):
+    def divert_first(*arguments):
+        stray.divert(small, "first", [user("diverted after the preview")])
+        return Run(*arguments)
+
+    current_hermes.upgrade(small)
+    current_hermes.admit(small, "first")
+    current_hermes.install_command(tmp_path, monkeypatch, Path(python).with_name("hermes"))
+    with monkeypatch.context() as patch:
+        patch.setattr(job_running, "Run", divert_first)
+        assert job(small, "delete", "first")["sessions"] == 1
+    job(small, "restore", "first")
+    assert ["diverted" in path.read_text() for path in small.transcripts.glob("*.jsonl")] == [True]

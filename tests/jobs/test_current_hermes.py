@@ -12,7 +12,7 @@ import pytest
 from hermes_tui.cli import job_running
 from hermes_tui.jobs.engine.run import Run
 from hermes_tui.jobs.sessions import hand_off
-from tests.support import current_hermes, oracle
+from tests.support import current_hermes, oracle, stray
 from tests.support.building import add_session, assistant, sql, talk, user, writing
 from tests.support.current_hermes import admit
 from tests.support.running import ask, holder, invoke, job, output, refusal
@@ -189,6 +189,48 @@ def test_a_row_that_arrives_after_the_copy_keeps_the_session(current, command, m
     monkeypatch.setattr(hand_off.HandToHermes, "_save", save_and_append)
     assert job(current, "delete", "big")["sessions"] == 0
     assert calls(current) == []
+
+
+def test_a_transcript_that_appears_after_the_preview_is_saved(current, command, monkeypatch):
+    admit(current, "big")
+    with monkeypatch.context() as patch:
+        before_the_run(patch, lambda: stray.divert(current, "big", [user("diverted")]))
+        assert job(current, "delete", "big")["sessions"] == 1
+    job(current, "undo")
+    assert ["diverted" in path.read_text() for path in current.transcripts.iterdir()] == [True]
+
+
+@pytest.mark.parametrize("had_a_transcript", [True, False])
+def test_a_turn_that_is_diverted_after_the_copy_keeps_the_session(
+    current, command, monkeypatch, had_a_transcript
+):
+    save = hand_off.HandToHermes._save
+
+    async def save_and_divert(*arguments):
+        await save(*arguments)
+        stray.divert(current, "big", [user("late")])
+
+    admit(current, "big")
+    if had_a_transcript:
+        stray.divert(current, "big", [user("early")])
+    monkeypatch.setattr(hand_off.HandToHermes, "_save", save_and_divert)
+    assert job(current, "delete", "big")["sessions"] == 0
+    assert "late" in (current.transcripts / "big.jsonl").read_text()
+
+
+def test_of_the_files_that_hermes_leaves_only_unchanged_ones_go(current, command, monkeypatch):
+    call_hermes = hand_off._call_hermes
+
+    async def call_and_divert(*arguments):
+        await call_hermes(*arguments)
+        stray.divert(current, "big", [user("late")])
+
+    admit(current, "big")
+    transcript = stray.divert(current, "big", [user("early")])
+    stray.session_log(current, "big", [user("early")])
+    monkeypatch.setattr(hand_off, "_call_hermes", call_and_divert)
+    assert job(current, "delete", "big")["sessions"] == 1
+    assert list(current.transcripts.iterdir()) == [transcript]
 
 
 @pytest.mark.parametrize("fault", ["refuses", "ignores"])

@@ -132,6 +132,8 @@ def delete(store, session):
             db.execute("DELETE FROM messages WHERE session_id = ?", (each,))
             db.execute("DELETE FROM sessions WHERE id = ?", (each,))
         db.execute("COMMIT")
+    for each in doomed:
+        Path(store).with_name("sessions").joinpath(f"{each}.jsonl").unlink(missing_ok=True)
 
 
 def _conversation(db, session):

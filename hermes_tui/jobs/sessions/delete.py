@@ -281,7 +281,7 @@ class Delete(Job):
             yield decision.for_the_user
         yield DeleteSessions(self._guards(decision.ours), files, gone_earlier, work)
         if decision.for_hermes:
-            yield hand_off.HandToHermes(self._guards(decision.for_hermes), files)
+            yield hand_off.HandToHermes(self._guards(decision.for_hermes))
 
     def _guards(self, conversations: list[list[Session]]) -> tuple[Guard, ...]:
         return tuple(map(self._open_sessions.guard, conversations))

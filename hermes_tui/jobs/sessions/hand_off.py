@@ -5,7 +5,7 @@ save each conversation, call that command, and look at what went.
 """
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hermes_tui.errors import HermesTuiError, RefusedError
-from hermes_tui.home.files import open_sessions
+from hermes_tui.home.files import open_sessions, transcripts_by_session
 from hermes_tui.home.hermes_command import HermesCommand
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.guard import Guard
@@ -69,15 +69,21 @@ class LeaveToTheUser(Step):
         writer.outcome.leave_unfinished(self.sentence, f"{advice}. {no_undo}")
 
 
+class _Transcript(NamedTuple):
+    session_id: str
+    path: Path
+    mark: tuple[int, ...]
+
+
 class _State(NamedTuple):
     objection: str | None
     rows: dict[str, Signature]  # of those parts that are in the store
+    transcripts: list[_Transcript]
 
 
 @dataclass(frozen=True)
 class HandToHermes(Step):
     conversations: tuple[Guard, ...]  # the sessions of each are from the top down
-    files: Mapping[str, list[Path]]  # by session
     opens_store = False
     calls_hermes = True
 
@@ -107,12 +113,10 @@ class HandToHermes(Step):
 
     async def _hand_over(self, writer: Writer, guard: Guard) -> None:
         store = Store(writer.home.store)
-        files = [path for each in guard.session_ids for path in self.files.get(each, [])]
-        as_packed = {path: change_mark(path) for path in files}
         before = await _read_state(store, writer, guard)
         objection = before.objection
         if objection is None:
-            await self._save(writer, list(reversed(before.rows)))
+            await self._save(writer, before)
             if await _read_state(store, writer, guard) != before:
                 objection = "Hermes wrote to it meanwhile"
         if objection is not None:
@@ -127,9 +131,9 @@ class HandToHermes(Step):
             deleted = [session_id for session_id in before.rows if session_id in gone]
             rows = sum(before.rows[session_id].rows for session_id in deleted)
             writer.outcome.add(Change(rows, DeleteCounts(len(deleted), deleted)))
-        for path in files:
-            if change_mark(path) == as_packed[path]:
-                path.unlink(missing_ok=True)
+        for transcript in before.transcripts:
+            if change_mark(transcript.path) == transcript.mark:
+                transcript.path.unlink(missing_ok=True)
         unsaved = sorted(gone - before.rows.keys())
         if unsaved:
             raise HermesTuiError(
@@ -138,14 +142,14 @@ class HandToHermes(Step):
                 "If Hermes has a snapshot of them, `hermes-tui import` brings them back from it.",
             )
 
-    async def _save(self, writer: Writer, ids: Sequence[str]) -> None:
+    async def _save(self, writer: Writer, state: _State) -> None:
         undo = writer.undo_files[-1]
         if not undo.enabled:
             return
-        for session_id in ids:
-            for path in self.files.get(session_id, []):
-                with suppress(FileNotFoundError):
-                    await asyncio.to_thread(undo.add_file, f"{session_id}/{path.name}", path)
+        for session_id, path, _ in state.transcripts:
+            with suppress(FileNotFoundError):
+                await asyncio.to_thread(undo.add_file, f"{session_id}/{path.name}", path)
+        ids = reversed(state.rows)
         await writer.copy_out(
             partial(deletion.copy_session, file=undo, session_id=session_id) for session_id in ids
         )
@@ -165,7 +169,20 @@ async def _read_state(store: Store, writer: Writer, guard: Guard) -> _State:
             objection = "Hermes changed it after the preview"
         present = await db.run(sessions.by_id, guard.session_ids)
         ids = [session_id for session_id in guard.session_ids if session_id in present]
-        return _State(objection, {each: await db.run(signature, each) for each in ids})
+        rows = {each: await db.run(signature, each) for each in ids}
+        all_ids = await db.run(sessions.all_ids)
+    transcripts = await asyncio.to_thread(_transcripts_of, writer.home, ids, all_ids)
+    return _State(objection, rows, transcripts)
+
+
+def _transcripts_of(home: Home, ids: Sequence[str], all_ids: set[str]) -> list[_Transcript]:
+    """As they are now: Hermes's delete also takes those that are newer than the preview."""
+    by_session = transcripts_by_session(home, all_ids)
+    return [
+        _Transcript(session_id, path, change_mark(path))
+        for session_id in ids
+        for path in by_session.get(session_id, [])
+    ]
 
 
 async def _call_hermes(store: Store, home: Home, ids: Sequence[str]) -> None:
