@@ -1,5 +1,7 @@
 """The warning that other files of the home hold messages which the store lacks."""
 
+from dataclasses import dataclass
+
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.stray_history.proofs import compare_home
 from hermes_tui.progress import Progress
@@ -11,6 +13,14 @@ _FILES_NAMED = 3
 _REMEDY = "Run `hermes-tui import`, which leaves the files as they are."
 
 
+@dataclass(frozen=True, kw_only=True)
+class StrayHistory(Problem):
+    """With its facts apart, for the first screen, which has only one line."""
+
+    amount: str
+    where: str
+
+
 async def stray_history(home: Home, progress: Progress, *, afresh: bool) -> list[Problem]:
     compared = await compare_home(home, progress, afresh=afresh)
     files = {name: lacking for name, lacking in compared.stray.items() if any(lacking.values())}
@@ -18,8 +28,9 @@ async def stray_history(home: Home, progress: Progress, *, afresh: bool) -> list
         return []
     if len(files) == 1:
         ((name, lacking),) = files.items()
-        what = f"{one_line(name)} holds {_amount(lacking)} that the store lacks."
-        return [Problem("stray_history", what, _REMEDY)]
+        amount, where = _amount(lacking), one_line(name)
+        what = f"{where} holds {amount} that the store lacks."
+        return [StrayHistory("stray_history", what, _REMEDY, amount=amount, where=where)]
 
     total: dict[str, int] = {}
     for lacking in files.values():
@@ -29,8 +40,9 @@ async def stray_history(home: Home, progress: Progress, *, afresh: bool) -> list
     named = [f"{one_line(name)} ({_amount(files[name])})" for name in largest]
     if len(files) > len(named):
         named.append(f"and {len(files) - len(named):,} more")
-    what = f"{len(files):,} files hold {_amount(total)} that the store lacks: {', '.join(named)}."
-    return [Problem("stray_history", what, _REMEDY)]
+    amount, where = _amount(total), counted(len(files), "file")
+    what = f"{where} hold {amount} that the store lacks: {', '.join(named)}."
+    return [StrayHistory("stray_history", what, _REMEDY, amount=amount, where=where)]
 
 
 def _amount(lacking: dict[str, int]) -> str:

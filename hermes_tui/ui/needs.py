@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hermes_tui.diagnosis.health import Health
+from hermes_tui.diagnosis.stray_history import StrayHistory
 from hermes_tui.errors import HermesTuiError
 from hermes_tui.home.gateway import left_stopped
 from hermes_tui.jobs.cold.keep import Keep
@@ -65,9 +66,12 @@ class Needs:
         return Need("A job left the gateway stopped", f": run {command}")
 
     async def _stray_history(self) -> Need | None:
-        if not any(problem.name == "stray_history" for problem in self.health.problems):
-            return None
-        return Need("Other files hold messages that the store lacks", ": press I to import them.")
+        for problem in self.health.problems:
+            if isinstance(problem, StrayHistory):
+                # The file comes last, so that a narrow screen cuts its name and not the key.
+                advice = f": press I to import them from {problem.where}."
+                return Need(f"The store lacks {problem.amount}", advice)
+        return None
 
     async def _failing_upkeep(self) -> Need | None:
         trouble = await asyncio.to_thread(upkeep_trouble, self.inspection.home)

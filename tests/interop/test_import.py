@@ -7,8 +7,8 @@ import pytest
 from hermes_tui.home.locate import Home
 from tests.interop.hermes import Hermes, command, each_release
 from tests.support import oracle, stray
-from tests.support.building import LONG_AGO, assistant, talk, user
-from tests.support.running import ask, job
+from tests.support.building import LONG_AGO, assistant, sql, talk, user
+from tests.support.running import ask, holder, job
 
 
 def chat(hermes, session, rows):
@@ -71,6 +71,56 @@ def test_the_snapshot_of_a_store_that_was_zeroed_comes_back(hermes, place):
     job(place, "import")
     with hermes:
         assert listed(hermes) == {"old", "new"}
+
+
+@each_release()
+def test_what_hermes_deleted_since_a_snapshot_comes_back_only_by_its_path(hermes, place):
+    with hermes:
+        chat(hermes, "unwanted", talk(4, 0))
+        chat(hermes, "wanted", talk(4, 1))
+        before = shown(hermes, place)
+    sql(place, "PRAGMA wal_checkpoint(TRUNCATE)")
+    snapshot = stray.copy_store(place, "state-snapshots/20260101-120000/state.db")
+    with hermes:
+        hermes.delete("unwanted")
+    assert (stray_history(place), job(place, "import")["rows"]) == ("", 0)
+    job(place, "import", snapshot.parent)
+    with hermes:
+        assert shown(hermes, place) == before
+
+
+@each_release()
+def test_what_only_a_retired_wal_holds_comes_back(hermes, place):
+    with hermes:
+        chat(hermes, "s", talk(4))
+        said = replayed(hermes, "s")
+    sql(place, "PRAGMA wal_checkpoint(TRUNCATE)")
+    retired = stray.copy_store(place, "state.db.retired-wal-20260101-120000-7/state.db").parent
+    add = """PRAGMA journal_mode = WAL; INSERT INTO messages (session_id, role, content, timestamp)
+             VALUES ('s', 'user', 'a walrus', 2e9)"""
+    with holder(Home.at(retired), add):
+        pass
+    assert f"{retired.name}/state.db holds 1 session with 1 message" in stray_history(place)
+    job(place, "import")
+    with hermes:
+        assert replayed(hermes, "s") == [*said, "a walrus"]
+        assert len(hermes.search("walrus")) == 1
+
+
+@each_release()
+def test_two_homes_with_one_id_and_title_both_survive(python, hermes, place):
+    other = Home.at(place.folder.with_name("other"))
+    for home, text in ((place, "mine"), (other, "theirs")):
+        with Hermes(python, home) as there:
+            chat(there, "same", [user(text), assistant("Noted.")])
+            there.call("set_session_title", "same", "Notes")
+    job(place, "import", other.folder)
+    with hermes:
+        assert {session: replayed(hermes, session) for session in listed(hermes)} == {
+            "same": ["mine", "Noted."],
+            "same_imported": ["theirs", "Noted."],
+        }
+        assert hermes.call("resolve_session_by_title", "Notes") == "same"
 
 
 @each_release(since=(0, 22))

@@ -51,6 +51,10 @@ def test_the_next_request_lacks_what_was_redacted_and_nothing_else(python, tmp_p
     answer = next(row for row in live if row["role"] == "assistant" and not row["tool_calls"])
     text = next(row["content"] for row in live if row["role"] == "user")[-30:]
 
+    job(home, "redact", "--row", answer["id"])
+    job(home, "undo")
+    assert json.loads(next_request(python, home)) == before
+
     assert job(home, "redact", "--row", answer["id"])["rows"] > 1
     assert job(home, "redact", text)["rows"] > 1
 

@@ -11,7 +11,7 @@ from hermes_tui.jobs.stray_history import proofs
 from hermes_tui.units import DAY, format_time
 from tests.support import damage, stray
 from tests.support.building import add_session, assistant, sql, talk, user, writing
-from tests.support.bulk import picture, put_file, write_policy
+from tests.support.bulk import add_bulk, picture, put_file, write_policy
 from tests.support.running import ask, job, output, refusal
 
 SAFE = [
@@ -266,6 +266,8 @@ def test_the_preview_of_an_age_shows_its_date(cluttered, command):
     assert date in output(cluttered, *command.split(), "--older-than", "20.5d", "--dry-run")
 
 
-def test_the_preview_of_a_policy_shows_the_date_of_its_age(home):
-    write_policy(home, "delete: {older_than: 20.5d}\n")
-    assert format_time(time.time() - 20.5 * DAY)[:10] in output(home, "upkeep", "--dry-run")
+@pytest.mark.parametrize("key", ["delete", "slim", "files"])
+def test_the_preview_of_a_policy_shows_the_date_of_its_age(cluttered, key):
+    add_bulk(cluttered)
+    write_policy(cluttered, f"{key}: {{older_than: 20.5d}}\n")
+    assert format_time(time.time() - 20.5 * DAY)[:10] in output(cluttered, "upkeep", "--dry-run")

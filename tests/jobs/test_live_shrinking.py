@@ -1,6 +1,5 @@
 """Incremental shrinking, the restart of the gateway, and a nearly full disk."""
 
-import os
 import re
 import shutil
 import signal
@@ -20,6 +19,7 @@ from tests.jobs.test_interruptions import can_mount
 from tests.support import damage, oracle, stand_in
 from tests.support.building import add_session, connect, sql, user
 from tests.support.bulk import add_bulk, prose, put_file
+from tests.support.platforms import not_on_windows
 from tests.support.running import ask, holder, job, refusal
 from tests.support.shapes import reshape
 
@@ -173,19 +173,22 @@ def test_nothing_is_restarted_where_nothing_needs_it(home):
     assert not stand_in.calls(home)
 
 
+HANG_UP = pytest.param("SIGHUP", marks=not_on_windows("there is no such signal"))
+
+
 @pytest.mark.parametrize(
-    "trouble", ["fails-stop", "parks", "the job fails", "SIGINT", "SIGTERM", "SIGHUP"]
+    "trouble", ["fails-stop", "parks", "the job fails", "SIGINT", "SIGTERM", HANG_UP]
 )
 def test_the_gateway_is_started_again_whatever_happens(home, monkeypatch, request, trouble):
     def fail(conn, **_):
         if not trouble.startswith("SIG"):
             raise StoreError("The VACUUM failed.")
-        os.kill(os.getpid(), getattr(signal, trouble))
+        signal.raise_signal(getattr(signal, trouble))
         conn.stop.wait(60)
 
-    request.addfinalizer(
-        partial(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, signal.SIG_DFL))
-    )  # nohup
+    if trouble == "SIGHUP":  # which is ignored under nohup
+        previous = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        request.addfinalizer(partial(signal.signal, signal.SIGHUP, previous))
     (home.folder / trouble).touch()
     monkeypatch.setattr(gateway, "PATIENCE", 0.3 if trouble == "parks" else 60)
     monkeypatch.setattr(vacuum, "vacuum", fail)
@@ -201,6 +204,23 @@ def test_the_gateway_is_started_again_whatever_happens(home, monkeypatch, reques
         assert holders.find_holders(home.store).has_gateway
     assert stand_in.verbs(home) == ["stop", "ensure"]
     oracle.assert_sound(home)
+
+
+@not_on_windows("there, Ctrl+C would reach the whole console, with the tests")
+def test_ctrl_c_lets_a_stop_of_the_gateway_finish_and_then_starts_it(home):
+    (home.folder / "interrupts").touch()
+    words = ["--home", home.folder, "optimize", "--restart-gateway", "--yes"]
+    with stand_in.gateway(home):
+        old_gateway = holders.find_holders(home.store).gateway_pid
+        done = subprocess.run(
+            [sys.executable, "-m", "hermes_tui", *words],
+            capture_output=True,
+            text=True,
+            start_new_session=True,
+        )
+        assert holders.find_holders(home.store).gateway_pid not in (None, old_gateway)
+    assert "Stopped by Ctrl+C" in done.stderr
+    assert stand_in.verbs(home) == ["stop", "ensure"]
 
 
 def test_a_gateway_that_does_not_start_again_is_reported(home):

@@ -6,8 +6,10 @@ import json
 import os
 import random
 import sqlite3
+import subprocess
+import sys
 import zipfile
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -27,6 +29,7 @@ from tests.support.building import (
     writing,
 )
 from tests.support.bulk import picture, prose, share_prompt
+from tests.support.platforms import not_on_windows
 from tests.support.running import ask, holder, invoke, job, output, refusal
 from tests.support.secrets import KEY, MARKER, files_with, leaky_conversation
 from tests.support.shapes import reshape
@@ -252,6 +255,25 @@ def test_a_secret_is_found_wherever_a_large_file_is_cut(monkeypatch):
 def test_the_text_can_come_from_standard_input(leaky):
     result = invoke("--home", leaky.folder, "redact", "--yes", input=f"{KEY}\r\n")
     assert (result.exit_code, files_with(leaky, KEY)) == (0, [])
+
+
+@not_on_windows("needs a pseudo-terminal")
+def test_on_a_terminal_the_text_is_asked_for_unseen(leaky):
+    terminal, its_end = os.openpty()
+    command = [sys.executable, "-m", "hermes_tui", "--home", leaky.folder, "redact", "--yes"]
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), its_end)
+    shown = b""
+    with subprocess.Popen(command, start_new_session=True, **streams) as process:
+        os.close(its_end)
+        while not shown.endswith(b"(not shown): "):
+            shown += os.read(terminal, 4096)
+        os.write(terminal, f"{KEY}\n".encode())
+        with suppress(OSError):  # how Linux says that the other end is closed
+            for chunk in iter(lambda: os.read(terminal, 4096), b""):
+                shown += chunk
+    os.close(terminal)
+    assert (process.returncode, files_with(leaky, KEY)) == (0, [])
+    assert (b"revoke" in shown.lower(), KEY.encode() in shown) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """A stand-in for the `hermes` command, with a gateway that holds the store and a cron list.
 
 Files in the home steer it: `fails-VERB` makes that verb fail, `parks` makes a stop leave the store
-open, and `older` makes it a release without `gateway ensure`.
+open, `interrupts` presses Ctrl+C during a stop, and `older` makes it a release without
+`gateway ensure`.
 """
 
 import json
@@ -83,6 +84,8 @@ def _main(words):
         print(json.dumps([words, (folder / "state.db").stat().st_size]), file=log)
     if (folder / f"fails-{verb}").exists():
         sys.exit(f"could not {verb}")
+    if verb == "stop" and (folder / "interrupts").exists():
+        os.killpg(os.getppid(), signal.SIGINT)  # a terminal signals the caller's whole group
     if command == "cron":
         _cron(folder, verb, words)
     elif verb in ("start", "ensure"):

@@ -118,6 +118,17 @@ async def test_the_store_is_not_opened_beside_a_process_that_may_need_it_alone(
         await driver.sees("▌Changed")
 
 
+async def test_an_idle_browser_looks_for_a_change_without_opening_the_store(home, monkeypatch):
+    polls = record_calls(monkeypatch, catalog, "scan_for_holders")
+    async with browsing(home) as driver:
+        await driver.press("enter")
+        await three_more(driver, polls)
+        opened = record_calls(monkeypatch, Database, "open")
+        asked = record_calls(monkeypatch, kernel, "is_open_elsewhere")
+        await three_more(driver, polls)
+        assert opened + asked == []
+
+
 async def test_a_hermes_that_stays_is_followed(home, monkeypatch):
     monkeypatch.setattr(catalog, "NEWCOMER_SECONDS", 0.3)
     async with browsing(home) as driver:

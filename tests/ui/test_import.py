@@ -8,7 +8,7 @@ from tests.support.driving import browsing
 async def test_the_first_screen_leads_to_the_import_of_stray_history(empty):
     stray.session_log(empty, "[b]lost", talk(2))
     async with browsing(empty, (80, 24)) as driver:
-        await driver.sees("press I to import them")
+        await driver.sees("The store lacks 1 session with 4 messages: press I to import them")
         await driver.press("I")
         await driver.sees("sessions/session_[b]lost.json holds 1 session")
         await driver.press("enter")
@@ -18,6 +18,13 @@ async def test_the_first_screen_leads_to_the_import_of_stray_history(empty):
         await driver.press("escape")
         await driver.until(lambda: "press I" not in driver.text())
     assert [row["id"] for row in oracle.table(empty, "sessions")] == ["[b]lost"]
+
+
+async def test_the_first_screen_names_the_file(empty):
+    add_session(empty, "s", talk(2))
+    aside = stray.move_store_aside(empty)
+    async with browsing(empty, (120, 36)) as driver:
+        await driver.sees(f"press I to import them from {aside.name}.")
 
 
 async def test_another_home_is_imported_by_its_path(empty, tmp_path):
