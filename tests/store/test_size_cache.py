@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from hermes_tui.store.hermes import columns
 from hermes_tui.store.sizes import cache
 from hermes_tui.ui import catalog as catalog_module
 from hermes_tui.ui.catalog import Catalog
@@ -64,6 +65,13 @@ async def test_on_a_current_hermes_an_edit_of_any_column_is_noticed(home):
     await survey(home)
     hide_an_edit(home)
     assert (await survey(home)).measured_again == ["middle"]
+
+
+async def test_everything_is_measured_again_once_we_know_another_column(home, monkeypatch):
+    await survey(home)
+    thoughts = columns.Column("thoughts", "TEXT", columns.Release.CURRENT, columns.Role.REASONING)
+    monkeypatch.setattr(columns, "MESSAGES", (*columns.MESSAGES, thoughts))
+    assert sorted((await survey(home)).measured_again) == ["big", "middle", "open", "small"]
 
 
 async def test_a_session_that_may_be_in_a_turn_is_always_measured_again(home):

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from platformdirs import user_cache_path
 
 from hermes_tui import __version__, new_files
+from hermes_tui.store.hermes import columns
 from hermes_tui.store.sizes.usage import FileShares, Sizes, Usage
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.connection import Connection
@@ -51,7 +52,10 @@ def _identity(store: Path) -> list[object]:
     last_edit = ""
     with suppress(OSError):
         last_edit = path_of(store, _EDITS).read_bytes().hex()
-    return [_FORMAT, __version__, str(store.resolve()), store.stat().st_ino, last_edit]
+    # A column that we learn of can change the size of a row, and which rows are copies.
+    known_columns = zlib.crc32(repr(columns.MESSAGES).encode())
+    inode = store.stat().st_ino
+    return [_FORMAT, __version__, known_columns, str(store.resolve()), inode, last_edit]
 
 
 def note_edit(store: Path) -> None:
