@@ -8,10 +8,11 @@ from pathlib import Path
 from hermes_tui.errors import InputError
 from hermes_tui.home.files import transcript_files
 from hermes_tui.home.locate import Home
-from hermes_tui.jobs.stray_history.comparing import compare_files, deleted_sessions
+from hermes_tui.jobs.stray_history.comparing import compare_files
 from hermes_tui.progress import Progress
 from hermes_tui.store.importing.opening import open_source
 from hermes_tui.store.importing.source import Source
+from hermes_tui.store.restoring.way_back import deleted_sessions
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sqlite import vacuum
 

@@ -15,10 +15,7 @@ from hermes_tui.store.importing.placing import Addition, Placer
 from hermes_tui.store.importing.source import Source
 from hermes_tui.store.importing.stores import StoreSource, oldest_row_time, open_store_source
 from hermes_tui.store.importing.transcripts import Transcript
-from hermes_tui.store.ours.saved_sessions import read_saved_sessions
 from hermes_tui.store.session_db import Store
-from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.tables import copying
 
 _UNREADABLE = (InputError, StoreError, OSError)
 
@@ -63,13 +60,6 @@ async def compare_files(home: Home, store: Store, progress: Progress) -> list[Co
                 compared.append(ComparedFile(listed.path, transcript, lacking))
             progress.done += 1
     return compared
-
-
-def deleted_sessions(conn: Connection) -> set[str]:
-    """Those that a delete of ours took, and that have not come back."""
-    saved = read_saved_sessions(conn.path).values()
-    deleted = [each.id for each in saved if any(copy.file.is_of_delete for copy in each.copies)]
-    return {session_id for session_id in deleted if not copying.exists(conn, session_id)}
 
 
 async def _stores(

@@ -23,9 +23,10 @@ from hermes_tui.home.inventory import Entry, Proofs, take_inventory
 from hermes_tui.home.locate import Home
 from hermes_tui.home.restore_points import store_copies
 from hermes_tui.home.walking import list_folder
-from hermes_tui.jobs.stray_history.comparing import compare_files, deleted_sessions
+from hermes_tui.jobs.stray_history.comparing import compare_files
 from hermes_tui.progress import Progress
 from hermes_tui.store.importing.stores import opens_whole
+from hermes_tui.store.restoring.way_back import deleted_sessions
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sqlite import vacuum
 

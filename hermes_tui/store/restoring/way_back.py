@@ -9,7 +9,7 @@ from hermes_tui.store.changes.restoring import RestoreCounts, restore_records
 from hermes_tui.store.deleting import undeletion
 from hermes_tui.store.deleting.undeletion import LooseLinks
 from hermes_tui.store.hermes.columns import PLAIN_KEY
-from hermes_tui.store.ours.saved_sessions import SavedRecord, SavedSession
+from hermes_tui.store.ours.saved_sessions import SavedRecord, SavedSession, read_saved_sessions
 from hermes_tui.store.ours.undo_file import RECORD_BYTES, RECORD_ROWS, UndoWriter
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
@@ -43,6 +43,13 @@ class WayBack:
         if not self.has_work:
             return 0
         return sum(record.entry.bytes for record in self.records or self.saved.records)
+
+
+def deleted_sessions(conn: Connection) -> set[str]:
+    """Those that a delete of ours took, and that have not come back."""
+    saved = read_saved_sessions(conn.path).values()
+    deleted = [each.id for each in saved if any(copy.file.is_of_delete for copy in each.copies)]
+    return {session_id for session_id in deleted if not copying.exists(conn, session_id)}
 
 
 def id_in_store(conn: Connection, session_id: str) -> str:
