@@ -331,7 +331,13 @@ def test_only_a_new_folder_is_written_to(home, demo):
 
 
 def test_a_store_that_is_written_to_meanwhile_gives_no_result(home, tmp_path, monkeypatch):
-    monkeypatch.setattr(new_store, "finish", lambda *_, **__: os.utime(home.store, (1, 1)))
+    finish = new_store.finish
+
+    def finish_and_touch_the_store(*args, **kwargs):
+        finish(*args, **kwargs)
+        os.utime(home.store, (1, 1))
+
+    monkeypatch.setattr(new_store, "finish", finish_and_touch_the_store)
     assert "written to while it was read" in refusal(home, "rescue", tmp_path / "new", "--yes")
     assert list((tmp_path / "new").iterdir()) == []
 
