@@ -53,7 +53,7 @@ async def measure_conversation(
         exchanges: list[Exchange] = []
         for session_id in session_ids:
             stored = await versions_of(db, session_id)
-            await _resize(db, cold, session_id, stored.messages)
+            await _correct_sizes(db, cold, session_id, stored.messages)
             exchanges = await db.run(_add_session, history, session_id, stored, exchanges)
         counters = await db.run(counters_of, session_ids)
         preamble = await db.run(_preamble_bytes, cold, session_ids[-1])
@@ -80,7 +80,7 @@ def _add_session(
     return [exchange for exchange in course.exchanges if exchange.leaves == math.inf]
 
 
-async def _resize(
+async def _correct_sizes(
     db: Database, cold: SlimmedValues, session_id: str, messages: list[VersionedMessage]
 ) -> None:
     """Stored bytes mislead where a row holds a picture, or a slim has taken its reasoning."""
@@ -103,6 +103,7 @@ def _is_slimmed(cold: SlimmedValues, session_id: str) -> bool:
 
 
 def _preamble_bytes(conn: Connection, cold: SlimmedValues, session_id: str) -> int:
+    """Of the system prompt and the tools' definitions, also where a slim has moved the prompt."""
     size = preamble_bytes(conn, session_id)
     if _is_slimmed(cold, session_id) and lacks_prompt(conn, session_id):
         size += sum(cell.size for cell in cold.file.prompt(session_id).values())

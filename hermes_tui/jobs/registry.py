@@ -1,4 +1,7 @@
-"""Every job, by its command. The command line, Maintain, the palette and undo are built from it."""
+"""The jobs, by their commands. The command line, Maintain, the palette and undo are built from it.
+
+`undo` and `cold --discard` are jobs too, but their commands in cli/ choose among several things.
+"""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING

@@ -14,6 +14,7 @@ from hermes_tui.store.hermes.tables import TURN_RESULT
 from hermes_tui.text import one_line
 from hermes_tui.units import DAY, counted, format_bytes
 
+# We advise keeping the most runs of each job with which this share of all runs still goes.
 _RUNS_TO_KEEP = (20, 5, 1)
 _RUNS_THAT_SHOULD_GO = 0.9
 _ABANDONED_DAYS = 90
@@ -61,7 +62,7 @@ async def _cured_by_slim(
     sentence: str,
     by_session: Mapping[str, int],
 ) -> Finding | None:
-    """The remedy is the gentlest slim that takes most of it."""
+    """The remedy is the gentlest slim that takes most of it. `only` is the value for its --only."""
     if not evidence.is_notable(size, CONTENT_FROM):
         return None
     job = Slim(only=only)
@@ -105,7 +106,7 @@ async def scheduled_runs(evidence: Evidence) -> Finding | None:
     remedy = f"Run `{command}`. It keeps the newest runs of each job; any other can be restored."
     job = Delete(selection, include_open=some_are_open)
     finding = await evidence.cured_by(job, "scheduled_sessions", size, sentence, remedy)
-    if finding.gain < MOST * size:  # the runs that are to be kept are no fault
+    if finding.gain < MOST * size:  # then name only what goes, and not the runs that are kept
         return replace(finding, bytes=finding.gain)
     return finding
 

@@ -27,7 +27,7 @@ class Plan:
     # The store as planning began.
     bytes_before: int
     newest_row: int
-    store_mark: tuple[int, ...]
+    store_mark: tuple[int, ...]  # from `vacuum.change_mark`; it differs after any commit
 
     needs: tuple[disk_space.Need, ...] = ()
     shrinks: bool = False  # whether the gain leaves the file, or stays in it as free pages

@@ -16,7 +16,7 @@ from hermes_tui.store.tables.lineage import Lineage, conversation_of
 
 @dataclass(frozen=True)
 class Rename(Job):
-    """Give a session a title. A compression chain is named by its newest session."""
+    """Give a session a title. In a chain of sessions, the newest gets it."""
 
     name = "rename"
     title = "Rename"
@@ -44,7 +44,7 @@ class Rename(Job):
 @dataclass(frozen=True)
 class _SetPinned(Job):
     pins: ClassVar[bool]
-    done: ClassVar[str]
+    participle: ClassVar[str]
     asks = False
 
     names: tuple[str, ...] = session_ids(required=True)
@@ -63,10 +63,10 @@ class _SetPinned(Job):
         )
         what = name_or_count([session.label for session in named])
         return Proposal(
-            f"{what} will be {self.done}.",
+            f"{what} will be {self.participle}.",
             f"{self.title} {what}?",
             steps=(EditLabels(self.title, edits, work=len(edits)),),
-            report=lambda _: f"{self.done.capitalize()} {what}.",
+            report=lambda _: f"{self.participle.capitalize()} {what}.",
             notes=("Hermes's auto-delete and our filters spare a pinned session.",),
             details={"sessions": len(set().union(*chains))},
         )
@@ -78,7 +78,7 @@ class Pin(_SetPinned):
 
     name = "pin"
     title = "Pin"
-    done = "pinned"
+    participle = "pinned"
     pins = True
 
 
@@ -88,5 +88,5 @@ class Unpin(_SetPinned):
 
     name = "unpin"
     title = "Unpin"
-    done = "unpinned"
+    participle = "unpinned"
     pins = False

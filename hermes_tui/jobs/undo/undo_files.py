@@ -42,5 +42,8 @@ def open_undo_file(info: UndoInfo) -> UndoReader:
     known_kinds = {PROMPT, FILE, *undo_handlers()}
     for entry in reader.index:
         if entry.kind not in known_kinds:
-            raise RefusedError(f"{info.path} is damaged: record {entry.id} is of no known kind.")
+            raise RefusedError(
+                f"{info.path} is damaged, or from a newer hermes-tui: "
+                f"record {entry.id} is of no known kind."
+            )
     return reader

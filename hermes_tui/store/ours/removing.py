@@ -29,7 +29,9 @@ def remove_from_undo_file(path: Path, session_ids: Collection[str]) -> None:
         if entry.kind == SESSION:
             session = reader.record(entry).rows[0]
             prompts_in_use.update(text_of(session.get(column)) for column in PROMPT_HASHES)
-    staying += [e for e in reader.index if e.kind == PROMPT and e.key in prompts_in_use]
+    for entry in reader.index:
+        if entry.kind == PROMPT and entry.key in prompts_in_use:
+            staying.append(entry)
     with undo_file.writing(path) as conn:
         ids = listed(entry.id for entry in staying)
         conn.execute(f"DELETE FROM records WHERE NOT id {IN_LIST}", (ids,))
@@ -38,8 +40,8 @@ def remove_from_undo_file(path: Path, session_ids: Collection[str]) -> None:
         conn.execute("VACUUM")
 
 
-def contents_used_by(cold: ColdStorage, session_ids: Collection[str]) -> set[bytes]:
-    """The keys of the contents that only these sessions are recorded to use."""
+def contents_used_only_by(cold: ColdStorage, session_ids: Collection[str]) -> set[bytes]:
+    """Keys of the cold file's table `contents` that no other session is recorded to use."""
     query = f"""
         SELECT slimmed FROM content_uses WHERE session_id {IN_LIST}
         EXCEPT SELECT slimmed FROM content_uses WHERE NOT session_id {IN_LIST}"""
@@ -72,10 +74,10 @@ def remove_from_cold_file(
 
 
 def values_in_use(conn: sqlite3.Connection) -> set[bytes]:
-    """The digests of each value that the cold file still refers to."""
+    """Each value that the cold file still refers to, as the digests of its pieces."""
     query = "SELECT digests FROM cells UNION SELECT digests FROM contents"
     values = {digests for (digests,) in conn.execute(query)}
-    if conn.execute("PRAGMA user_version").fetchone()[0] > 1:
+    if conn.execute("PRAGMA user_version").fetchone()[0] > 1:  # format 1 has no `replies`
         for (reasoning,) in conn.execute("SELECT DISTINCT reasoning FROM replies"):
             values.update(cell.digests for cell in decode_cells(reasoning).values())
     return values

@@ -23,8 +23,8 @@ class Match(NamedTuple):
     call_id: bytes | None
     cells: list[bytes]  # those of INDEXED, and after them any others that were read
 
-    def words(self) -> int:
-        """A hash that is equal for copies and for true repeats."""
+    def text_hash(self) -> int:
+        """It is equal for copies, and also for true repeats: the same thing said again."""
         content, calls, _ = self.cells[: len(INDEXED)]
         if self.role == "user":
             content = flushed_form(content)
@@ -35,25 +35,27 @@ class Repeats:
     """Mapping a session's copies is slow, so that is done only where timestamps leave a doubt."""
 
     def __init__(self) -> None:
-        self._first_with: dict[int, tuple[int, object]] = {}  # row id and timestamp, by words
-        self._messages: set[tuple[int, object]] = set()  # words and moment
+        self._first_with: dict[int, tuple[int, object]] = {}  # row id and timestamp, by text hash
+        # The text hash and the moment of each message so far. All copies of one share a moment.
+        self._messages: set[tuple[int, object]] = set()
         self._from_gateway: dict[str, bool] = {}
-        # By session and row id. Empty for a session without re-stamped copies.
+        # By session and row id. Empty where no copy is re-stamped, since timestamps then serve.
         self._moments: dict[str, dict[int, int]] = {}
         self._originals: dict[int, int] = {}  # the first row of each re-stamped one
 
     async def is_new(self, db: Database, row: Match) -> bool:
-        words = row.words()
-        if words not in self._first_with:
-            self._first_with[words] = row.row_id, row.timestamp
+        """Whether the row is no copy of one that was asked about before."""
+        text = row.text_hash()
+        if text not in self._first_with:
+            self._first_with[text] = row.row_id, row.timestamp
             return True
-        first_id, first_timestamp = self._first_with[words]
+        first_id, first_timestamp = self._first_with[text]
         if first_timestamp == row.timestamp:
             return False
         await self._map(db, row.session_id)
         moments = self._moments[row.session_id]
-        self._messages.add((words, moments.get(first_id, first_timestamp)))
-        message = words, moments.get(row.row_id, row.timestamp)
+        self._messages.add((text, moments.get(first_id, first_timestamp)))
+        message = text, moments.get(row.row_id, row.timestamp)
         is_new = message not in self._messages
         self._messages.add(message)
         return is_new
@@ -88,6 +90,7 @@ class Repeats:
         moments = {}
         if copy_map.originals:
             for moment in copy_map.moments():
-                moments.update({copy_map.ids[at]: moment.start for at in moment})
+                for position in moment:
+                    moments[copy_map.ids[position]] = moment.start
         self._moments[session_id] = moments
         self._originals |= copy_map.originals

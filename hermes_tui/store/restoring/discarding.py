@@ -63,7 +63,7 @@ def discard_slimmed(conn: Connection, session_ids: Collection[str]) -> Iterator[
         cold = slimmed.file
         in_store = sessions.all_ids(conn)
         saved = read_saved_sessions(conn.path)
-        unwanted = removing.contents_used_by(cold, session_ids)
+        unwanted = removing.contents_used_only_by(cold, session_ids)
         # Of a session that is neither here nor saved, nothing tells which images were its own.
         others = {session.id for session in cold.sessions()}.difference(session_ids)
         lost = others.difference(in_store, saved)

@@ -37,18 +37,20 @@ class Rescued:
     def doubt_every_count(self) -> None:
         """Where no row was known to be missing, some may be all the same."""
         for session in self.sessions:
-            session.missing = session.missing or None
+            if session.missing == 0:
+                session.missing = None
 
 
 def account(
-    conn: Connection, remains: Remains, name: str, filler: GapFiller, refused: Counter[str]
+    conn: Connection, remains: Remains, file_name: str, filler: GapFiller, refused: Counter[str]
 ) -> Rescued:
-    """`name` is that of the file which `remains` are from.
+    """Give a session to the messages that have lost theirs, and then count.
 
-    It also gives a session to the messages that have lost theirs.
+    `remains` are from the file `file_name`. `refused` has the number of rows of each table that
+    could be read, but broke one of its constraints.
     """
     rescued = Rescued(lost_session_rows=len(orphans.adopt(conn)))
-    rescued.sessions = _sessions(conn, name, filler)
+    rescued.sessions = _sessions(conn, file_name, filler)
     rescued.damaged_tables = [
         table
         for table in remains.tables
@@ -59,7 +61,8 @@ def account(
     if has_unread_sessions or filler.lacks_sessions():
         rescued.damaged_tables.insert(0, "sessions")
 
-    # The indexes know only of the rows that could not be read where a tree was broken.
+    # Missing rows are counted from the indexes, and only where the table's tree is broken. A row
+    # that was lost in any other way is in no count.
     may_have_unread = not filler.lost_messages.is_whole or remains.has_unclaimed_rows("messages")
     if may_have_unread or refused["messages"]:
         rescued.doubt_every_count()
@@ -67,9 +70,10 @@ def account(
     return rescued
 
 
-def _sessions(conn: Connection, name: str, filler: GapFiller) -> list[RescuedSession]:
+def _sessions(conn: Connection, file_name: str, filler: GapFiller) -> list[RescuedSession]:
     lost = filler.lost_messages
     unfilled = lost.entries.keys() - filler.filled.keys()
+    # By session: how many rows are still missing, and how many each older copy has supplied.
     missing = Counter(lost.values_of(row_id).get("session_id") for row_id in sorted(unfilled))
     filled: dict[str, Counter[str]] = defaultdict(Counter)
     query = f"SELECT id, session_id FROM messages WHERE id {rows.IN_LIST}"
@@ -81,7 +85,8 @@ def _sessions(conn: Connection, name: str, filler: GapFiller) -> list[RescuedSes
                        (SELECT count(*) FROM messages WHERE session_id = s.id)
                 FROM sessions s ORDER BY started_at"""
     for session_id, title, saved in conn.all(query):
-        sources = Counter({name: saved - filled[session_id].total()}) + filled[session_id]
+        from_this_file = saved - filled[session_id].total()
+        sources = Counter({file_name: from_this_file}) + filled[session_id]  # which drops a zero
         still_missing = missing.pop(session_id, 0)
         sessions.append(RescuedSession(session_id, title, saved, dict(sources), still_missing))
     for session_id, count in missing.items():  # nothing is left of these

@@ -20,6 +20,7 @@ from hermes_tui.store.sqlite.connection import Connection
 SEQUENCES = "sqlite_sequence"
 _BATCH_ROWS = 500
 _BATCH_CHARACTERS = 4_000_000
+_TEXT_SHARE = 2 / 3  # of a file, roughly; the progress bar counts the text that is copied
 
 
 def copy_tables(conn: Connection, remains: Remains, progress: Progress) -> Counter[str]:
@@ -29,7 +30,7 @@ def copy_tables(conn: Connection, remains: Remains, progress: Progress) -> Count
     """
     _begin(conn, remains)
     pages = remains.pages
-    progress.begin("Reading the pages", pages.page_count * pages.page_size * 2 // 3)
+    progress.begin("Reading the pages", int(pages.page_count * pages.page_size * _TEXT_SHARE))
     refused: Counter[str] = Counter()
     for name, table in remains.tables.items():
         if is_search_object(name) or name == SEQUENCES:
@@ -37,7 +38,9 @@ def copy_tables(conn: Connection, remains: Remains, progress: Progress) -> Count
         conn.execute(table.sql)
         if name not in LEASES:  # whoever held one does not hold the new store
             read = _copy_rows(conn, remains, table, progress)
-            refused[name] = read - conn.one(f"SELECT count(*) FROM {quoted(name)}")
+            written = conn.one(f"SELECT count(*) FROM {quoted(name)}")
+            if written < read:
+                refused[name] = read - written
     _keep_ids_unused(conn, remains)
     if has_damaged_ledger(remains):
         for name in remains.tables.keys() & set(LEDGERS):
@@ -52,7 +55,7 @@ def copy_tables(conn: Connection, remains: Remains, progress: Progress) -> Count
     by_time = "idx_messages_session ON messages (session_id, timestamp)"
     conn.execute(f"CREATE INDEX IF NOT EXISTS {by_time}")
     conn.forget_features()
-    return +refused
+    return refused
 
 
 def has_damaged_ledger(remains: Remains) -> bool:
@@ -77,15 +80,19 @@ def _begin(conn: Connection, remains: Remains) -> None:
 def _copy_rows(conn: Connection, remains: Remains, table: Table, progress: Progress) -> int:
     """Returns the number of rows that were read."""
     names = [column.name for column in table.columns]
-    rowid_position = names.index(table.rowid_column) if table.rowid_column in names else len(names)
+    rowid_position = None  # of an INTEGER PRIMARY KEY, which a page holds as NULL
+    if table.rowid_column in names:
+        rowid_position = names.index(table.rowid_column)
     batch: list[list[Any]] = []
-    characters = read = 0
+    characters = 0
+    read = 0
     for rowid, values in remains.rows(table):
         read += 1
-        if rowid_position < len(values):
+        if rowid_position is not None and rowid_position < len(values):
             values[rowid_position] = rowid
         is_full = len(batch) >= _BATCH_ROWS or characters >= _BATCH_CHARACTERS
-        has_invalid_text = bytearray in map(type, values)  # which Python cannot bind as text
+        # Text that is not UTF-8 comes as a bytearray, and only `rows.insert` writes it as text.
+        has_invalid_text = bytearray in map(type, values)
         if batch and (is_full or has_invalid_text or len(values) != len(batch[0])):
             _insert_batch(conn, table.name, names, batch)
             progress.done += characters

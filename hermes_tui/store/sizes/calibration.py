@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from hermes_tui.store.hermes.columns import PAYLOAD
 from hermes_tui.store.hermes.features import quoted
-from hermes_tui.store.hermes.layouts import TRIGRAM_INDEX, WORD_INDEX, Layout
+from hermes_tui.store.hermes.layouts import TOOL_TEXT_INDEXED, TRIGRAM_INDEX, WORD_INDEX, Layout
 from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import cache, pages
@@ -26,24 +26,30 @@ from hermes_tui.store.sqlite.rows import existing, listed
 _SAMPLE_ROWS = 1500
 _FEWEST_ROWS = 100
 _SAMPLE_TEXT = {WORD_INDEX: 500_000, TRIGRAM_INDEX: 120_000}  # bytes
-_VOCABULARY_GROWTH = 0.55  # the exponent of Heaps' law
+_VOCABULARY_GROWTH = 0.55  # distinct words grow with this power of the text (Heaps' law)
 _LARGEST_DRIFT = 0.01  # of the file, before its pages are measured again
+_RECORD_OVERHEAD = 4  # bytes of a row's header, beside the one for each column's type
+_OVERFLOW_POINTER = 4  # bytes of each overflow page, which name the next one
+_EMPTY_TRIAL_PAGES = 2  # the schema's page, and the root of the table
 
 
 class _Sampled(NamedTuple):
     payload_bytes: int
-    other_bytes: int
+    other_bytes: int  # its other columns and its header
     is_tool: bool
     content: str
     calls: str
 
 
 class Curve(NamedTuple):
-    """An index's size as its text grows: postings in proportion, and vocabulary more slowly."""
+    """An index's size as its text grows: postings in proportion, and vocabulary more slowly.
+
+    The fields are bytes, as they were measured on the sample.
+    """
 
     text: int
-    postings: int
-    vocabulary: int
+    postings: int  # the index's lists of where each word occurs
+    vocabulary: int  # the words themselves
 
     def size_for(self, text: float, unique_text: float) -> float:
         if not self.text:
@@ -55,16 +61,16 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class Calibration:
-    key: str
+    key: str  # from `cache.key_of`
     pages: Totals  # as they are now
     pages_when_measured: Totals
-    extents: dict[str, Extent]
+    extents: dict[str, Extent]  # by table or index
     is_exact: bool  # whether the extents were counted, and not estimated
     layout: Layout
     row_overhead: float  # bytes
     curves: dict[str, Curve]  # by index
     compact_curves: dict[str, Curve]  # the same, in the compact layout
-    base64_in_trigrams: bool
+    base64_in_trigrams: bool  # whether the substring index takes in images
 
     def curve(self, index: str, layout: Layout) -> Curve:
         if layout is Layout.COMPACT:
@@ -140,6 +146,7 @@ def _sample_ids(conn: Connection) -> list[int]:
     tried = random.Random(0).sample(span, min(len(span), _SAMPLE_ROWS * 10))
     present = existing(conn, tried)
     ids = [row_id for row_id in tried if row_id in present][:_SAMPLE_ROWS]
+    # Where even that finds too few, the newest rows make up the number.
     lacking = max(_FEWEST_ROWS - len(present), 0)
     newest = conn.column("SELECT id FROM messages ORDER BY id DESC LIMIT ?", (lacking,))
     return ids + [row_id for row_id in newest if row_id not in present]
@@ -149,12 +156,12 @@ def _read_sample(
     conn: Connection, start: int, size: int, ids: list[int]
 ) -> tuple[list[_Sampled], int | None]:
     columns = conn.features.message_columns
-    header_bytes = len(columns) + 4
+    header_bytes = len(columns) + _RECORD_OVERHEAD
     others = [pages.stored_size(f"m.{quoted(name)}") for name in columns if name not in PAYLOAD]
     query = f"""
         SELECT {conn.features.size()}, {" + ".join(others)} + {header_bytes}, m.role = 'tool',
-               ifnull(substr(CAST(m.content AS TEXT), 1, 8192), ''),
-               ifnull(substr(CAST(m.tool_calls AS TEXT), 1, 8192), '')
+               ifnull(substr(CAST(m.content AS TEXT), 1, {TOOL_TEXT_INDEXED}), ''),
+               ifnull(substr(CAST(m.tool_calls AS TEXT), 1, {TOOL_TEXT_INDEXED}), '')
         FROM json_each(?) wanted CROSS JOIN messages m ON m.id = wanted.value"""
     end = start + size
     page = [_Sampled(*row) for row in conn.all(query, (listed(ids[start:end]),))]
@@ -165,7 +172,7 @@ def _read_sample(
 
 def _row_overhead(sample: list[_Sampled], page_size: int) -> float:
     """Bytes per row beyond its payload: its other columns, and the room that it leaves unused."""
-    overflow_page = page_size - 4
+    overflow_page = page_size - _OVERFLOW_POINTER
     sizes = []
     for row in sample:
         # Whole overflow pages waste nothing, so a huge row is tried at a smaller size that fills
@@ -176,8 +183,10 @@ def _row_overhead(sample: list[_Sampled], page_size: int) -> float:
         trial.executescript(f"PRAGMA page_size = {page_size}; CREATE TABLE t (cell)")
         trial.execute("INSERT INTO t SELECT zeroblob(value) FROM json_each(?)", (listed(sizes),))
         page_count: int = trial.execute("PRAGMA page_count").fetchone()[0]
-    slack = max((page_count - 2) * page_size - sum(sizes), 0)
-    return (slack + sum(row.other_bytes for row in sample)) / max(len(sample), 1)
+    stored = (page_count - _EMPTY_TRIAL_PAGES) * page_size
+    slack = max(stored - sum(sizes), 0)
+    other_bytes = sum(row.other_bytes for row in sample)
+    return (slack + other_bytes) / max(len(sample), 1)
 
 
 def _fit_curves(sample: list[_Sampled], layout: Layout) -> dict[str, Curve]:
@@ -198,6 +207,7 @@ def _fit_curve(sample: list[_Sampled], index: str, layout: Layout) -> Curve:
         if is_tool and skips_tools:
             continue
         texts.append(content if skips_calls else f"{content} {calls}")
+        # Calls count even where they are skipped, since the sizes that we scale by include them.
         text_bytes += len(content.encode()) + len(calls.encode())
 
     tokenizer = "trigram" if is_trigram else "unicode61"

@@ -17,7 +17,11 @@ _SHADOW_TABLES = ("data", "idx", "content", "docsize", "config")
 
 
 def correction(predicted: float, real: float, trusted_from: float) -> float:
-    """Scales a model to the real size, unless that is so large that it must hold dead weight."""
+    """The factor that brings a prediction to the real size.
+
+    It is 1 where the prediction is under `trusted_from` of that size. The rest is then taken to be
+    unused space, which a job will free.
+    """
     if predicted > trusted_from * real:
         return real / predicted
     return 1
@@ -27,7 +31,7 @@ class _Load(NamedTuple):
     """What an index holds, in bytes."""
 
     text: float = 0
-    unique_text: float = 0
+    unique_text: float = 0  # without that of copies
     base64: float = 0
 
 
@@ -53,14 +57,17 @@ class SearchIndex:
 
     @cached_property
     def tables(self) -> dict[str, Extent]:
-        """As they are now, by the last part of their names."""
-        extents = self._calibration.extents
-        names = {part: f"{self.name}_{part}" for part in _SHADOW_TABLES}
-        return {part: extents[name] for part, name in names.items() if name in extents}
+        """The tables in which FTS5 keeps it, as they are now, by the last part of their names."""
+        tables = {}
+        for part in _SHADOW_TABLES:
+            extent = self._calibration.extents.get(f"{self.name}_{part}")
+            if extent is not None:
+                tables[part] = extent
+        return tables
 
     @cached_property
     def _whole(self) -> _Load:
-        """It is summed once, and each prediction only takes its own sessions away."""
+        """The load of all sessions. It is summed once, and each prediction subtracts from it."""
         if not self._left_out:
             return self._load_of(None)
         indexed = self._records.session_ids() - self._left_out
@@ -74,16 +81,22 @@ class SearchIndex:
     def size_after(
         self, present: "SearchIndex", reclaimed: set[str], deleted: set[str], row_share: float
     ) -> float:
-        """`present` is this index as it is now, and `row_share` the part of all rows that stays."""
+        """Its bytes without the `deleted` sessions, and without the copies in `reclaimed` ones.
+
+        `present` is this index in the layout that it has now, and `row_share` the part of all rows
+        that stays.
+        """
         lost = self._load_of(deleted - self._left_out)
-        thinned = self._load_of(reclaimed - self._left_out)
+        with_copies = self._load_of(reclaimed - self._left_out)
+        copied_text = with_copies.text - with_copies.unique_text
         load = _Load(
-            text=self._whole.text - lost.text - (thinned.text - thinned.unique_text),
+            text=self._whole.text - lost.text - copied_text,
             unique_text=self._whole.unique_text - lost.unique_text,
             base64=self._whole.base64 - lost.base64,
         )
         size = self._data_bytes(load) * present._correction()
 
+        # The other tables shrink with the rows or with the text. The compact layout keeps no text.
         now = present._whole
         text_share = (load.text + load.base64) / max(now.text + now.base64, 1)
         for part, extent in self.tables.items():
@@ -111,7 +124,11 @@ class SearchIndex:
         words, base64 = self._indexed(text)
         copied_words, copied_base64 = self._indexed(copied_text)
         # The copy of an image brings no new tokens, and costs about half as much as other text.
-        return _Load(words + copied_base64 / 2, words - copied_words, base64 - copied_base64)
+        return _Load(
+            text=words + copied_base64 / 2,
+            unique_text=words - copied_words,
+            base64=base64 - copied_base64,
+        )
 
     def _indexed(self, text: Text) -> tuple[int, int]:
         """The bytes of words and of base64 that this index takes in."""

@@ -27,8 +27,8 @@ class StoredReply(NamedTuple):
     reply: Reply
     has_reasoning: bool
     null_columns: frozenset[str]  # the reasoning columns that are NULL
-    has_lost_text: bool  # a redact has changed what it says
-    is_redacted: bool  # as a whole, so that it is not to have its reasoning either
+    has_lost_text: bool  # a redact has taken a text out of it
+    is_redacted: bool  # a redact has replaced all of it, so its reasoning must stay out too
 
 
 def read_reply(conn: Connection, row_id: int) -> StoredReply | None:
@@ -62,6 +62,7 @@ def read_reply(conn: Connection, row_id: int) -> StoredReply | None:
 
 
 def reply_ids(conn: Connection, session_id: str) -> list[int]:
+    # The + keeps SQLite from walking the whole table in the order of its ids.
     query = "SELECT id FROM messages WHERE session_id = ? AND role = 'assistant' ORDER BY +id"
     return conn.column(query, (session_id,))
 
@@ -161,7 +162,7 @@ def _request_times(conn: Connection, session_id: str) -> list[float]:
 def _request_of_tail(summary_and_next: list[_Turn], request_times: list[float]) -> float | None:
     """The replies right after a summary are the end of a turn whose request it replaced.
 
-    That is the last turn before the next one that the compaction carried, or before the summary.
+    Returns that request's time: the last one before both the summary and the turn after it.
     """
     limits = [turn.time for turn in summary_and_next if turn.time is not None]
     if not limits:

@@ -10,8 +10,7 @@ from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, text_of
 from hermes_tui.store.tables import row_edits, transcript
-
-_LONGEST_TITLE = 100  # Hermes's limit
+from hermes_tui.store.tables.session_flags import LONGEST_TITLE
 
 
 @dataclass(frozen=True)
@@ -139,7 +138,7 @@ def _free_title(conn: Connection, title: object, label: str) -> object:
     while is_title_taken(conn, free):
         number += 1
         suffix = f" ({label} {number})"
-        free = str(text_of(title))[: _LONGEST_TITLE - len(suffix)] + suffix
+        free = str(text_of(title))[: LONGEST_TITLE - len(suffix)] + suffix
     return free
 
 

@@ -1,4 +1,4 @@
-"""Add sessions and messages, and replace a live transcript the way released Hermes does."""
+"""Add sessions and messages, and replace a live transcript the way Hermes 0.22.2 does."""
 
 import time
 import uuid
@@ -117,6 +117,7 @@ def _recount(conn: Connection, session_id: str) -> int:
 
 
 def rewind(conn: Connection, session_id: str, first_id: int) -> None:
+    """Undo the live rows from `first_id` on."""
     with conn.transaction():
         require_states(conn)
         undone = [row_id for row_id in live_ids(conn, session_id) if row_id >= first_id]
@@ -125,6 +126,7 @@ def rewind(conn: Connection, session_id: str, first_id: int) -> None:
 
 
 def _retire(conn: Connection, ids: Sequence[int], *, archived: bool) -> None:
+    """Make live rows archived, or else undone."""
     conn.execute(
         f"UPDATE messages SET active = 0, compacted = ? WHERE id {IN_LIST}", (archived, listed(ids))
     )
@@ -137,6 +139,7 @@ def archive_and_compact(
     watermark: int | None,
     patch: dict[str, Any] | None,
 ) -> int:
+    """Archive the live rows, and store `messages` in their place. Returns the new live count."""
     with conn.transaction():
         require_states(conn)
         sessions.patch_model_config(conn, session_id, patch)
@@ -144,6 +147,7 @@ def archive_and_compact(
         # Rows that Hermes added after the caller read. They follow the new transcript.
         unseen = [row_id for row_id in live if watermark is not None and row_id > watermark]
         _retire(conn, live[: len(live) - len(unseen)], archived=True)
+        # As in Hermes, their originals are archived before 0.21.5, and undone from then on.
         _retire(conn, unseen, archived=not conn.features.has_display_index)
         for message in messages:
             source = None
