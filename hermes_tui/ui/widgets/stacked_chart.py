@@ -42,9 +42,6 @@ class Layer(NamedTuple):
     tone: str
     glyph: str = _SOLID
 
-    def legend(self) -> list[Piece]:
-        return [(self.glyph, self.tone), (f" {self.name}", "")]
-
 
 def series_layers(names: Sequence[str], *, no_color: bool) -> list[Layer]:
     """Layers for up to six things that have no colour of their own, such as tools."""
