@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hermes_tui.home.locate import Home
 from hermes_tui.store.session_db import Store
 from hermes_tui.units import format_bytes
-from tests.benchmarks.bench import Line, bounded, compared, duration, timed_inside
+from tests.benchmarks.bench import Line, bounded, compared, duration, timed_inside, uncached
 from tests.benchmarks.stores import LONG_SESSION, add_conversation
 from tests.benchmarks.timing import Run, interrupted, medians, our_command, ours, run, warm
 from tests.support import damage
@@ -80,6 +80,24 @@ def redact(bench):
         assert not mine.json["left_in"]
     theirs = bench.job(bench.stores.standard, "optimize")
     yield compared("`redact` of a key", mine, "`optimize`", theirs, 2)
+
+
+def importing(bench):
+    """Importing the 1 GB store into an empty home, against a rescue of it."""
+
+    def into_an_empty_home():
+        with bench.copy(bench.stores.standard) as source:
+            store = source.folder / "empty" / "state.db"
+            store.parent.mkdir()
+            return uncached(store, "import", source.store, "--yes", "--json")
+
+    def rescue():
+        with bench.copy(bench.stores.standard) as home:
+            return uncached(home.store, "rescue", home.folder / "rescued", "--yes")
+
+    mine, rescued = medians(bench.times(1), into_an_empty_home, rescue)
+    yield compared("`import` into an empty home", mine, "`rescue`", rescued, 1)
+    yield bounded("`rescue`", rescued)
 
 
 def _hermes_sessions(bench, home_folder, *arguments, may_fail=False):
@@ -197,6 +215,7 @@ async def _fifty_prunes(home, length, in_place):
 
 
 GROUPS = (
-    *(reclaim, delete, slim, slim_images, optimize_storage, redact, against_hermes, cancel, prune),
+    *(reclaim, delete, slim, slim_images, optimize_storage, redact, importing),
+    *(against_hermes, cancel, prune),
     *(reclaim_10gb, delete_10gb, slim_10gb, optimize_storage_10gb),
 )

@@ -37,17 +37,18 @@ def cached(bench):
 
 
 def against_release(bench):
-    """The list and diagnose with nothing cached, against those of --release."""
+    """The list, diagnose and check with nothing cached, against those of --release."""
     if not bench.release:
         return
     store = warm(bench.stores.standard)
-    for command in (("sessions", "list", "--json"), ("diagnose", "--json")):
+    targets = {"sessions list --json": 1.1, "diagnose --json": 1.1, "check --json": 1.3}
+    for command, target in targets.items():
         now, before = medians(
             bench.times(3),
-            partial(uncached, store, *command),
-            partial(uncached, store, *command, PYTHONPATH=str(bench.release)),
+            partial(uncached, store, *command.split()),
+            partial(uncached, store, *command.split(), PYTHONPATH=str(bench.release)),
         )
-        yield compared(f"`{' '.join(command)}`, nothing cached", now, "the release", before, 1.1)
+        yield compared(f"`{command}`, nothing cached", now, "the release", before, target)
 
 
 def upkeep(bench):
