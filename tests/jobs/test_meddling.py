@@ -123,7 +123,7 @@ def test_a_holder_that_has_turned_up_rules_out_a_vacuum(home, case, meddled):
     size = home.store.stat().st_size
     result = meddled(lambda stack: stack.enter_context(holder(home)))
     assert home.store.stat().st_size >= size or sql(home, "PRAGMA auto_vacuum") == [(2,)]
-    assert not case.needs_solitude or "needs it to itself" in result.stderr
+    assert not case.needs_store_alone or "needs it to itself" in result.stderr
     if not case.is_sick:
         oracle.assert_sound(home)
 

@@ -20,7 +20,7 @@ class Case:
     after: str = ""  # the job that ran before it
     release: str = "0.22.2"
     setup: Callable = lambda home: None
-    needs_solitude: bool = False
+    needs_store_alone: bool = False
     writes_store: bool = True
     is_sick: bool = False  # before the job
 
@@ -39,11 +39,11 @@ CASES = {
     "reclaim": Case("sessions reclaim"),
     "reclaim, inline index in WAL": Case("sessions reclaim", release="0.19.0"),
     "clean-up": Case("sessions clean-up"),
-    "optimize": Case("sessions optimize", None, needs_solitude=True),
+    "optimize": Case("sessions optimize", None, needs_store_alone=True),
     "optimize-storage": Case(
-        "sessions optimize-storage", None, release="0.19.0", needs_solitude=True
+        "sessions optimize-storage", None, release="0.19.0", needs_store_alone=True
     ),
-    "switch to incremental": Case("sessions optimize --incremental", None, needs_solitude=True),
+    "switch to incremental": Case("sessions optimize --incremental", None, needs_store_alone=True),
     "upkeep": Case("upkeep", setup=write_full_policy, after="sessions optimize --incremental"),
     "rename": Case("sessions rename big Renamed", None),
     "pin": Case("sessions pin big", None),
@@ -62,15 +62,23 @@ CASES = {
     "keep": Case("sessions keep big", None, writes_store=False),
     "undouble": Case("sessions undouble", "doubled", setup=add_doubled_session),
     "redact": Case(
-        f"redact {KEY}", None, setup=add_leak, after="slim --include-live", needs_solitude=True
+        f"redact {KEY}", None, setup=add_leak, after="slim --include-live", needs_store_alone=True
     ),
     "redact a row": Case("redact --row 1", None),
     "files clean": Case("files clean", None, setup=add_clutter, writes_store=False),
     "repair": Case(
-        "sessions repair", None, setup=damage.ruin_search_index, is_sick=True, needs_solitude=True
+        "sessions repair",
+        None,
+        setup=damage.ruin_search_index,
+        is_sick=True,
+        needs_store_alone=True,
     ),
     "rescue": Case(
-        "rescue --install", None, setup=damage.zero_three_leaves, is_sick=True, needs_solitude=True
+        "rescue --install",
+        None,
+        setup=damage.zero_three_leaves,
+        is_sick=True,
+        needs_store_alone=True,
     ),
     "import": Case("import", setup=add_stray_history),
     "undo of an import": Case("undo", None, setup=add_stray_history, after="import"),

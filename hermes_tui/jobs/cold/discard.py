@@ -33,7 +33,7 @@ class RemoveFromOurFiles(Step):
         writer.progress.begin("Discarding")
         before = await asyncio.to_thread(look_at_our_files, store)
         if before.cold_file & self.session_ids:
-            await writer.copy_out([partial(discard_slimmed, session_ids=self.session_ids)])
+            await writer.edit_our_files([partial(discard_slimmed, session_ids=self.session_ids)])
         # Oldest first, so that a stopped run does not leave an outdated copy as the newest.
         for path in sorted(before.undo_files, key=lambda path: path.name):
             if before.undo_files[path] & self.session_ids:

@@ -41,7 +41,7 @@ class CopySessions(Step):
         store = writer.home.store
         file = UndoWriter(cold_folder(store), Keep.name, store, UndoHolds.KEPT_SESSIONS)
         writer.progress.begin("Copying to cold storage", sum(item.rows for item in self.items))
-        await writer.copy_out(
+        await writer.edit_our_files(
             partial(deletion.copy_session, file=file, session_id=item.id) for item in self.items
         )
         await asyncio.to_thread(file.commit)

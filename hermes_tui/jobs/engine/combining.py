@@ -96,7 +96,7 @@ async def combine(parts: Sequence[Part], inspection: Inspection, *, no_vacuum: b
 def _place_in_the_run(part: Part) -> int:
     if not part.returns_space:
         return 0  # work on files makes room for the rest
-    if any(step.needs_solitude for step in part.own_steps):
+    if any(step.needs_store_alone for step in part.own_steps):
         return 1  # deleting rows is slow until an old search index has been replaced
     return 2
 

@@ -94,7 +94,7 @@ async def _first_step_with_gateway_stopped(
     if inspection.alone or not inspection.permits.restart_gateway:
         return None
     for position, step in enumerate(steps):
-        if step.needs_solitude:
+        if step.needs_store_alone:
             return position
         may_vacuum = isinstance(step, ReturnSpace) and not step.no_vacuum
         if may_vacuum and not await inspection.is_incremental():
@@ -120,7 +120,7 @@ async def _with_shrinking(plan: Plan, inspection: Inspection) -> Plan:
     notes = list(proposal.notes)
     if plan.stop_gateway_at is not None:
         notes.append(gateway.NOTICE)
-    elif vacuums or any(step.needs_solitude for step in proposal.steps):
+    elif vacuums or any(step.needs_store_alone for step in proposal.steps):
         notes.append(KEEP_HERMES_STOPPED)
     if returns_space and not shrinks:
         notes.append(SHRINKS_LATER)
@@ -167,7 +167,7 @@ async def check_allowed(
     if holders and plan.stop_gateway_at is not None:
         restart = await gateway.Restart.prepare(workspace.home, holders)
     for step in steps[: plan.stop_gateway_at]:
-        if holders and step.needs_solitude:
+        if holders and step.needs_store_alone:
             is_plain_vacuum = isinstance(step, Vacuum) and step.incremental is None
             other_way = _ADVICE if is_plain_vacuum else ""
             raise holders.refusal("This job needs it to itself.", other_way)

@@ -37,7 +37,7 @@ def _needs_check(steps: Sequence[Step], home: Home) -> bool:
 
 
 def _keeps_hermes_waiting(step: Step) -> bool:
-    return step.needs_solitude or (step.opens_store and not step.is_slight)
+    return step.needs_store_alone or (step.opens_store and not step.is_slight)
 
 
 class Run:
@@ -105,7 +105,7 @@ class Run:
             wants_gateway_lock = writer.alone and any(map(_keeps_hermes_waiting, steps))
             if wants_gateway_lock and not locks.enter_context(kept_out(writer.home)):
                 writer.holders = gateway.STARTING
-            if writer.holders and any(step.needs_solitude for step in steps):
+            if writer.holders and any(step.needs_store_alone for step in steps):
                 raise writer.holders.refusal("This job needs it to itself.")
             is_checked = _needs_check(steps, writer.home)
             while steps and not steps[0].opens_store:

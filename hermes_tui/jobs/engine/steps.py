@@ -32,7 +32,7 @@ class Step(ABC):
     """One stage of a run. The engine checks its needs for the preview, and again before it runs."""
 
     opens_store: ClassVar[bool] = True
-    needs_solitude: ClassVar[bool] = False  # if so, no other program may have the store open
+    needs_store_alone: ClassVar[bool] = False  # if so, no other program may have the store open
     calls_hermes: ClassVar[bool] = False  # if so, it runs with the store closed and no lock held
     changes_messages: ClassVar[bool] = True
     # If so, store/sizes/marks.py notices each session that it changes, and the cache can stay.
@@ -70,7 +70,7 @@ class EditLabels(EditSessions):
 
 
 class DetachCjkIndex(Step):
-    needs_solitude = True
+    needs_store_alone = True
     changes_messages = False
 
     async def run(self, writer: Writer) -> None:
@@ -133,7 +133,7 @@ class Vacuum(ReturnSpace):
     """A VACUUM that the job cannot do without. `incremental` switches that mode on or off."""
 
     incremental: bool | None = None
-    needs_solitude = True
+    needs_store_alone = True
 
     async def run(self, writer: Writer) -> None:
         await writer.run_alone(vacuum.enlarge_cache)

@@ -39,11 +39,11 @@ T = TypeVar("T")
 # 150 ms later, so the pause must be longer than that.
 PACED_WORK = 0.05
 PAUSE = 0.2
-LONE_WORK = 0.5
+LONE_WORK = 0.5  # in one transaction with no holder, and so with no pause
 
 LONG_WAL = 32_000_000  # bytes; we add nothing to it until it can start afresh
 WAL_PATIENCE = 30.0  # seconds
-_SHORT_WAL = 100_000
+_SHORT_WAL = 100_000  # bytes; not worth trimming
 _TRIES_TO_TRIM = 5  # Hermes may write between our checkpoint and our write
 _NO_PREVIEW = 2**63 - 1  # as the newest previewed row: none counts as written since
 
@@ -62,11 +62,13 @@ class Edit:
 @dataclass
 class _Underway:
     edit: Edit
-    changes: Iterator[Change] | None = None
+    changes: Iterator[Change] | None = None  # its running generator, once it has begun
 
 
 class Writer:
-    _db: Database
+    """What the steps of one run work through. Most of its methods need `store_open`."""
+
+    _db: Database  # there is none outside `store_open`
 
     def __init__(
         self,
@@ -134,7 +136,7 @@ class Writer:
             self._db.exclusive = False  # so that closing spares their WAL
             raise latecomers.refusal("It was opened just as the job began.")
 
-    async def require_solitude(self) -> None:
+    async def require_store_alone(self) -> None:
         """Refuse if the store has a holder now. For a step that cannot lock the store."""
         latecomers = await holders_now(self.home, assume_stopped=True)
         if latecomers:
@@ -186,23 +188,33 @@ class Writer:
             self.require_disk([(self.home.folder, path.stat().st_size)])
             await self._db.run(pack)
 
-    async def copy_out(self, copiers: Iterable[Callable[[Connection], Iterator[int]]]) -> None:
-        """Slow reads into a file of ours. Each yields its progress wherever it holds no lock."""
+    async def edit_our_files(self, tasks: Iterable[Callable[[Connection], Iterator[int]]]) -> None:
+        """Slow work on files of ours, such as copying to cold storage. It only reads the store.
+
+        Each task yields its progress wherever it holds no lock.
+        """
+
+        def in_turn(conn: Connection) -> Iterator[int]:
+            for task in tasks:
+                yield from task(conn)
 
         def for_a_moment(_conn: Connection, work: Iterator[int]) -> bool:
-            deadline = time.monotonic() + PAUSE
+            """Returns whether work may be left."""
+            deadline = time.monotonic() + PAUSE  # then the free disk is checked again
             for done in work:
                 self.progress.done += done
                 if time.monotonic() > deadline:
                     return True
             return False
 
-        async with nullcontext(self._db) if hasattr(self, "_db") else self._store.connect() as db:
-            work = await db.run(lambda conn: (done for copier in copiers for done in copier(conn)))
+        is_store_open = hasattr(self, "_db")
+        async with nullcontext(self._db) if is_store_open else self._store.connect() as db:
+            work = await db.run(in_turn)
             while await db.run(for_a_moment, work):
                 self.require_disk([(self.home.folder, 0)])
 
     def require_disk(self, wanted: list[tuple[Path, int]]) -> None:
+        """Refuse unless each folder has room for its bytes, beyond the margin that we keep."""
         refusals = disk_space.blockers(disk_space.needs(wanted, alone=self.alone))
         if refusals:
             raise refusals[0]
@@ -280,6 +292,7 @@ class Writer:
         self._last_commit = time.monotonic()
 
     def _work(self, conn: Connection, waiting: deque[_Underway]) -> None:
+        """Advance the edits for as long as one transaction may take."""
         deadline = time.monotonic() + (LONE_WORK if self.alone else PACED_WORK)
         in_use = InUse.read(conn, open_sessions(self.home), store_is_held=not self.alone)
         written_to = sessions.written_after(conn, self._newest_previewed_row)
@@ -312,7 +325,7 @@ class Writer:
             if deadline is not None and time.monotonic() >= deadline and not change.is_last:
                 finished = False
                 break
-        if edit.guard.rows is not None:
+        if edit.guard.rows is not None:  # then only the rows that the edit names may have gone
             expected = edit.guard.rows.without(removed)
             if signature(conn, edit.guard.session_ids[0]) != expected:
                 raise CheckFailedError("other rows of the session had changed")

@@ -33,7 +33,7 @@ class Rebuild(Step):
     problems: frozenset[str]
     mends: tuple[Mend, ...]  # of an unwritable store
     usual_form: bool  # what the SQLite that last wrote the store indexes; see `indexes.trigrams`
-    needs_solitude = True
+    needs_store_alone = True
     changes_messages = False
     expects_damage = True
 

@@ -115,7 +115,7 @@ class Install(Step):
     target: Home
     size: int
     opens_store = False
-    needs_solitude = True
+    needs_store_alone = True
 
     def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         needed = self.size  # for the copy that is put in place
@@ -129,7 +129,7 @@ class Install(Step):
         aside = home.our_folder / "damaged" / _stamp(report.created)
         writer.progress.begin("Installing")
         staged = await installing.stage(self.target.store, home.store)
-        await writer.require_solitude()
+        await writer.require_store_alone()
         if not installing.is_unchanged(home.store, report.mark, aside):
             staged.unlink()
             raise RefusedError(

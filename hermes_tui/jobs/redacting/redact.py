@@ -39,7 +39,7 @@ class ReplaceMessage(Step):
 class ReplaceMessageOfOpenSession(ReplaceMessage):
     """A running Hermes has the conversation in memory, and would send the old text again."""
 
-    needs_solitude = True
+    needs_store_alone = True
 
 
 @dataclass(frozen=True)

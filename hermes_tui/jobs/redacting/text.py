@@ -43,7 +43,7 @@ class TakeOut(Step):
 
     secret: Secret
     largest_file: int
-    needs_solitude = True
+    needs_store_alone = True
 
     def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return [(home.folder, self.largest_file)]
@@ -65,7 +65,7 @@ class TakeOut(Step):
         writer.progress.begin("Redacting files", len(files.changeable))
         for path in files.ours:
             with suppress(StoreError):  # the last search names a file that is damaged
-                await writer.copy_out([partial(redact_our_file, path=path, secret=secret)])
+                await writer.edit_our_files([partial(redact_our_file, path=path, secret=secret)])
                 counts.files += 1
         for path in files.records:
             with suppress(FileNotFoundError, PermissionError):  # and one that we may not change

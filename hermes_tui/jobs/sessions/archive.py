@@ -87,7 +87,7 @@ class _SetArchived(Job):
             report=self._report,
             items=largest_first(items),
             skipped=skipped,
-            notes=("Nothing is deleted. The flag applies to whole compression chains.",),
+            notes=("Nothing is deleted. The flag applies to whole chains of sessions.",),
             details=details,
             counts=(SessionCounts(),),
         )

@@ -150,7 +150,7 @@ class HandToHermes(Step):
             with suppress(FileNotFoundError):
                 await asyncio.to_thread(undo.add_file, f"{session_id}/{path.name}", path)
         ids = reversed(state.rows)
-        await writer.copy_out(
+        await writer.edit_our_files(
             partial(deletion.copy_session, file=undo, session_id=session_id) for session_id in ids
         )
         await asyncio.to_thread(undo.commit)

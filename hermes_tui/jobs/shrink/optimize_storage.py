@@ -34,7 +34,7 @@ class ReplaceIndexes(Step):
     """In one transaction: stopped anywhere, the old indexes are still there and whole."""
 
     size_after: int
-    needs_solitude = True
+    needs_store_alone = True
 
     def disk_needed(self, home: Home) -> list[tuple[Path, int]]:
         return [(home.store.resolve().parent, self.size_after)]  # for the journal

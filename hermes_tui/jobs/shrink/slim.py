@@ -70,7 +70,7 @@ class MoveOut(Step):
             for share in self.shares:
                 for session in share.involved.values():
                     cold.put_session(session.id, session.label, session.last_active)
-            await writer.copy_out(
+            await writer.edit_our_files(
                 partial(moving.copy_out, cold=cold, slimming=share.slimming)
                 for share in self.shares
             )

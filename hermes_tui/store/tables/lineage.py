@@ -1,4 +1,4 @@
-"""How sessions belong together: compression chains, delegates and scheduled jobs."""
+"""How sessions belong together: chains, delegates and scheduled jobs."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
