@@ -173,7 +173,7 @@ def test_clean_up_takes_further_lines_of_the_checklist(home, extras, jobs):
     receipt = job(home, "clean-up", *arguments)
     assert plan["bytes_after"] == pytest.approx(receipt["bytes_after"], rel=0.3)
     assert [file["job"] for file in ask(home, "undo", "--list")] == jobs
-    assert (home.folder / "logs/agent.log.1").exists() == ("files" not in extras)
+    assert (home.folder / "logs/errors.log.1").exists() == ("files" not in extras)
 
 
 def test_help_shows_only_the_flags_that_matter_and_the_others_still_work(home):

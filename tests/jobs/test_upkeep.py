@@ -44,7 +44,7 @@ def test_with_no_policy_it_loses_nothing_and_then_is_silent(home):
     assert " copies" in output(home, "upkeep")
     assert (oracle.shown(home), oracle.redundant(home)) == (shown, set())
     assert home.store.stat().st_size < 0.7 * size
-    assert (home.folder / "logs/agent.log.1").exists()
+    assert (home.folder / "logs/errors.log.1").exists()
     assert invoke("--home", home.folder, "upkeep").output == ""
     assert [(run.freed > 0, run.failed) for run in log.entries(home)] == [
         (False, False),
@@ -175,7 +175,7 @@ def test_on_a_sick_store_it_changes_nothing(home, harm):
     before = home.store.read_bytes()
     assert "not sound" in refusal(home, "upkeep")
     assert home.store.read_bytes() == before
-    assert (home.folder / "logs/agent.log.1").exists()
+    assert (home.folder / "logs/errors.log.1").exists()
 
 
 def test_the_log_stays_short_and_survives_a_bad_line(empty):
