@@ -220,12 +220,12 @@ def test_a_store_over_a_gibibyte_gets_a_note(home, monkeypatch):
         (
             damage.zero_three_leaves,
             "This is what can be read",
-            ["enter", "escape", "2", "4", "F", "i", "y"],
+            ["enter", "escape", "2", "4", "F", "plus", "y"],
         ),
         (
             lambda home: damage.overwrite(home, [1]),
             "every message can still be read",
-            ["F", "i", "y"],
+            ["F", "plus", "y"],
         ),
     ],
 )

@@ -272,7 +272,7 @@ def test_a_full_disk_gets_the_steps_that_fit_in_order(home, monkeypatch):
     starts = [
         "`files clean`",
         "`undo --discard",
-        "`sessions reclaim --no-vacuum`",
+        "`reclaim --no-vacuum`",
         "Pass --scratch",
         "Free ",
     ]
@@ -283,7 +283,7 @@ def test_a_full_disk_gets_the_steps_that_fit_in_order(home, monkeypatch):
 
 
 def test_a_scratch_folder_makes_a_vacuum_fit_on_a_really_small_disk(home, tmp_path):
-    if not can_mount(tmp_path):
+    if not can_mount():
         pytest.skip("needs a mount namespace, for a small volume")
     size = job(home, "sessions", "reclaim")["bytes_after"]
     script = f"""

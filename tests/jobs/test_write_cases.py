@@ -18,6 +18,7 @@ from hermes_tui.jobs.engine.steps import ReturnSpace
 from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite import database
 from hermes_tui.store.sqlite.connection import Connection
+from hermes_tui.units import format_bytes
 from tests.support import oracle
 from tests.support.building import add_session, sql, talk
 from tests.support.running import ask, job, refusal
@@ -192,9 +193,7 @@ def test_a_write_is_synced_as_hermes_syncs_it(home):
 
 
 def test_every_offer_of_a_reclaim_shows_the_same_gain(home):
-    gain = ask(home, "sessions", "reclaim", "--dry-run")["gain"]
-    assert (
-        ask(home, "diagnose")["findings"][0]["gain"]
-        == ask(home, "sessions", "clean-up", "--dry-run")["gain"]
-        == gain
-    )
+    reclaim, clean_up = ask(home, "reclaim", "--dry-run"), ask(home, "clean-up", "--dry-run")
+    copies, unused = ask(home, "diagnose")["findings"]
+    assert f"frees {format_bytes(copies['gain'])} and" in reclaim["summary"]
+    assert clean_up["gain"] == reclaim["gain"] == copies["gain"] + unused["gain"]

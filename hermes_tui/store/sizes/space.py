@@ -102,7 +102,9 @@ class Space:
             if extent.table != "messages" and not is_search_object(extent.table):
                 other_tables += extent.packed
         all_rows = max(packed - other_tables, 0)
-        copies = min(self.share(reclaimed=self.survey.usages), all_rows)
+        # A reclaim does not reach the rows whose session is gone.
+        listed = [session.id for session in self.sessions]
+        copies = min(self.share(reclaimed=listed), all_rows)
         undone_copies = (
             copies * self.usage.withdrawn_copy_bytes // max(self.usage.redundant.bytes, 1)
         )
