@@ -186,6 +186,21 @@ def test_a_branch_keeps_its_share_when_its_parent_is_discarded(slimmed):
     assert b"poll" not in held
 
 
+@pytest.mark.parametrize("deleted", [["branch"], ["branch", "s"]], ids=str)
+@pytest.mark.parametrize("is_restamped", [False, True])
+def test_a_deleted_branch_keeps_its_share_too(slimmed, deleted, is_restamped):
+    with writing(slimmed) as writer:
+        copies = list(map(columns, writer.live("s")[:2]))
+    if is_restamped:
+        copies[1]["timestamp"] += 5000
+    add_session(slimmed, "branch", copies, parent_session_id="s")
+    job(slimmed, "delete", *deleted)
+    job(slimmed, "cold", "--discard", "s")
+    plan = ask(slimmed, "restore", "branch", "--dry-run")
+    assert job(slimmed, "restore", "branch")["rows"] == plan["rows"] == 2
+    assert exported(slimmed, "branch") == told(conversation())[:2]
+
+
 @pytest.mark.parametrize("way_back", [["restore", "s"], ["undo"]], ids=["restore", "undo"])
 def test_reasoning_that_hermes_has_set_since_stays(slimmed, way_back):
     sql(slimmed, "UPDATE messages SET reasoning = 'newer' WHERE content = 'Seen.'")

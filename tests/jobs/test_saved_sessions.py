@@ -219,6 +219,53 @@ def test_discard_does_not_say_for_good_beside_a_file_that_it_cannot_read(work):
     assert "for good" not in result.stdout.splitlines()[0]
 
 
+def warnings_of(home, *command):
+    return " ".join(ask(home, *command, "--dry-run")["warnings"])
+
+
+def test_discarding_an_undo_file_warns_exactly_when_it_is_the_only_copy(work):
+    discard = ["undo", job(work, "delete", "work")["undo_name"], "--discard"]
+    assert "only copy of messages of “Work”" in warnings_of(work, *discard)
+    job(work, "undo")
+    assert warnings_of(work, *discard) == ""
+    sql(work, "DELETE FROM messages WHERE content = 'message 7'")
+    assert "only copy" in warnings_of(work, *discard)
+    hermes_deletes(work)
+    assert [item["id"] for item in ask(work, *discard, "--dry-run")["items"]] == ["work"]
+    job(work, "restore", "work")
+    job(work, "keep", "work")
+    hermes_deletes(work)
+    assert warnings_of(work, *discard) == ""
+
+
+@pytest.mark.parametrize("spoiled", ["the store", "the undo file"])
+def test_discarding_an_undo_file_warns_where_nothing_can_be_compared(work, spoiled):
+    name = job(work, "delete", "work")["undo_name"]
+    job(work, "undo")
+    path = work.store if spoiled == "the store" else work.undo_folder / f"{name}.undo"
+    path.write_bytes(b"noise" * 999)
+    assert "may hold the only copy" in warnings_of(work, "undo", name, "--discard")
+    job(work, "undo", name, "--discard")
+    assert list(work.undo_folder.iterdir()) == []
+
+
+def test_discarding_the_copy_of_a_session_that_was_cleared_since_warns(work):
+    job(work, "keep", "work")
+    assert warnings_of(work, "cold", "--discard", "work") == ""
+    sql(work, "DELETE FROM messages")
+    with writing(work) as writer:
+        writer.append("work", [user("a fresh start")])
+    assert "only copy" in warnings_of(work, "cold", "--discard", "work")
+
+
+def test_a_restore_that_was_stopped_does_not_say_restored(work, monkeypatch):
+    job(work, "keep", "work")
+    hermes_deletes(work)
+    with stopping_at(monkeypatch, work, 300):
+        result = invoke("--home", work.folder, "restore", "work", "--yes")
+    assert "Stopped. Put 300 rows back." in result.output
+
+
 @pytest.mark.parametrize("words", [["--discard"], ["work"]])
 def test_discard_and_its_ids_go_together(work, words):
     assert "--discard" in refusal(work, "cold", *words, code=2)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
+from hermes_tui.errors import StoreError
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.cold.listing import full_id, list_cold_storage
 from hermes_tui.jobs.engine.inspection import Inspection
@@ -15,7 +16,10 @@ from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Writer
 from hermes_tui.store.changes.change import SessionCounts
 from hermes_tui.store.ours.removing import remove_from_undo_file
+from hermes_tui.store.ours.saved_sessions import read_saved_sessions
 from hermes_tui.store.restoring.discarding import discard_slimmed, look_at_our_files
+from hermes_tui.store.restoring.way_back import is_lost_without
+from hermes_tui.store.session_db import Store
 from hermes_tui.store.tables import sessions
 from hermes_tui.units import counted
 
@@ -69,7 +73,7 @@ class DiscardSessions(Job):
         for session_id in ids:
             if session_id in entries:
                 entry = entries[session_id]
-                items.append(Item(session_id, entry.title, entry.rows, 0))
+                items.append(Item(session_id, entry.title, entry.rows, entry.bytes))
             elif session_id in in_store:
                 items.append(Item(session_id, in_store[session_id].label, 0, 0))
             else:
@@ -79,6 +83,8 @@ class DiscardSessions(Job):
         warnings = []
         if "deleted" in states:
             warnings.append("This is the only copy of what was deleted.")
+        elif await _has_messages_that_the_store_lost(ids, inspection.store):
+            warnings.append("This is the only copy of messages that the store no longer has.")
         if "slimmed" in states:
             warnings.append("The images and reasoning that a slim took can never be read again.")
         notes = _notes_on_old_stores(inspection.home)
@@ -99,6 +105,20 @@ class DiscardSessions(Job):
         )
 
 
+async def _has_messages_that_the_store_lost(ids: list[str], store: Store) -> bool:
+    """A session that is still in the store may have been cleared or rewritten since its copy."""
+    saved = await asyncio.to_thread(read_saved_sessions, store.path)
+    async with store.connect() as db:
+        for session_id in saved.keys() & ids:
+            session = saved[session_id]
+            try:
+                if await db.run(is_lost_without, session, session.copies):
+                    return True
+            except StoreError:  # a damaged record must not keep it from being discarded
+                return True
+    return False
+
+
 def _old_stores(home: Home) -> list[Path]:
     folders = [home.our_folder / name for name in _FOLDERS_OF_OLD_STORES]
     return [folder for folder in folders if folder.is_dir() and any(folder.iterdir())]
@@ -117,4 +137,7 @@ def _report(outcome: Outcome, *, are_in_store: bool) -> str:
         return f"Discarded {discarded} from cold storage."
     if are_in_store:
         return f"No file of ours holds any of {discarded} now. The store is as it was."
-    return f"Discarded {discarded} for good. Only your own backups can hold any of it now."
+    return (
+        f"Discarded {discarded} for good. Snapshots and backups are not changed, and the store "
+        "can have traces until `hermes-tui optimize` has rewritten it."
+    )

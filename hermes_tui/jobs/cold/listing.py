@@ -23,6 +23,7 @@ class ColdEntry(NamedTuple):
     state: ColdState
     stored: float
     rows: int
+    bytes: int  # of a slimmed session, without its images
 
 
 async def list_cold_storage(store: Store) -> list[ColdEntry]:
@@ -41,7 +42,9 @@ async def list_cold_storage(store: Store) -> list[ColdEntry]:
 
 def _entry(saved: SavedSession, state: ColdState) -> ColdEntry:
     main = saved.main
-    return ColdEntry(saved.id, saved.label, main.started_at(), state, main.file.created, saved.rows)
+    return ColdEntry(
+        saved.id, saved.label, main.started_at(), state, main.file.created, saved.rows, saved.bytes
+    )
 
 
 async def _slimmed_sessions(store: Store, but_not: Collection[str]) -> dict[str, ColdEntry]:
@@ -52,7 +55,7 @@ async def _slimmed_sessions(store: Store, but_not: Collection[str]) -> dict[str,
             # A continuation or a branch may have begun with copies of the slimmed rows.
             family = await db.run(sessions.by_id, await db.run(with_descendants, cold.id))
             if cold.id not in family and cold.id not in but_not:
-                entries[cold.id] = ColdEntry(*cold[:3], "leftover", cold.stored, 0)
+                entries[cold.id] = ColdEntry(*cold[:3], "leftover", cold.stored, 0, 0)
             for session in family.values():
                 if session.id in entries:
                     continue
@@ -65,6 +68,7 @@ async def _slimmed_sessions(store: Store, but_not: Collection[str]) -> dict[str,
                         "slimmed",
                         cold.stored,
                         missing.rows,
+                        missing.bytes,
                     )
     return entries
 

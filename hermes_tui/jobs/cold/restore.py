@@ -19,6 +19,7 @@ from hermes_tui.jobs.undo.putting_back import (
     missing_files,
     stranded_skip,
 )
+from hermes_tui.store.changes.change import SessionCounts
 from hermes_tui.store.ours.saved_sessions import SavedSession, read_saved_sessions
 from hermes_tui.store.restoring.way_back import WayBack, find_ways_back
 from hermes_tui.store.session_db import Store
@@ -34,6 +35,7 @@ _ONCE_FREE = "Stop Hermes, and then restore it again."
 class CompareSlimmed(Step):
     session_ids: tuple[str, ...]
     busy_ids: tuple[str, ...]  # those that the plan had to leave out
+    sessions: int  # that are restored, if this last step finds nothing amiss either
 
     async def run(self, writer: Writer) -> None:
         for session_id in self.busy_ids:
@@ -43,6 +45,8 @@ class CompareSlimmed(Step):
                 if await writer.read(putting_back.find_missing, slimmed, session_id):
                     what = f"{session_id} still lacks some of what a slim took."
                     writer.outcome.leave_unfinished(what, _ONCE_FREE)
+        if not writer.outcome.unfinished:
+            writer.outcome.counts(SessionCounts).sessions = self.sessions
 
 
 @dataclass(frozen=True)
@@ -86,12 +90,14 @@ class Restore(Job):
         items = restoration.items
         growth = await restoration.growth(inspection)
         busy_ids = tuple(skip.session_id for skip in restoration.busy)
+        session_count = len({item.id for item in items})
+        compare = CompareSlimmed(slimmed_ids, busy_ids, session_count)
         return Proposal(
             f"This brings back {counted(restoration.rows, 'row')} "
-            f"in {counted(len(items), 'session')}.",
+            f"in {counted(session_count, 'session')}.",
             f"Restore {name_or_count([item.label for item in items])}?",
-            steps=(*restoration.steps(growth), CompareSlimmed(slimmed_ids, busy_ids)),
-            report=partial(_report, sessions=len({item.id for item in items})),
+            steps=(*restoration.steps(growth), compare),
+            report=_report,
             rows=restoration.rows,
             gain=-growth.expected,
             items=tuple(items),
@@ -155,7 +161,12 @@ async def _add_slimmed_values(
                 session = restoration.present.get(session_id)
                 label = session.label if session else session_id
                 restoration.items.append(Item(session_id, label, missing.rows, missing.bytes))
-            changes = partial(putting_back.put_all_back, session_id=session_id, former_id=former_id)
+            changes = partial(
+                putting_back.put_all_back,
+                session_id=session_id,
+                former_id=former_id,
+                counts_rows=session_id not in coming_back,
+            )
             restoration.add_edit(session_id, changes, while_open)
             slimmed_ids.append(session_id)
     return tuple(slimmed_ids)
@@ -183,8 +194,9 @@ def _notes_on(way: WayBack) -> list[str]:
     return notes
 
 
-def _report(outcome: Outcome, sessions: int) -> str:
+def _report(outcome: Outcome) -> str:
     rows = counted(outcome.rows, "row")
-    if outcome.unfinished:
+    restored = outcome.counts(SessionCounts).sessions
+    if not restored:  # it was stopped before the comparison, or failed that
         return f"Put {rows} back."
-    return f"Restored {counted(sessions, 'session')}, with {rows}."
+    return f"Restored {counted(restored, 'session')}, with {rows}."

@@ -1,23 +1,27 @@
 """Which of our files hold a session, and its removal from the cold file."""
 
-from collections.abc import Collection, Iterator
-from contextlib import closing
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from hermes_tui import new_files
 from hermes_tui.errors import StoreError
+from hermes_tui.store.deleting import undeletion
 from hermes_tui.store.ours import removing
 from hermes_tui.store.ours.cold_storage import ColdReply, ColdStorage, Place
 from hermes_tui.store.ours.folders import cold_folder, undo_folder
 from hermes_tui.store.ours.pieces import digest_of
 from hermes_tui.store.ours.saved_sessions import SavedSession, read_saved_sessions
 from hermes_tui.store.ours.undo_file import UndoReader, list_undo_files
+from hermes_tui.store.restoring.unpacking import fill_scratch_store
 from hermes_tui.store.slimming.images import has_slimmed_image, rows_with_slimmed_images
-from hermes_tui.store.slimming.replies import places_in, read_reply, reply_ids
+from hermes_tui.store.slimming.replies import places_in, read_reply, reply_ids, short_uid
 from hermes_tui.store.slimming.slimmed_values import SlimmedValues
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.tables import sessions
+from hermes_tui.store.tables import schema, sessions
 
 
 class OurFiles(NamedTuple):
@@ -79,7 +83,70 @@ def discard_slimmed(conn: Connection, session_ids: Collection[str]) -> Iterator[
         for session_id in saved.keys() - set(session_ids):
             _keep_saved_contents(cold, saved[session_id], unwanted)
             yield 0
+        deleted = [saved[session_id] for session_id in sorted(saved.keys() - in_store)]
+        yield from _keep_saved_reasoning(slimmed, deleted, session_ids)
         removing.remove_from_cold_file(cold, session_ids, unwanted)
+
+
+def _keep_saved_reasoning(
+    slimmed: SlimmedValues, deleted: list[SavedSession], discarded: Collection[str]
+) -> Iterator[int]:
+    """The same for a branch that is itself in cold storage, and may be restored later."""
+    going = [saved for saved in deleted if saved.id in discarded]
+    signs = _signs_of_replies(slimmed.file, discarded, going)
+    if not signs:
+        return
+    sharing = []
+    for saved in deleted:
+        if saved.id not in discarded and not signs.isdisjoint(_signs_of_rows(saved)):
+            sharing.append(saved)
+        yield 0
+    if not sharing:
+        return
+    with _scratch_store([*going, *sharing]) as conn:
+        for saved in sharing:
+            _keep_shared_reasoning(conn, slimmed, saved.id, discarded)
+            yield 0
+
+
+def _signs_of_replies(
+    cold: ColdStorage, session_ids: Collection[str], saved: Iterable[SavedSession]
+) -> set[object]:
+    """A session that has a copy of one of their slimmed replies has one of these times or uids."""
+    signs: set[object] = set()
+    for session_id in session_ids:
+        for cold_reply in cold.replies(None, session_id=session_id):
+            signs.update((cold_reply.reply.timestamp, cold_reply.reply.uid))
+            signs.add(cold_reply.place.request_time)
+    for session in saved:
+        if cold.reasoning_by_row_id(session.id):  # format 1 recorded neither
+            signs.update(_signs_of_rows(session))
+    return signs - {None}
+
+
+def _signs_of_rows(saved: SavedSession) -> Iterator[object]:
+    for row in saved.messages():
+        if isinstance(row.get("timestamp"), int | float):
+            yield row["timestamp"]
+        if isinstance(row.get("message_uid"), bytes | bytearray):
+            yield short_uid(bytes(row["message_uid"]))
+
+
+@contextmanager
+def _scratch_store(wanted: list[SavedSession]) -> Iterator[Connection]:
+    with tempfile.TemporaryDirectory(prefix="hermes-tui-") as folder:
+        path = Path(folder, "state.db")
+        new_files.create_file(path)
+        with closing(Connection.to(path, write=True)) as conn:
+            schema.create(conn)
+            fill_scratch_store(conn, wanted)
+            # A copy is looked for among its ancestors, so each names its parent, here or not.
+            for saved in wanted:
+                if saved.main.has_session_row:
+                    for child, parent in undeletion.links_in(saved.records[0].read()):
+                        link = "UPDATE sessions SET parent_session_id = ? WHERE id = ?"
+                        conn.execute(link, (parent, child))
+            yield conn
 
 
 def _keep_shared_reasoning(

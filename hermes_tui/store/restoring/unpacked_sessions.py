@@ -9,7 +9,7 @@ from hermes_tui.errors import InputError
 from hermes_tui.store.deleting import undeletion
 from hermes_tui.store.ours.saved_sessions import SavedSession, read_saved_sessions
 from hermes_tui.store.restoring import way_back
-from hermes_tui.store.restoring.unpacking import unpack_rows
+from hermes_tui.store.restoring.unpacking import fill_scratch_store
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables import sessions
@@ -54,7 +54,7 @@ class UnpackedSessions:
         self.store = await Store.create(Path(self._folder.name, "state.db"))
         wanted = await store.read(_with_missing_relatives, named.values(), saved)
         async with self.store.connect(write=True) as db:
-            await db.run(_unpack, wanted)
+            await db.run(fill_scratch_store, wanted)
         self.ids = {session.id for session in wanted}
         unpacked = await self.store.read(sessions.by_id, list(self.ids))
         return {name: unpacked[session.id] for name, session in named.items()}
@@ -104,11 +104,3 @@ def _with_missing_relatives(
                     wanted[relative] = saved[relative]
                     waiting.append(saved[relative])
     return list(wanted.values())
-
-
-def _unpack(conn: Connection, wanted: list[SavedSession]) -> None:
-    conn.execute("PRAGMA foreign_keys = OFF")
-    with conn.transaction():
-        for saved in wanted:
-            for _ in unpack_rows(conn, saved):
-                pass

@@ -1,7 +1,6 @@
 """Put a saved session into a store of its own, with all that a slim had taken from it."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hermes_tui.errors import ColdStorageError
@@ -24,13 +23,23 @@ def unpack_rows(conn: Connection, saved: SavedSession) -> Iterator[Change]:
         yield from put_back(conn, no_undo, way)
 
 
+def fill_scratch_store(conn: Connection, wanted: Iterable[SavedSession]) -> None:
+    """The rows stay slim."""
+    conn.execute("PRAGMA foreign_keys = OFF")
+    with conn.transaction():
+        for saved in wanted:
+            for _ in unpack_rows(conn, saved):
+                pass
+
+
 def unpack(
     conn: Connection, undo: UndoWriter, saved: SavedSession, source: Path
 ) -> Iterator[Change]:
     """`source` is the store that the session came from."""
     yield from unpack_rows(conn, saved)
     try:
-        for change in putting_back.put_all_back(conn, undo, saved.id, slimmed_store=source):
-            yield replace(change, rows=0, work=0)
+        yield from putting_back.put_all_back(
+            conn, undo, saved.id, slimmed_store=source, counts_rows=False
+        )
     except ColdStorageError as error:
         yield Change(skipped=[Skip(saved.id, f"without what a slim took: {error.message}")])

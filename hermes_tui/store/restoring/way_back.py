@@ -9,7 +9,12 @@ from hermes_tui.store.changes.restoring import RestoreCounts, restore_records
 from hermes_tui.store.deleting import undeletion
 from hermes_tui.store.deleting.undeletion import LooseLinks
 from hermes_tui.store.hermes.columns import PLAIN_KEY
-from hermes_tui.store.ours.saved_sessions import SavedRecord, SavedSession, read_saved_sessions
+from hermes_tui.store.ours.saved_sessions import (
+    SavedCopy,
+    SavedRecord,
+    SavedSession,
+    read_saved_sessions,
+)
 from hermes_tui.store.ours.undo_file import RECORD_BYTES, RECORD_ROWS, UndoWriter
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
@@ -113,6 +118,23 @@ def is_missing(conn: Connection, saved: SavedSession) -> bool:
     if saved.main.has_session_row and sessions.row_count(conn, session_id) >= saved.rows:
         return False
     return find_way_back(conn, saved, set()).has_work
+
+
+def is_lost_without(conn: Connection, saved: SavedSession, going: Sequence[SavedCopy]) -> bool:
+    """Whether only these of its copies hold the session, or one of its messages."""
+    staying = [copy for copy in saved.copies if copy not in going]
+    session_id = _free_or_own_id(conn, saved)
+    if not staying and not copying.exists(conn, session_id):
+        return True
+    elsewhere = {_what_it_says(row) for row in _fetch(conn, _row_ids(conn, session_id))}
+    elsewhere.update(_what_copies_say(staying))
+    return not elsewhere.issuperset(_what_copies_say(going))
+
+
+def _what_copies_say(copies: Iterable[SavedCopy]) -> Iterator[int]:
+    for copy in copies:
+        for record in copy.records:
+            yield from map(_what_it_says, record.messages())
 
 
 def is_back(conn: Connection, way: WayBack) -> bool:

@@ -64,15 +64,23 @@ def put_all_back(
     *,
     slimmed_store: Path | None = None,
     former_id: str | None = None,
+    counts_rows: bool = True,
 ) -> Iterator[Change]:
-    """The keywords are for a session that was slimmed in another store, or under another id."""
+    """The keywords are for a session that has just come back, whose rows were counted then.
+
+    It may have been slimmed in another store, or under another id.
+    """
+
+    def change(changed_rows: int) -> Change:
+        return Change(changed_rows) if counts_rows else Change(work=0)
+
     with closing(SlimmedValues(slimmed_store or conn.path)) as slimmed:
         if slimmed.is_in_use:
             for row_id in reply_ids(conn, session_id):
-                yield Change(_put_reasoning(conn, slimmed, row_id))
+                yield change(_put_reasoning(conn, slimmed, row_id))
             _put_prompt(conn, slimmed, session_id, former_id)
         for row_id in rows_with_slimmed_images(conn, session_id):
-            yield Change(_put_images(conn, slimmed, row_id))
+            yield change(_put_images(conn, slimmed, row_id))
     yield Change(is_last=True)
 
 

@@ -49,7 +49,7 @@ def read_reply(conn: Connection, row_id: int) -> StoredReply | None:
     if not matches:
         return None
     session_id, content, calls, timestamp, uid, *reasoning_sizes = matches[0]
-    reply = Reply(session_id, row_id, _text_digest(content, calls), timestamp, _short(uid))
+    reply = Reply(session_id, row_id, _text_digest(content, calls), timestamp, short_uid(uid))
     size_by_column = dict(zip(columns, reasoning_sizes, strict=True))
     null_columns = frozenset(name for name in columns if size_by_column[name] is None)
     return StoredReply(
@@ -75,7 +75,7 @@ def _text_digest(content: bytes | None, calls: bytes | None) -> bytes:
     return digest_of(b"text:" + flushed_form(content or b""))[:_SHORT_DIGEST]
 
 
-def _short(uid: bytes | None) -> bytes | None:
+def short_uid(uid: bytes | None) -> bytes | None:
     if not uid:
         return None
     return digest_of(uid)[:_SHORT_DIGEST]
@@ -140,7 +140,7 @@ def _turns(conn: Connection, session_id: str) -> list[_Turn]:
     turns: list[_Turn] = []
     for row_id, is_request, is_summary, timestamp, uid in conn.all(query, (session_id,)):
         if is_request or is_summary:
-            turns.append(_Turn(timestamp, _short(uid), bool(is_summary)))
+            turns.append(_Turn(timestamp, short_uid(uid), bool(is_summary)))
         elif turns:
             turns[-1].reply_ids.append(row_id)
     return turns
