@@ -19,12 +19,12 @@ class Home:
 
     @classmethod
     def at(cls, folder: Path) -> "Home":
-        folder = folder.expanduser().absolute()
+        folder = typed_path(folder)
         return cls(folder, folder / "state.db")
 
     @classmethod
     def around(cls, store: Path) -> "Home":
-        store = store.expanduser().absolute()
+        store = typed_path(store)
         return cls(store.parent, store)
 
     @property
@@ -124,3 +124,8 @@ def _is_profile(root: Path, name: str) -> bool:
 
 def _exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110 (Path.exists raises in a folder that we may not read)
+
+
+def typed_path(path: Path) -> Path:
+    """Absolute, and with `~` expanded. `Path.expanduser` would raise for an unknown user."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111

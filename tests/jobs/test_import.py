@@ -27,6 +27,7 @@ from tests.support.building import (
 from tests.support.bulk import picture, share_prompt
 from tests.support.depth import ROUNDS
 from tests.support.running import ask, holder, invoke, job, output, refusal
+from tests.support.secrets import KEY, files_with
 from tests.support.shapes import RELEASES, reshape
 
 
@@ -227,6 +228,59 @@ def test_what_was_redacted_does_not_come_back_from_an_older_copy(empty):
     assert (warning(empty), job(empty, "import")["rows"]) == ("", 0)
 
 
+def with_a_key():
+    call, result = tool_round("c1", f"it is {KEY}")
+    said = [user(f"use {KEY}"), call, result, assistant(f"{KEY} works."), assistant("Noted.")]
+    return [row | {"timestamp": LONG_AGO + min(number, 3)} for number, row in enumerate(said)]
+
+
+@pytest.mark.parametrize("row", [1, 2, 3, 4, 5])
+def test_a_redacted_message_does_not_make_its_session_log_stray_history(empty, row):
+    add_session(empty, "s", with_a_key())
+    stray.session_log(empty, "s", with_a_key())
+    job(empty, "redact", "--row", row)
+    assert (warning(empty), job(empty, "import")["rows"]) == ("", 0)
+
+
+@pytest.mark.parametrize("side", ["store", "source"])
+def test_a_redact_in_one_of_two_homes_doubles_nothing(empty, other, side):
+    for home in (empty, other):
+        add_session(home, "s", with_a_key())
+        stray.session_log(home, "s", with_a_key())
+    with writing(other) as store:
+        store.append("s", turns(1, 1))
+    job(empty if side == "store" else other, "redact", KEY)
+    before = live(empty, "s")
+    imported(empty, other.folder)
+    assert sessions_of(empty) == {"s": before + texts(turns(1, 1))}
+
+
+def test_a_session_that_went_on_in_both_homes_does_not_bring_a_redacted_text_back(empty, other):
+    add_session(empty, "s", with_a_key() + turns(1, 1))
+    add_session(other, "s", with_a_key() + turns(2, 1), title=f"About {KEY}")
+    share_prompt(other, "s", f"Use {KEY}.")
+    job(empty, "redact", KEY)
+    assert "redact it again" in " ".join(imported(empty, other.folder)["warnings"])
+    assert (live(empty, "s_imported"), files_with(empty, KEY)) == (texts(turns(2, 1)), [])
+
+
+def test_a_new_reply_is_not_taken_for_a_redacted_one(empty):
+    add_session(empty, "s", [user("go", timestamp=LONG_AGO), assistant("POISON")])
+    job(empty, "redact", "--row", 2)
+    stray.divert(empty, "s", [user("go", timestamp=time.time()), assistant("New.")])
+    imported(empty)
+    assert live(empty, "s")[2:] == ["go", "New."]
+
+
+def test_an_indented_export_keeps_its_id_and_title_and_equal_messages_stay_apart(empty, tmp_path):
+    said = [user("go"), assistant("Done."), user("go"), assistant("Done.")]
+    session = {"id": "s", "title": "Kept", "started_at": LONG_AGO, "messages": said}
+    (tmp_path / "saved.json").write_text(json.dumps(session, indent=2))
+    imported(empty, tmp_path / "saved.json")
+    assert sql(empty, "SELECT id, title FROM sessions") == [("s", "Kept")]
+    assert sql(empty, "SELECT count(DISTINCT timestamp) FROM messages") == [(4,)]
+
+
 def test_two_homes_with_one_id_or_title_both_survive(empty, other):
     add_session(empty, "same", turns(0, 3), title="Mine")
     add_session(other, "same", turns(0, 1) + turns(7, 1), title="Theirs")
@@ -343,6 +397,8 @@ BAD_FILES = {
     "cut.json": (b'[{"session_id": "s", ', "not whole JSON"),
     "cut.jsonl": (b'{"id": "s", "messages": []}\n{"id": "t", "mess', "Entry 2"),
     "odd.jsonl": (b'{"id": "s", "messages": [7]}', "Entry 1"),
+    "nameless.jsonl": (b'{"id": null, "messages": []}', "has no id"),
+    "twice.jsonl": (b'{"id": "s", "messages": []}\n' * 2, "has the same session"),
     "large.json": (b"[" + b" " * 20_000 + b"]", "too large"),
 }
 
@@ -357,6 +413,7 @@ def test_a_file_that_is_no_source_is_refused_with_the_cause(empty, tmp_path, mon
 
 def test_a_path_that_is_missing_or_our_own_is_refused(empty, tmp_path):
     assert "does not exist" in refusal(empty, "import", tmp_path / "gone", "--yes")
+    assert "does not exist" in refusal(empty, "import", "~no-such-user/old", "--yes")
     assert "holds no state.db" in refusal(empty, "import", tmp_path, "--yes")
     assert "own store" in refusal(empty, "import", empty.folder, "--yes")
 
@@ -396,8 +453,17 @@ def test_undo_takes_out_what_was_added_and_the_warning_returns(empty, monkeypatc
     assert remembered() == ["stray_history"]
     job(empty, "import")
     assert remembered() == []
+    assert "about" not in output(empty, "undo", "--dry-run").partition("File:")[2].splitlines()[0]
     assert job(empty, "undo")["summary"] == "Took out 4 rows."
     assert (oracle.everything(empty), remembered()) == (before, ["stray_history"])
+
+
+def test_an_unfinished_undo_says_that_it_took_rows_out(empty, other):
+    add_session(other, "ended", turns(0, 1))
+    add_session(other, "open", turns(0, 1), ended_at=None)
+    job(empty, "import", other.folder)
+    with holder(empty):
+        assert "Took out 2 rows." in invoke("--home", empty.folder, "undo", "--yes").output
 
 
 @pytest.mark.parametrize("since", ["went on", "source removed", "ids given out again"])

@@ -32,6 +32,6 @@ async def test_another_home_is_imported_by_its_path(empty, tmp_path):
     add_session(other, "s", talk(2), title="From elsewhere")
     async with browsing(empty, (80, 24)) as driver:
         await driver.press("I")
-        driver.app.screen.query_one("Input").value = str(other.folder)
+        driver.app.screen.query_one("Input").value = f"'{other.folder}' "
         await driver.press("enter", "y", "escape")
         await driver.sees("From elsewhere")

@@ -95,6 +95,7 @@ class Import(Job):
         growth = _GROWTH * sum(item.bytes for item in items) + _BYTES_PER_ROW * rows
         step = AddToNewStore if is_new_store else AddSessions
         warnings += _about_taken_names(additions)
+        warnings += _about_redactions(additions)
         warnings += _about_missing_columns(sources, features)
         warnings += await _about_auto_delete(additions, inspection)
         return Proposal(
@@ -173,6 +174,15 @@ def _about_taken_names(additions: Sequence[Addition]) -> Iterator[str]:
         yield (
             f"A title that is taken ({counted(retitled, 'session')}) "
             f"gains “({placing.LABEL} 2)”, or the next free number."
+        )
+
+
+def _about_redactions(additions: Sequence[Addition]) -> Iterator[str]:
+    redacted = {each.source_id for each in additions if each.may_have_redacted_text}
+    if redacted:
+        yield (
+            f"The store has redacted messages in {counted(len(redacted), 'session')} of these. "
+            "They stay redacted, but what comes in may have the same text: redact it again."
         )
 
 

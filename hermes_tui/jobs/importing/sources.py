@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hermes_tui.errors import InputError
 from hermes_tui.home.files import transcript_files
-from hermes_tui.home.locate import Home
+from hermes_tui.home.locate import Home, typed_path
 from hermes_tui.jobs.stray_history.comparing import compare_files
 from hermes_tui.progress import Progress
 from hermes_tui.store.importing.opening import open_source
@@ -33,7 +33,7 @@ async def stray_sources(home: Home, store: Store, progress: Progress) -> Sources
 
 async def sources_at(paths: Sequence[Path], home: Home, progress: Progress) -> Sources:
     sources = Sources()
-    for path in dict.fromkeys(path.expanduser().absolute() for path in paths):
+    for path in dict.fromkeys(typed_path(path) for path in paths):
         progress.begin(f"Reading {path.name}")
         if not path.exists():
             raise InputError(f"{path} does not exist.", "Check the path.")

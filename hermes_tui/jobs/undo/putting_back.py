@@ -78,7 +78,8 @@ class Restoration:
 
     async def growth(self, inspection: Inspection) -> Growth:
         size = sum(item.bytes for item in self.items)
-        return growth_by(self.rows, size, await inspection.store.features())
+        added = sum(item.rows for item in self.items if item.bytes)  # an import's undo adds none
+        return growth_by(added, size, await inspection.store.features())
 
     def steps(self, growth: Growth) -> tuple[Step, ...]:
         return PutBack(tuple(self.records), tuple(self.edits), growth), Compare(tuple(self.ways))

@@ -201,7 +201,7 @@ def _try_again(info: UndoInfo) -> str:
 def _report(verb: str, outcome: Outcome) -> str:
     rows = counted(outcome.rows, "row")
     sessions = len(outcome.counts(CheckedSessions).whole)
-    if outcome.unfinished:
+    if outcome.unfinished and verb == Job.undo_verb:  # "Restored" would sound as if all were back
         return f"Put {rows} back."
     if sessions and outcome.rows:
         return f"Restored {counted(sessions, 'session')}, with {rows}."

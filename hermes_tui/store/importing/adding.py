@@ -11,7 +11,7 @@ from hermes_tui.store.changes.change import Change, Counts, InTheWayError, Resto
 from hermes_tui.store.deleting import deletion
 from hermes_tui.store.hermes.columns import DISPLAY, PROMPT_HASHES
 from hermes_tui.store.hermes.tables import USAGE
-from hermes_tui.store.importing.matching import GUESSED_TIME
+from hermes_tui.store.importing.fingerprints import GUESSED_TIME, TICK
 from hermes_tui.store.importing.placing import LABEL, UNKNOWN_SOURCE, Addition
 from hermes_tui.store.importing.stores import StoreSource
 from hermes_tui.store.ours.undo_file import RECORD_BYTES, RECORD_ROWS, Record, UndoWriter
@@ -25,7 +25,6 @@ from hermes_tui.text import json_object
 KIND = "imported"
 _HANDOFF = ("handoff_state", "handoff_platform", "handoff_error")
 _DEFAULTS = {"active": 1, "compacted": 0, "_compressed_summary": 0}  # an older store has NULLs
-_TICK = 0.001  # seconds
 
 
 @dataclass
@@ -85,6 +84,8 @@ def _add_slimmed_prompt(conn: Connection, addition: Addition) -> None:
     source = addition.source
     if not isinstance(source, StoreSource) or not conn.features.has_prompt_table:
         return
+    if addition.may_have_redacted_text:
+        return
     values = source.slimmed_prompt(addition.source_id)
     if values and prompts.lacks_prompt(conn, addition.session_id):
         prompts.set_prompt(conn, addition.session_id, values)
@@ -109,6 +110,10 @@ def _new_session(addition: Addition) -> SessionCopy:
     row |= {"message_count": 0, "tool_call_count": 0}  # they rise as the rows come
     for column in _HANDOFF:  # a gateway would carry out a handoff that was pending
         row.pop(column, None)
+    if addition.may_have_redacted_text:  # Hermes builds a prompt again, and can do without a title
+        copy = replace(copy, prompts=())
+        for column in ("title", "system_prompt", *PROMPT_HASHES):
+            row.pop(column, None)
     if not copy.prompts:
         row.pop(PROMPT_HASHES[0], None)
 
@@ -150,7 +155,7 @@ def _fitted_rows(conn: Connection, addition: Addition) -> Iterator[Raw]:
         if not keeps_display:
             row |= dict.fromkeys(DISPLAY)
         if GUESSED_TIME in row:
-            newest = row["timestamp"] = max(row["timestamp"], newest + _TICK)
+            newest = row["timestamp"] = max(row["timestamp"], newest + TICK)
         yield row
 
 

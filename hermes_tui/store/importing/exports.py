@@ -11,6 +11,7 @@ from typing import Any
 
 from hermes_tui.errors import InputError
 from hermes_tui.store.hermes import definitions
+from hermes_tui.store.importing.fingerprints import TICK
 from hermes_tui.store.importing.json_rows import json_records, message_row, session_row
 from hermes_tui.store.importing.stores import StoreSource
 from hermes_tui.store.sqlite import rows
@@ -61,16 +62,25 @@ def load_export(path: Path) -> StoreSource:
 
 
 def _add_session(conn: Connection, session: dict[str, Any]) -> None:
-    session_id = str(session["id"])
-    started = usable_time(session.get("started_at")) or 0
+    session_id = _session_id(session["id"])
+    if copying.exists(conn, session_id):
+        raise ValueError("an earlier entry has the same session")
+    times = (usable_time(message.get("timestamp")) for message in session["messages"])
+    started = usable_time(session.get("started_at")) or next(filter(None, times), 0)
     required = {"id": session_id, "source": session.get("source") or "", "started_at": started}
     rows.insert(conn, "sessions", session_row(session | required))
-    for message in session["messages"]:
-        _add_message(conn, session_id, message, started)
+    for position, message in enumerate(session["messages"]):
+        _add_message(conn, session_id, message, started + position * TICK)
+
+
+def _session_id(value: object) -> str:
+    if not isinstance(value, str | int) or value == "":
+        raise ValueError("its session has no id")
+    return str(value)
 
 
 def _add_our_message(conn: Connection, message: dict[str, Any]) -> None:
-    session_id = str(message["session_id"])
+    session_id = _session_id(message["session_id"])
     time = usable_time(message.get("timestamp")) or 0
     if not copying.exists(conn, session_id):
         rows.insert(conn, "sessions", {"id": session_id, "source": "", "started_at": time})

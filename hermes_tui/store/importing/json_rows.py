@@ -28,11 +28,13 @@ def json_lines(path: Path) -> Generator[tuple[int, Any], None, None]:
 
 
 def json_records(path: Path) -> Generator[tuple[int, Any], None, None]:
-    """Like `json_lines`, but the file may also be one array, whose items are then counted."""
-    if not opening_of(path).startswith(b"["):
+    """Like `json_lines`, but the file may also be one array or one indented object."""
+    if not opening_of(path).startswith((b"[", b"{\n", b"{\r\n")):
         yield from json_lines(path)
         return
     records = parse_json(read_whole(path))
+    if isinstance(records, dict):
+        records = [records]
     if not isinstance(records, list):
         raise InputError(f"{path} is not whole JSON.", "Export it again.")
     yield from enumerate(records, 1)

@@ -9,61 +9,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hermes_tui.store.ours.markers import MESSAGE_MARKER, TEXT_MARKER
-from hermes_tui.store.sqlite import rows
-from hermes_tui.store.sqlite.rows import Raw, text_of
-from hermes_tui.store.tables.messages import call_ids, flushed_form
-
-GUESSED_TIME = "_guessed_time"  # marks a row whose file does not have its stored timestamp
-_SPOKEN = ("user", "assistant", "tool")  # the other roles are Hermes's bookkeeping
-
-
-class Fingerprint(NamedTuple):
-    """What is compared of a row."""
-
-    row_id: int
-    role: str
-    digest: str  # of its role, its text and the ids of its calls
-    time: float
-    is_time_exact: bool
-    is_live: bool
-    has_call_id: bool
-    is_redacted: bool
-
-    @classmethod
-    def of(cls, row: Raw) -> "Fingerprint":
-        role = text_of(row.get("role")) or ""
-        calls = call_ids(row.get("tool_calls"))
-        answers = text_of(row.get("tool_call_id")) or None
-        text = _text(role, row)
-        said = {"role": role, "text": text, "calls": calls, "answers": answers}
-        timestamp = row.get("timestamp")
-        is_number = isinstance(timestamp, int | float)
-        return cls(
-            row_id=row["id"],
-            role=role,
-            digest=rows.digest(said, said),
-            time=row["timestamp"] if is_number else 0,
-            is_time_exact=is_number and GUESSED_TIME not in row,
-            is_live=row.get("active") != 0,
-            has_call_id=bool(answers or any(calls)),
-            is_redacted=TEXT_MARKER in text or MESSAGE_MARKER in text,
-        )
-
-    @property
-    def is_spoken(self) -> bool:
-        return self.role in _SPOKEN
-
-
-def _text(role: str, row: Raw) -> bytes:
-    content = row.get("content")
-    if not isinstance(content, bytes | bytearray):
-        content = (text_of(content) or "").encode()
-    text = flushed_form(bytes(content))
-    if role == "assistant" and (b"think>" in text or b"REASONING_SCRATCHPAD>" in text):
-        # A session log has these tags renamed, and the blank lines around them removed.
-        return b" ".join(text.replace(b"REASONING_SCRATCHPAD>", b"think>").split())
-    return text
+from hermes_tui.store.importing import redactions
+from hermes_tui.store.importing.fingerprints import Fingerprint
 
 
 class Comparison(NamedTuple):
@@ -72,7 +19,7 @@ class Comparison(NamedTuple):
 
 
 def compare(incoming: Sequence[Fingerprint], stored: Sequence[Fingerprint]) -> Comparison:
-    incoming = _as_redacted(incoming, stored)
+    incoming = redactions.as_stored(incoming, stored)
     stored_messages = {(row.digest, row.time): row for row in stored if row.is_spoken}
     same_time = {(row.digest, row.time) for row in incoming if row.is_time_exact}
     unmatched: dict[str, list[Fingerprint]] = defaultdict(list)
@@ -87,7 +34,7 @@ def compare(incoming: Sequence[Fingerprint], stored: Sequence[Fingerprint]) -> C
         if not row.is_spoken:
             continue
         message = (row.digest, row.time)
-        if row.role == "user" and row.is_time_exact:
+        if row.is_dated_request:
             # Hermes keeps the timestamp of a request, so the same words at another time are new.
             is_new_turn = not is_stored.setdefault(message, False)
         elif message not in is_stored:
@@ -105,16 +52,6 @@ def compare(incoming: Sequence[Fingerprint], stored: Sequence[Fingerprint]) -> C
         if row.role == "user" or row.digest not in known
     ]
     return Comparison(missing, only_stored)
-
-
-def _as_redacted(
-    incoming: Sequence[Fingerprint], stored: Sequence[Fingerprint]
-) -> Sequence[Fingerprint]:
-    """An older copy still has what a redact took out. It is the same message, and must stay out."""
-    redacted = {(row.role, row.time): row.digest for row in stored if row.is_redacted}
-    if not redacted:
-        return incoming
-    return [row._replace(digest=redacted.get((row.role, row.time), row.digest)) for row in incoming]
 
 
 def _claim(unmatched: list[Fingerprint], row: Fingerprint) -> bool:

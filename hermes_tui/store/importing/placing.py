@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-from hermes_tui.store.importing import matching
-from hermes_tui.store.importing.matching import Comparison, Fingerprint
+from hermes_tui.store.importing import matching, redactions
+from hermes_tui.store.importing.fingerprints import Fingerprint
+from hermes_tui.store.importing.matching import Comparison
 from hermes_tui.store.importing.source import Source
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
@@ -42,6 +43,7 @@ class Addition:
     title: str | None
     is_title_taken: bool
     ended_at: float | None  # of a new session
+    may_have_redacted_text: bool
 
     @property
     def messages(self) -> int:
@@ -85,8 +87,17 @@ class Placer:
         taken, free_id = self._ids_for(conn, source_id)
         stored = {session_id: self._fingerprints(conn, session_id) for session_id in taken}
         place = _Place(free_id, list(sizes))
+        is_redacted = False
         if stored:
-            place = self._place_beside(conn, source, source_id, stored, place)
+            incoming = source.fingerprints(source_id, place.row_ids)
+            is_redacted = any(
+                redactions.is_redacted_only_in_store(incoming, present)
+                for present in stored.values()
+            )
+            place = self._place_beside(conn, source, source_id, incoming, stored, free_id)
+            # Whole, so that it can be resumed, unless that would bring a redacted text back.
+            if place.session_id == free_id and source.has_whole_sessions and not is_redacted:
+                place = _Place(free_id, list(sizes))
         if place.session_id != source_id:
             self._renamed[source_id] = place.session_id
         is_new = place.session_id == free_id
@@ -94,7 +105,7 @@ class Placer:
             return None
 
         session = source.session(source_id).row
-        title = rows.text_of(session.get("title"))
+        title = None if is_redacted else rows.text_of(session.get("title"))
         parent = rows.text_of(session.get("parent_session_id"))
         return Addition(
             source,
@@ -109,6 +120,7 @@ class Placer:
             title=title,
             is_title_taken=is_new and copying.is_title_taken(conn, title),
             ended_at=usable_time(session.get("ended_at")) if is_new else None,
+            may_have_redacted_text=is_redacted,
         )
 
     def _place_beside(
@@ -116,15 +128,15 @@ class Placer:
         conn: Connection,
         source: Source,
         source_id: str,
+        incoming: list[Fingerprint],
         stored: dict[str, list[Fingerprint]],
-        as_new: _Place,
+        free_id: str,
     ) -> _Place:
         """Where the store has sessions under its id, or under those that an import gives it."""
-        incoming = source.fingerprints(source_id, as_new.row_ids)
         for session_id, present in stored.items():
             is_beginning = source.has_whole_sessions and matching.is_beginning(present, incoming)
             if is_beginning and self._origin(conn, session_id) == _origin_in(source, source_id):
-                return _Place(session_id, as_new.row_ids[len(present) :])
+                return _Place(session_id, [row.row_id for row in incoming[len(present) :]])
 
         comparisons = {key: matching.compare(incoming, stored[key]) for key in stored}
         for session_id, comparison in comparisons.items():
@@ -146,9 +158,7 @@ class Placer:
             is_for_loose_turns = session_id != source_id and not source.has_whole_sessions
             if is_for_loose_turns and all(row.time < missing[0].time for row in stored[session_id]):
                 return _Place(session_id, missing_ids)
-        if source.has_whole_sessions:
-            return as_new  # whole, so that it can be resumed
-        return _Place(as_new.session_id, missing_ids)
+        return _Place(free_id, missing_ids)
 
     def _ids_for(self, conn: Connection, source_id: str) -> tuple[list[str], str]:
         """The sessions that may hold its messages already, and the first id that is free."""
@@ -203,8 +213,8 @@ def _possible_ids(source_id: str) -> Iterator[str]:
 def _continues(source: Source, incoming: list[Fingerprint], comparison: Comparison) -> bool:
     """Whether the missing messages belong at the end of a session."""
     missing, only_stored = comparison
-    spoken = [row for row in incoming if row.is_spoken]
-    if spoken[-len(missing) :] != missing:
+    spoken = [row.row_id for row in incoming if row.is_spoken]
+    if spoken[-len(missing) :] != [row.row_id for row in missing]:
         return False
     if source.has_whole_sessions:
         return not only_stored

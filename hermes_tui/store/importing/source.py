@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from hermes_tui.store.importing.matching import Fingerprint
+from hermes_tui.store.importing.fingerprints import Fingerprint
 from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.rows import Raw
 from hermes_tui.store.tables.copying import SessionCopy

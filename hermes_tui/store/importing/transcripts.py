@@ -12,16 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from hermes_tui.errors import InputError
+from hermes_tui.store.importing.fingerprints import GUESSED_TIME, TICK, Fingerprint
 from hermes_tui.store.importing.json_rows import check_size, json_lines, message_row, session_row
-from hermes_tui.store.importing.matching import GUESSED_TIME, Fingerprint
 from hermes_tui.store.importing.source import Source
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.rows import Raw
 from hermes_tui.store.tables.copying import SessionCopy
 from hermes_tui.text import images_in, json_object
 from hermes_tui.units import counted, usable_time
-
-_TICK = 0.001  # seconds; Hermes shows equal messages with one timestamp as one
 
 
 class Transcript(Source):
@@ -74,7 +72,7 @@ class Transcript(Source):
             self.unread = f"It has {passed_over} that cannot be read as a message."
         self.has_images = any(images_in(message.get("content")) for message in messages)
         ended = _written_time(log.get("last_updated")) or self.path.stat().st_mtime
-        started = _written_time(log.get("session_start")) or ended - _TICK * len(messages)
+        started = _written_time(log.get("session_start")) or ended - TICK * len(messages)
         message_rows = _without_repeats(_as_rows(messages, started, ended))
 
         # The gateway opens a transcript with a line about the session.
@@ -111,11 +109,11 @@ def _as_rows(messages: list[dict[str, Any]], started: float, ended: float) -> li
     times = [usable_time(message.get("timestamp")) for message in messages]
     written = [_written_time(message.get("timestamp")) for message in messages]
     known = list(filter(None, [*times, *written]))
-    step = _TICK
+    step = TICK
     if known:
-        started = min(known) - _TICK * len(messages)
+        started = min(known) - TICK * len(messages)
     elif messages:
-        step = max((ended - started) / len(messages), _TICK)
+        step = max((ended - started) / len(messages), TICK)
 
     message_rows = []
     previous = started - step

@@ -33,5 +33,5 @@ class ImportDialog(Dialog[Import]):
         self.action_preview()
 
     def action_preview(self) -> None:
-        typed = self.query_one(Input).value.strip()
+        typed = self.query_one(Input).value.strip().strip("'\"")  # as a dropped file has them
         self.close_with(Import((Path(typed),) if typed else ()))
