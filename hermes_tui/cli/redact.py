@@ -1,5 +1,7 @@
 """The redact command."""
 
+import os
+import select
 import sys
 from typing import Any
 
@@ -11,6 +13,9 @@ from hermes_tui.jobs.redacting.redact import Redact
 from hermes_tui.store.redacting.secret import Secret
 
 _MOST_READ = 100_000  # characters, which is more than a secret may have
+_QUESTION = "Text to redact (not shown)"
+_END_OF_PASTE = 0.2  # seconds without further input
+_LOCAL_MODES = 3  # their place among a terminal's attributes
 _ROW_ID = click.IntRange(1, 2**63 - 1)
 
 
@@ -37,7 +42,9 @@ def redact(text: str | None, row: int | None, **flags: Any) -> None:
     shell's history. Hermes must be stopped.
     """
     if row is None:
-        run_job(Redact(Secret(text if text is not None else _read_text())), **flags)
+        if text is None:
+            text = _read_text()
+        run_job(Redact(Secret.as_entered(text)), **flags)
     elif text is None:
         run_job(Redact(row), **flags)
     else:
@@ -48,6 +55,38 @@ def _read_text() -> str:
     if sys.stdin is None or sys.stdin.closed:
         raise click.UsageError("Give the text as an argument, or on standard input.")
     if sys.stdin.isatty():
-        typed: str = click.prompt("Text to redact (not shown)", hide_input=True, err=True)
-        return typed.strip()
-    return sys.stdin.read(_MOST_READ).removeprefix("\ufeff").strip()
+        return _ask_unseen()
+    return sys.stdin.read(_MOST_READ)
+
+
+def _ask_unseen() -> str:
+    """With all lines of a paste. getpass keeps only the first: of a key file, its heading."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        typed: str = click.prompt(_QUESTION, hide_input=True, err=True) + "\n"
+        while msvcrt.kbhit():
+            typed += msvcrt.getwch()
+        return typed
+
+    import termios
+
+    terminal = sys.stdin.fileno()
+    before = termios.tcgetattr(terminal)
+    unseen = termios.tcgetattr(terminal)
+    try:
+        unseen[_LOCAL_MODES] &= ~termios.ECHO
+        termios.tcsetattr(terminal, termios.TCSAFLUSH, unseen)
+        click.echo(f"{_QUESTION}: ", nl=False, err=True)
+        data = os.read(terminal, _MOST_READ)
+        unseen[_LOCAL_MODES] &= ~termios.ICANON  # a paste's last line may have no line end
+        termios.tcsetattr(terminal, termios.TCSANOW, unseen)
+        while select.select([terminal], [], [], _END_OF_PASTE)[0]:
+            more = os.read(terminal, _MOST_READ)
+            if not more:
+                break
+            data += more
+    finally:
+        termios.tcsetattr(terminal, termios.TCSAFLUSH, before)
+        click.echo(err=True)
+    return data.decode(sys.stdin.encoding, "replace")

@@ -26,7 +26,8 @@ _RECORDS = (
 # Programs, which can be far larger than the rest, and other homes.
 _SKIPPED_ANYWHERE = frozenset({"node_modules", "site-packages", "__pycache__"})
 _SKIPPED_AT_THE_TOP = frozenset({"hermes-agent", "profiles"})
-_PACKED = (".zip", ".gz", ".tgz")
+_GZIPPED = (".gz", ".tgz")
+PACKED = (".zip", *_GZIPPED, ".xz", ".txz", ".bz2", ".tbz2", ".zst", ".lz4", ".7z", ".rar")
 _CHUNK = 1 << 20
 
 UNREADABLE = (OSError, EOFError, RuntimeError, NotImplementedError, zipfile.BadZipFile, zlib.error)
@@ -38,7 +39,7 @@ def records_of(home: Home) -> list[Path]:
     if home == Home.at(home.folder):
         paths += [home.folder / name for name in _RECORDS]
     files = [file for path in paths for file in _files_under(path)]
-    return [file for file in files if file.suffix not in _PACKED]
+    return [file for file in files if file.suffix.lower() not in PACKED]
 
 
 def all_files_of(home: Home) -> Iterator[Path]:
@@ -56,13 +57,18 @@ def all_files_of(home: Home) -> Iterator[Path]:
 
 
 def _files_under(path: Path) -> Iterator[Path]:
-    """Regular files only. It follows no link but `path` itself, if that is a folder."""
+    """Regular files, and the folders that cannot be listed, which then count as unreadable files.
+
+    It follows no link but `path` itself, if that is a folder.
+    """
     if not path.is_dir():
         yield from filter(_is_regular, [path])
         return
-    for folder, subfolders, names in os.walk(path):
+    errors: list[OSError] = []
+    for folder, subfolders, names in os.walk(path, onerror=errors.append):
         subfolders[:] = sorted(set(subfolders) - _SKIPPED_ANYWHERE)
         yield from filter(_is_regular, (Path(folder, name) for name in sorted(names)))
+    yield from (Path(error.filename) for error in errors)
 
 
 def _is_regular(path: Path) -> bool:
@@ -74,14 +80,14 @@ def _is_regular(path: Path) -> bool:
 
 def contents_of(path: Path) -> Iterator[tuple[str, Iterator[bytes]]]:
     """The name and the chunks of the file, or of each file in it. Raises one of UNREADABLE."""
-    if path.suffix == ".zip":
+    if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
                 with archive.open(member) as packed:
                     yield member.filename, _chunks(packed)
-    elif path.suffix in _PACKED:
+    elif path.suffix.lower() in _GZIPPED:
         with gzip.open(path) as unpacked:
-            yield path.name, iter(lambda: unpacked.read(_CHUNK), b"")
+            yield path.stem, iter(lambda: unpacked.read(_CHUNK), b"")
     else:
         with path.open("rb") as file:
             yield path.name, _chunks(file)

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import lzma
 import os
 import random
 import sqlite3
@@ -31,7 +32,7 @@ from tests.support.building import (
 from tests.support.bulk import picture, prose, share_prompt
 from tests.support.platforms import not_on_windows
 from tests.support.running import ask, holder, invoke, job, output, refusal
-from tests.support.secrets import KEY, MARKER, files_with, leaky_conversation
+from tests.support.secrets import KEY, MARKER, PEM, files_with, leaky_conversation
 from tests.support.shapes import reshape
 
 
@@ -252,27 +253,59 @@ def test_a_secret_is_found_wherever_a_large_file_is_cut(monkeypatch):
         assert redacted == data.replace(KEY.encode(), MARKER.encode())
 
 
+def test_blanks_around_the_text_and_a_title_on_one_line_do_not_save_it(empty):
+    add_session(empty, "s", [user(PEM)], title=" ".join(PEM.split()))
+    job(empty, "redact", f" {PEM} ")
+    assert files_with(empty, KEY) == []
+
+
+@pytest.mark.parametrize("column", ["tool_name", "tool_call_id"])
+def test_what_names_a_call_is_refused(leaky, column):
+    sql(leaky, f"UPDATE messages SET {column} = 'read_file' WHERE role = 'tool'")
+    assert "a tool's name" in refusal(leaky, "redact", "read_file", "--yes")
+
+
+def test_what_cannot_be_unpacked_or_listed_is_not_called_free_of_it(leaky, monkeypatch):
+    closed = write(leaky, "logs/closed/a.log", KEY).parent
+    (leaky.folder / "logs/old.xz").write_bytes(lzma.compress(KEY.encode() * 9))
+    with zipfile.ZipFile(leaky.folder / "all.zip", "w") as backup:
+        backup.writestr("old.gz", gzip.compress(KEY.encode() * 9))
+    list_folder = os.scandir
+
+    def scandir(path="."):
+        if str(path) == str(closed):
+            raise PermissionError(13, "Permission denied", path)
+        return list_folder(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    not_searched = job(leaky, "redact", KEY)["not_searched"]
+    assert sorted(not_searched) == ["all.zip", "logs/closed", "logs/old.xz"]
+
+
 def test_the_text_can_come_from_standard_input(leaky):
     result = invoke("--home", leaky.folder, "redact", "--yes", input=f"{KEY}\r\n")
     assert (result.exit_code, files_with(leaky, KEY)) == (0, [])
 
 
 @not_on_windows("needs a pseudo-terminal")
-def test_on_a_terminal_the_text_is_asked_for_unseen(leaky):
+@pytest.mark.parametrize("pasted", [f"{KEY}\n", f"{PEM}\n", PEM], ids=range(3))
+def test_on_a_terminal_the_text_is_asked_for_unseen(empty, pasted):
+    add_session(empty, "s", [user(f"See {pasted.strip()} here")])
     terminal, its_end = os.openpty()
-    command = [sys.executable, "-m", "hermes_tui", "--home", leaky.folder, "redact", "--yes"]
+    command = [sys.executable, "-m", "hermes_tui", "--home", empty.folder, "redact", "--yes"]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), its_end)
     shown = b""
     with subprocess.Popen(command, start_new_session=True, **streams) as process:
         os.close(its_end)
         while not shown.endswith(b"(not shown): "):
             shown += os.read(terminal, 4096)
-        os.write(terminal, f"{KEY}\n".encode())
+        os.write(terminal, pasted.replace("\n", "\r").encode())
         with suppress(OSError):  # how Linux says that the other end is closed
             for chunk in iter(lambda: os.read(terminal, 4096), b""):
                 shown += chunk
     os.close(terminal)
-    assert (process.returncode, files_with(leaky, KEY)) == (0, [])
+    assert (process.returncode, files_with(empty, KEY)) == (0, [])
+    assert sql(empty, "SELECT content FROM messages") == [(f"See {MARKER} here",)]
     assert (b"revoke" in shown.lower(), KEY.encode() in shown) == (True, False)
 
 

@@ -9,6 +9,7 @@ from tests.support.building import add_session, assistant, tool_round, user
 from tests.support.bulk import picture, prose
 
 KEY = "sk-madeup7qx4zv9wk2jf8hb3"
+PEM = f"-----BEGIN MADE-UP KEY-----\n{KEY}\n-----END MADE-UP KEY-----"
 MARKER = "[redacted by hermes-tui]"
 
 

@@ -1,11 +1,13 @@
 """Redacting and discarding, in the browser."""
 
+from textual import events
+
 from hermes_tui.ui.screens.job_menu import COLD_STORAGE
 from tests.support import oracle
 from tests.support.building import add_session, assistant, user
 from tests.support.driving import browsing
 from tests.support.running import ask, job
-from tests.support.secrets import KEY, MARKER, files_with
+from tests.support.secrets import KEY, MARKER, PEM, files_with
 
 
 async def test_a_message_and_then_a_text_are_redacted_from_the_reader(empty):
@@ -28,6 +30,19 @@ async def test_a_message_and_then_a_text_are_redacted_from_the_reader(empty):
         await driver.press("escape")
         await driver.sees(f"It is {MARKER}.")
     assert files_with(empty, KEY) == []
+
+
+async def test_all_lines_of_a_paste_are_redacted(empty):
+    add_session(empty, "s", [user(f"See {PEM}")])
+    async with browsing(empty, size=(80, 24)) as driver:
+        await driver.press("X")
+        driver.app.post_message(events.Paste(PEM.replace("\n", "\r")))
+        await driver.sees("•••")
+        await driver.press("enter")
+        await driver.sees("There is no undo.")
+        await driver.press("y")
+        await driver.sees("does not find the text")
+    assert [row["content"] for row in oracle.table(empty)] == [f"See {MARKER}"]
 
 
 async def test_a_session_is_discarded_from_cold_storage(empty):

@@ -10,7 +10,7 @@ from hermes_tui.home.locate import Home
 from hermes_tui.store.redacting.in_our_files import search_our_files
 from hermes_tui.store.redacting.secret import Secret
 
-_OUR_SUFFIXES = (".undo", ".cold")
+_COMPRESSED = (".undo", ".cold", *text_files.PACKED)
 
 
 @dataclass
@@ -51,16 +51,16 @@ async def _holding(paths: Iterable[Path], secret: Secret, not_searched: list[Pat
 
 
 def _holds(path: Path, secret: Secret) -> bool | None:
-    """None if it cannot be told. A copy of a file of ours is compressed inside."""
-    has_file_of_ours = False
+    """None if it cannot be told, as for an archive in an archive or a copy of a file of ours."""
+    has_compressed_part = False
     try:
         for name, chunks in text_files.contents_of(path):
             search = secret.is_in_database if ".db" in name else secret.is_in_stream
             if search(chunks):
                 return True
-            has_file_of_ours = has_file_of_ours or name.endswith(_OUR_SUFFIXES)
+            has_compressed_part = has_compressed_part or name.lower().endswith(_COMPRESSED)
     except FileNotFoundError:  # such as a log that Hermes has just rotated
         return False
     except text_files.UNREADABLE:
         return None
-    return None if has_file_of_ours else False
+    return None if has_compressed_part else False

@@ -109,6 +109,9 @@ async def propose_text(secret: Secret, inspection: Inspection) -> Proposal:
     async with inspection.store.connect() as db:
         places = await in_store.find_places(db, secret)
         stale_index = await db.run(fts.unfinished_work)
+    if places.is_name_of_a_call:
+        message = "The text is part of a tool's name, or of the id of a call."
+        raise InputError(message, "Without it, a provider would refuse those sessions.")
     files = await search_files(home, secret, everywhere=inspection.previewed)
 
     if places.rows or files.changeable:
@@ -117,7 +120,7 @@ async def propose_text(secret: Secret, inspection: Inspection) -> Proposal:
         question = "Redact it for good?"
     else:
         summary = "No row, transcript or log has the text, but the store's unused space still may."
-        question = "Rewrite the store without them?"
+        question = "Rewrite the store, to clear that space?"
     size = vacuum.stored_bytes(home.store)
     largest_file = max(map(vacuum.file_bytes, files.changeable), default=0)
     expected = RedactCounts(
@@ -172,7 +175,10 @@ def _notes_on_other_files(files: FilesWithSecret, home: Home, secret: Secret) ->
     notes = []
     if files.others:
         others = _listing(files.others, home, secret)
-        notes.append(f"These have the text too, and are yours to change or delete: {others}.")
+        notes.append(
+            f"These have the text too, and are yours to change or delete: {others}. "
+            "An import or a rescue can bring it back from an older copy of the store."
+        )
     if files.not_searched:
         unread = _listing(files.not_searched, home, secret)
         notes.append(f"These could not be searched in full, and may have it: {unread}.")

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from hermes_tui.progress import Progress
 from hermes_tui.store.changes.change import Change
@@ -41,10 +42,18 @@ class Places:
     by_session: Counter[str] = field(default_factory=Counter)  # how many of those
     bytes_by_session: Counter[str] = field(default_factory=Counter)
     other_rows: Counter[str] = field(default_factory=Counter)  # by table
+    is_name_of_a_call: bool = False  # a provider refuses the marker as a tool's name or a call's id
 
     @property
     def rows(self) -> int:
         return len(self.message_ids) + self.other_rows.total()
+
+
+class _Hit(NamedTuple):
+    row_id: int
+    session_id: str
+    bytes: int
+    is_name_of_a_call: bool
 
 
 def is_part_of_the_format(conn: Connection, secret: Secret) -> bool:
@@ -61,10 +70,11 @@ def is_part_of_the_format(conn: Connection, secret: Secret) -> bool:
 async def find_places(db: Database, secret: Secret) -> Places:
     places = Places()
     async for page in db.in_chunks(partial(_next_messages_with, secret=secret), -(2**63)):
-        for row_id, session_id, size in page:
-            places.message_ids.append(row_id)
-            places.by_session[session_id] += 1
-            places.bytes_by_session[session_id] += size
+        for hit in page:
+            places.message_ids.append(hit.row_id)
+            places.by_session[hit.session_id] += 1
+            places.bytes_by_session[hit.session_id] += hit.bytes
+            places.is_name_of_a_call |= hit.is_name_of_a_call
     for table in await db.run(_other_tables):
         places.other_rows[table] = await db.run(_count_rows_with, table, secret)
     return places
@@ -85,13 +95,15 @@ def _holds(row: Raw, secret: Secret) -> bool:
 
 def _next_messages_with(
     conn: Connection, start: int, size: int, secret: Secret
-) -> tuple[list[tuple[int, str, int]], int | None]:
-    """A step for `Database.in_chunks`: the id, the session and the bytes of each."""
+) -> tuple[list[_Hit], int | None]:
+    """A step for `Database.in_chunks`."""
 
-    def place(row: Raw) -> tuple[int, str, int] | None:
+    def place(row: Raw) -> _Hit | None:
         if not _holds(row, secret):
             return None
-        return row["id"], rows.text_of(row["session_id"]) or "", rows.size_of(row)
+        session_id = rows.text_of(row["session_id"]) or ""
+        names = {column: row.get(column) for column in ("tool_name", "tool_call_id")}
+        return _Hit(row["id"], session_id, rows.size_of(row), _holds(names, secret))
 
     first = conn.one("SELECT min(id) FROM messages WHERE id >= ?", (start,))
     if first is None:

@@ -12,7 +12,7 @@ SHORTEST = 8  # characters; a shorter text turns up by chance
 _LONGEST = 20_000
 # A call's arguments are JSON inside JSON, and a request dump can hold those as a string again.
 _LEVELS_OF_ESCAPING = 3
-_NEVER_ESCAPED = re.compile(rb"[^\x00-\x1f\"'\\/\x7f-\xff]+")
+_NEVER_ESCAPED = re.compile(rb"[^\x00-\x20\"'\\/\x7f-\xff]+")
 _SHORTEST_NEEDLE = 4
 _SHORTEST_HALF = 20  # keys of one provider share a shorter beginning
 _JSON_STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*', re.DOTALL)
@@ -35,6 +35,12 @@ class Secret:
         if len(plain_run) >= _SHORTEST_NEEDLE:
             self.needles = [plain_run]
         self.text = text
+
+    @classmethod
+    def as_entered(cls, text: str) -> "Secret":
+        """Without the blanks around it, which most of its occurrences would lack."""
+        lines = re.sub(r"\r\n?", "\n", text)  # a terminal pastes a line end as \r
+        return cls(lines.removeprefix("\ufeff").strip())
 
     def __repr__(self) -> str:
         return "Secret(…)"
@@ -135,6 +141,9 @@ def _forms_of(text: str) -> list[bytes]:
     """Longest first, so that no form is cut short by another."""
     lines = text.replace("\r\n", "\n")
     newest = {text, lines, lines.replace("\n", "\r\n")}
+    as_in_a_title = " ".join(text.split())
+    if len(as_in_a_title) >= SHORTEST:
+        newest.add(as_in_a_title)
     forms = set(newest)
     for level in range(_LEVELS_OF_ESCAPING):
         escaped = set()

@@ -1,5 +1,6 @@
 """Ask what to redact: a text, which is typed unseen, or the message under the cursor."""
 
+from textual import events
 from textual.app import ComposeResult
 from textual.widgets import Input, Static
 
@@ -9,8 +10,16 @@ from hermes_tui.store.redacting.secret import Secret
 from hermes_tui.ui.dialogs.base import Dialog, cancel_or
 from hermes_tui.ui.theme import content
 
-_ABOUT_A_TEXT = "To take a key or a password out of the whole home, paste it here, as one line."
+_ABOUT_A_TEXT = "To take a key or a password out of the whole home, paste it here."
 _ABOUT_THE_MESSAGE = "Leave this empty to replace only the message under the cursor, with undo."
+
+
+class _SecretInput(Input):
+    def on_paste(self, event: events.Paste) -> None:
+        """An Input keeps only the first line: of a key file, its heading."""
+        self.replace(event.text, *self.selection)
+        event.prevent_default()
+        event.stop()
 
 
 class RedactDialog(Dialog[None]):
@@ -25,7 +34,7 @@ class RedactDialog(Dialog[None]):
         if self._row_id is not None:
             text += f"\n{_ABOUT_THE_MESSAGE}"
         yield Static(text, classes="text")
-        yield Input(placeholder="The text; it is not shown", password=True, compact=True)
+        yield _SecretInput(placeholder="The text; it is not shown", password=True, compact=True)
         yield cancel_or("Preview", "preview")
 
     def on_input_submitted(self) -> None:
@@ -45,4 +54,4 @@ class RedactDialog(Dialog[None]):
     def _job_for(self, typed: str) -> Redact:
         if self._row_id is not None and not typed:
             return Redact(self._row_id)
-        return Redact(Secret(typed))
+        return Redact(Secret.as_entered(typed))
