@@ -65,7 +65,7 @@ class Evidence(NamedTuple):
     ) -> Finding:
         gain = await self.gain_of(job)
         if gain:
-            sentence += f" {job.title} frees about {format_bytes(gain)}."
+            sentence += f" {job.title} frees {format_bytes(gain)}."
         else:
             sentence += f" {job.title} has to wait until Hermes is done with them."
         return Finding(cause, size, sentence, remedy, gain, job)

@@ -1,5 +1,6 @@
 """The Growth tab."""
 
+import re
 import time
 from datetime import date
 
@@ -77,9 +78,28 @@ async def test_a_long_span_is_shown_by_week_and_a_week_by_day(planted):
     add_session(planted, "ancient", at(400, [user("hi")]))
     async with browsing(planted) as driver:
         await driver.press("2")
-        await driver.sees("Week of")
+        await driver.sees("By week")
         await driver.press("left", "right", "enter")
         await driver.sees(f"{label(20)}: 2")
+        await driver.sees("By week › Week of")
+
+
+async def test_the_footer_says_what_the_keys_do_on_a_cause_on_a_note_and_in_the_chart(home):
+    def footer():
+        return " ".join(driver.text().splitlines()[-1].split())
+
+    home.config.write_text("sessions: {auto_prune: true}")
+    async with browsing(home, (80, 24)) as driver:
+        await driver.press("2")
+        await driver.sees("↓ Chart ⏎ Remedy")
+        assert re.search(r"copies left by .* Reclaim frees [\d.]+ .B\.", driver.text())
+        causes = driver.app.screen.causes
+        await driver.press(*["down"] * len(causes.entries))
+        assert footer().startswith("↓ Chart t")
+        await driver.press(*["down"] * (causes.option_count - len(causes.entries)))
+        assert footer().startswith("←→ Date ⏎ Open t")
+        await driver.press("enter")
+        assert "esc Back" in footer()
 
 
 async def test_an_empty_store_has_nothing_to_explore(empty):

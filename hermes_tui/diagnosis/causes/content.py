@@ -77,7 +77,7 @@ async def _cured_by_slim(
     if not gain:
         remedy = f"None can be moved yet: they are {where}. Ending a session lets its own go."
         return Finding(cause, size, sentence, remedy, 0, sessions=by_session)
-    sentence += f" {job.title} frees about {format_bytes(gain)}."
+    sentence += f" {job.title} frees {format_bytes(gain)}."
     if gain < MOST * size:
         sentence += f" The rest are {where}."
     remedy = f"Run `{command}`. It moves them to cold storage, and the conversations stay."

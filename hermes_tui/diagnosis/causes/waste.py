@@ -86,5 +86,5 @@ async def _cured_by_optimize(
 ) -> Finding:
     job = Optimize()
     gain = (await job.propose(evidence.inspection)).gain
-    sentence += f" {job.title} frees about {format_bytes(gain)}."
+    sentence += f" {job.title} frees {format_bytes(gain)}."
     return Finding(cause, size, sentence, remedy, gain, job)

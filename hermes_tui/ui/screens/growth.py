@@ -10,7 +10,7 @@ from hermes_tui.diagnosis.exploring import Labels
 from hermes_tui.diagnosis.report import Diagnosis, diagnose
 from hermes_tui.jobs.shrink.reclaim import Reclaim
 from hermes_tui.store.health.problems import Problem
-from hermes_tui.store.sizes.grouping import By, Grouping
+from hermes_tui.store.sizes.grouping import Grouping
 from hermes_tui.ui.advice import with_keys
 from hermes_tui.ui.dialogs.breakdown import BreakdownDialog
 from hermes_tui.ui.dialogs.filters import FilterDialog
@@ -23,10 +23,28 @@ from hermes_tui.ui.widgets.explorer import Explorer
 
 class _Causes(OptionList):
     BINDINGS = [
-        Binding("enter", "select", "Open", key_display="⏎"),
-        Binding("j", "cursor_down", show=False),
+        Binding("enter", "select", "Remedy", key_display="⏎"),
+        Binding("down,j", "cursor_down", "Chart", key_display="↓"),
         Binding("k", "cursor_up", show=False),
     ]
+
+    def __init__(self) -> None:
+        super().__init__(compact=True)
+        self.entries: list[Problem | Finding] = []  # the first options; notes follow
+
+    @property
+    def finding(self) -> Finding | None:
+        """The one under the cursor. A warning or a note names its own key instead."""
+        if self.highlighted is None or self.highlighted >= len(self.entries):
+            return None
+        entry = self.entries[self.highlighted]
+        return entry if isinstance(entry, Finding) else None
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "select" or self.finding is not None
+
+    def on_option_list_option_highlighted(self) -> None:
+        self.refresh_bindings()
 
     def action_cursor_down(self) -> None:
         if self.highlighted == self.option_count - 1:
@@ -39,27 +57,24 @@ class GrowthScreen(Tab):
     CSS_PATH = "growth.tcss"
     AUTO_FOCUS = ""
     BINDINGS = [
-        Binding(
-            "right,l", "sideways(1)", "Day", key_display="←→", tooltip="Move through the chart"
-        ),
+        Binding("escape", "back", "Back", key_display="esc", tooltip="Up one level"),
         Binding("t", "switch_view", "Tokens, cost", tooltip="Show bytes, tokens or cost"),
         Binding(
             "g", "group", "Group", tooltip="By day, session, tool, model, source, project, job"
         ),
         Binding("f", "filter", "Period", tooltip="All time, or the last 7 or 30 days"),
-        Binding("escape", "back", "Back", show=False, tooltip="Up one level"),
         Binding("r", "reclaim", "Reclaim", show=False, tooltip="Remove the copies"),
         Binding("i", "details", "Details", tooltip="What the file is made of"),
         Binding("P", "app.profiles", "All profiles", show=False),
+        Binding("right,l", "sideways(1)", show=False),
         Binding("left,h", "sideways(-1)", show=False),
     ]
 
     def __init__(self) -> None:
         super().__init__()
         self.diagnosis: Diagnosis | None = None
-        self.causes = _Causes(compact=True)
+        self.causes = _Causes()
         self.explorer = Explorer(self.report)
-        self._entries: list[Problem | Finding] = []  # the first lines of `causes`; notes follow
         self._version = -1  # the catalog's, when this screen last loaded
 
     def compose_body(self) -> ComposeResult:
@@ -90,8 +105,8 @@ class GrowthScreen(Tab):
             self.catalog_changed()
 
         warnings = [problem for problem in diagnosis.health.problems if problem.is_warning]
-        self._entries = [*warnings, *diagnosis.findings]
-        options = [_describe(entry) for entry in self._entries]
+        self.causes.entries = [*warnings, *diagnosis.findings]
+        options = [_describe(entry) for entry in self.causes.entries]
         options += [content((with_keys(note), "warning")) for note in diagnosis.notes]
         self.causes.set_options(options)
         self.causes.display = bool(options)
@@ -104,8 +119,7 @@ class GrowthScreen(Tab):
             self.explorer.take_focus()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        is_to_the_right = action == "sideways" and parameters == (1,)
-        return not is_to_the_right or self.explorer.place.by is By.DAY
+        return action != "back" or self.explorer.is_below_top
 
     def action_switch_view(self) -> None:
         self.explorer.next_measure()
@@ -117,8 +131,7 @@ class GrowthScreen(Tab):
         self.explorer.next_period()
 
     def action_back(self) -> None:
-        if self.explorer.is_below_top:
-            self.explorer.go_up()
+        self.explorer.go_up()
 
     def action_sideways(self, by: int) -> None:
         self.explorer.move_sideways(by)
@@ -137,11 +150,9 @@ class GrowthScreen(Tab):
     def on_explorer_row_chosen(self, event: Explorer.RowChosen) -> None:
         self.app.push_screen(RowsScreen(event.session_id, row_id=event.row_id))
 
-    async def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        if event.option_index < len(self._entries):
-            entry = self._entries[event.option_index]
-            if isinstance(entry, Finding):
-                await self._remedy(entry)
+    async def on_option_list_option_selected(self) -> None:
+        if self.causes.finding:
+            await self._remedy(self.causes.finding)
 
     async def _remedy(self, finding: Finding) -> None:
         job = finding.job

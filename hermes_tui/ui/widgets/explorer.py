@@ -35,6 +35,7 @@ _ROW_COLUMNS = [
 class _Chart(StackedChart):
     BINDINGS = [
         Binding("enter", "select", "Open", key_display="⏎"),
+        Binding("right,l", "move(1)", "Date", key_display="←→", tooltip="Move through the chart"),
         Binding("down,j", "select", show=False),
         Binding("up,k", "leave", show=False),
     ]
@@ -164,6 +165,7 @@ class Explorer(Vertical):
         if views is None:
             return
         self.place = place
+        self.refresh_bindings()
 
         async def draw() -> None:
             await self._draw(views, place, cursor_on)
@@ -209,8 +211,17 @@ class Explorer(Vertical):
             self._words |= await views.first_words(missing)
             self.table.refresh()
 
+    def _starts_with_weeks(self, place: Place) -> bool:
+        if place.start is not By.DAY:
+            return False
+        if place.steps:
+            return len(place.steps[0].days or ()) > 1
+        return any(len(span.days) > 1 for span in self._spans)
+
     def _show_heading(self, place: Place) -> None:
         trail = [f"By {place.start}"]
+        if self._starts_with_weeks(place):
+            trail = ["By week"]
         if place.period:
             trail[0] += f", {place.period}"
         trail += [step.label for step in place.steps]
