@@ -140,8 +140,16 @@ def _show(by: By, groups: list[Group], labels: Labels, *, is_by_date: bool) -> N
         rows.append(_cells(Group.summed(None, groups[len(shown) :]), f"{left_out:,} more"))
     total = Group.summed(None, groups)
     headings = ("Bytes", "Copies", "Tokens", "Cached", "Cost", by.title())
-    table([headings, *rows, _cells(total._replace(is_estimate=False), "Total")], ">>>>><")
+    rows.append(_cells(total._replace(is_estimate=False), "Total"))
+    filled = [at for at in range(len(headings)) if any(row[at] for row in rows)]
+    lines = [[row[at] for at in filled] for row in (headings, *rows)]
+    table(lines, ">" * (len(filled) - 1) + "<")
 
+    heaviest = max(groups, key=Measure.BYTES.rank)
+    day = _key_text(heaviest)
+    if is_by_date and len(groups) > 1 and day and heaviest.usage.bytes:  # it may be an earlier one
+        size = Measure.BYTES.figure(heaviest)
+        paragraph(f"The heaviest day added {size}. `--day {day}` lists its sessions.")
     if total.is_estimate:
         paragraph(ESTIMATE)
     if total.spent.unpriced_tokens:

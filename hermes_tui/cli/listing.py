@@ -14,7 +14,15 @@ from hermes_tui.cli.invocation import (
     json_option,
     workspace,
 )
-from hermes_tui.cli.output import JsonArray, emit_json, paragraph, say, table, wait_for
+from hermes_tui.cli.output import (
+    JsonArray,
+    emit_json,
+    paragraph,
+    say,
+    table,
+    terminal_width,
+    wait_for,
+)
 from hermes_tui.cli.states import show_usage
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes.survey import Survey
@@ -86,6 +94,7 @@ def stats(as_json: bool) -> None:
 
 
 _WHY_HIDDEN = "Hidden because"
+_ROOM_FOR_ALL = 100  # columns; on a narrower terminal, the title would be left a few letters
 
 
 class _Listed(NamedTuple):
@@ -176,15 +185,20 @@ def list_sessions(
         array.close()
     else:
         rows = [entry.cells() for entry in listed]
-        _print_table(rows, names_profile=all_profiles, explains=explains)
+        _print_table(rows, sort, names_profile=all_profiles, explains=explains)
 
 
-def _print_table(rows: list[dict[str, str]], *, names_profile: bool, explains: bool) -> None:
+def _print_table(
+    rows: list[dict[str, str]], sort: str, *, names_profile: bool, explains: bool
+) -> None:
     headings = list(_ALIGNMENT)
     if not names_profile:
         headings.remove("Profile")
-    if not any(row["Cost"] for row in rows):
+    is_narrow = (terminal_width() or _ROOM_FOR_ALL) < _ROOM_FOR_ALL
+    if not any(row["Cost"] for row in rows) or (is_narrow and sort != "cost"):
         headings.remove("Cost")
+    if is_narrow and sort != "recent":
+        headings.remove("Active")
     if explains and any(row[_WHY_HIDDEN] for row in rows):  # the reason needs their room
         headings = [name for name in headings if name not in ("Live", "Archived", "Cost", "Active")]
     else:

@@ -38,7 +38,7 @@ def say(text: str = "", *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
 
-def _terminal_width(*, err: bool) -> int | None:
+def terminal_width(*, err: bool = False) -> int | None:
     """None for a pipe or a file."""
     stream = sys.stderr if err else sys.stdout
     if not stream.isatty():
@@ -48,7 +48,7 @@ def _terminal_width(*, err: bool) -> int | None:
 
 def paragraph(text: str, first: str = "", rest: str = "", *, err: bool = False) -> None:
     """Wrapped for a terminal, and left on one line for a pipe. `first` and `rest` are indents."""
-    columns = _terminal_width(err=err)
+    columns = terminal_width(err=err)
     wrapped = textwrap.fill(
         text,
         sys.maxsize if columns is None else min(columns, _WIDEST_PARAGRAPH),
@@ -103,7 +103,7 @@ def table(
 
     cleaned = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cleaned, strict=True)]
-    room = _terminal_width(err=err)
+    room = terminal_width(err=err)
     lines = []
     for row in cleaned:
         padded = []

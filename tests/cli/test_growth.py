@@ -47,6 +47,28 @@ def growth(home, field, *options):
     return {group["key"]: group[field] for group in ask(home, "growth", *options)}
 
 
+def test_the_heaviest_day_is_named_though_it_is_not_listed_and_no_column_is_empty(empty):
+    add_session(empty, "old", exchange(noon(1), size=5000))
+    add_session(empty, "new", [row for day in range(2, 32) for row in exchange(noon(day))])
+    lines = output(empty, "growth").splitlines()
+    assert lines[0].split() == ["Bytes", "Day"]
+    assert lines[1].endswith("1 earlier")
+    assert "`--day 2025-03-01` lists its sessions" in lines[-1]
+
+
+def test_a_narrow_list_leaves_room_for_the_title_and_keeps_what_it_is_sorted_by(empty, monkeypatch):
+    def headings(*options):
+        return " ".join(output(empty, "list", *options).splitlines()[0].split())
+
+    add_session(empty, "s", exchange(noon(1)))
+    spend(empty, "s", 1000, 1.5)
+    assert headings() == "ID Live Archived Size Cost Active Title"
+    monkeypatch.setattr("hermes_tui.cli.listing.terminal_width", lambda: 80)
+    assert headings() == "ID Live Archived Size Title"
+    assert headings("--sort", "cost") == "ID Live Archived Size Cost Title"
+    assert headings("--sort", "recent") == "ID Live Archived Size Active Title"
+
+
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_soak_every_grouping_sums_to_the_total(empty, seed):
     rng = random.Random(seed)
@@ -196,7 +218,7 @@ def test_copies_have_one_figure(empty):
     figure = format_bytes(ask(empty, "diagnose")["findings"][0]["bytes"])
     assert f"frees {figure} and" in ask(empty, "reclaim", "--dry-run")["summary"]
     text = output(empty, "diagnose")
-    assert f"Reclaim frees about {figure}." in text
+    assert f"Reclaim frees {figure}." in text
     assert f"{figure}  Of those two, copies" in text
 
 
