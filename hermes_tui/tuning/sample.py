@@ -39,6 +39,12 @@ class Sample:
     has_prune: bool  # whether the Hermes of this store has one
     prunes_in_place: bool
 
+    @property
+    def is_priced(self) -> bool:
+        """Whether Hermes has a cost for every conversation that has a call."""
+        called = [each for each in self.conversations if each.real_calls]
+        return all(each.recording.dollars_per_token for each in called)
+
     @classmethod
     async def load(
         cls, home: Path, store: Store, progress: Progress, names: tuple[str, ...] = ()

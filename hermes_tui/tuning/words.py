@@ -75,7 +75,8 @@ def changes(tuner: Tuner, outcome: Outcome) -> str:
     tokens = outcome.tokens_sent / max(now.tokens_sent, 1) - 1
     cost = _more_or_less(_cost_change(tuner, outcome), "more cost", "less cost", "the same cost")
     dollars = outcome.dollars - now.dollars
-    if dollars:
+    # Dollars that leave conversations out, or that point the other way, would belie the share.
+    if tuner.sample.is_priced and dollars * _cost_change(tuner, outcome) > 0:
         cost += f" ({format_cost(abs(dollars))})"
     differences = [
         _more_or_less(tokens, "more tokens", "fewer tokens", "the same tokens"),
@@ -121,14 +122,17 @@ def accuracy(tuner: Tuner) -> str:
     error = tuner.error_of(tuner.now)
     if error is None:
         return "Rough estimates: Hermes has no token counts to check the replay by."
-    text = f"Replayed as saved: {_distance(error)} the real tokens"
     likelier = tuner.likelier_than_saved()
     if likelier:
         trigger = likelier.thresholds.trigger
         setting = f"trigger {trigger:,}" if trigger else "the prune off"
-        return f"{text}; with {setting}, {_distance(tuner.error_of(likelier) or 0)} them."
+        return (
+            f"Replayed as saved, the tokens are {_distance(error)} the real ones. "
+            f"With {setting} it fits better: {_distance(tuner.error_of(likelier) or 0)} them."
+        )
     conversations = tuner.sample.conversations
     real_prunes = sum(call.follows_prune for each in conversations for call in each.real_calls)
+    text = f"Replayed as saved: {_distance(error)} the real tokens"
     return f"{text}, {counted(tuner.now.prunes, 'prune')} for the real {real_prunes:,}."
 
 

@@ -58,7 +58,16 @@ def test_after_a_change_of_the_trigger_the_one_that_was_in_use_is_named(tmp_path
     home = converse(tmp_path, Thresholds(48_000))
     assert "within 0.1% of the real tokens, 1 prune for the real 1" in output(home, "tune")
     output(home, "config", "set", "compression.proactive_prune_tokens", "off")
-    assert "over the real tokens; with trigger 48,000, within 0.1%" in output(home, "tune")
+    assert "With trigger 48,000 it fits better: within 0.1%" in output(home, "tune")
+
+
+def test_no_dollars_stand_beside_a_share_that_covers_unpriced_conversations_too(tmp_path):
+    home = converse(tmp_path, Thresholds(48_000))
+    assert "less cost ($" in ask(home, "tune")["recommended"]["reason"]
+    add_session(home, "unpriced", reading(FILES))
+    reason = ask(home, "tune")["recommended"]["reason"]
+    assert " cost" in reason
+    assert "$" not in reason
 
 
 def logged(home, cached_share, gap=0):

@@ -34,6 +34,15 @@ async def test_the_lossless_lines_start_ticked_with_the_figure_of_the_first_scre
         assert not re.search("Archive|Hide|Delete sessions|…", driver.text().split("Maintain")[1])
 
 
+async def test_a_little_unused_space_is_not_called_nothing(home):
+    job(home, "clean-up")
+    sql(home, "CREATE TABLE gone AS SELECT zeroblob(40000)")
+    sql(home, "DROP TABLE gone")
+    async with browsing(home, (80, 24)) as driver:
+        await driver.press("4")
+        await driver.sees("would free too little to be worth it")
+
+
 async def test_the_figures_follow_when_the_gateway_exits_in_mid_turn(home, monkeypatch):
     monkeypatch.setattr(catalog, "POLL_SECONDS", 0.1)
     home.config.write_text("sessions: {auto_prune: false}")

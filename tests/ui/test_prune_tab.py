@@ -1,7 +1,9 @@
+import asyncio
 import re
 
 import pytest
 
+from hermes_tui.tuning.sample import Sample
 from tests.support.building import add_session
 from tests.support.calls import reading
 from tests.support.driving import browsing
@@ -48,6 +50,22 @@ async def test_the_best_stays_where_it_is_while_a_trigger_is_tried_and_is_one_ke
         assert all(trigger in driver.text() for trigger in ("off", "12,000", "160,000"))
         await driver.press("escape", "B", "ctrl+s", "y")
         await driver.sees("Keep it as it is")
+
+
+async def test_the_advice_of_before_a_save_is_gone_while_the_sessions_are_read(home, monkeypatch):
+    async def never(*_):
+        await asyncio.Event().wait()
+
+    async with browsing(home, (80, 24)) as driver:
+        await driver.press("3", "down")
+        await driver.type("48k")
+        await driver.sees("As edited:")
+        await driver.press("ctrl+s")
+        monkeypatch.setattr(Sample, "load", never)
+        await driver.pilot.press("y")
+        await driver.sees("As in config.yaml")
+        assert "instead of" not in driver.text()
+        assert not driver.app.screen.query_one("#advice").display
 
 
 async def test_a_tiny_trigger_is_questioned_and_a_bad_one_is_not_saved(home):

@@ -171,6 +171,8 @@ class MaintainScreen(Tab):
         pieces: list[Piece] = [("The ticked lines would free nothing.", "muted")]
         if effects:
             pieces = [("Enter previews it: ", "bold"), (f"{', and '.join(effects)}.", "")]
+        elif any(self._gain(chore) for chore in self._ticked_chores):
+            pieces = [("The ticked lines would free too little to be worth it.", "muted")]
         skipped = {skip.session_id for part in parts for skip in part.proposal.skipped}
         if skipped:
             sessions = counted(len(skipped), "session")

@@ -115,6 +115,8 @@ class PruneScreen(Tab):
         self.tuner = None
         self.outcomes = []
         self.table.show_rows([])
+        self.write("#advice")  # it compared with what was saved before
+        self.write("#footnote")
         form = self.query_one("#form")
         try:
             self.config = config = await self.app.workspace.config()
