@@ -4,7 +4,7 @@ from hermes_tui.context.calibration import Basis
 from hermes_tui.context.history import Item
 from hermes_tui.context.measuring import MeasuredCall, MeasuredContext, Receipt
 from hermes_tui.text import one_line
-from hermes_tui.units import counted, format_bytes, format_tokens
+from hermes_tui.units import counted, format_bytes
 
 NO_CALLS = "The model has not answered in this conversation, so there is no call to show."
 NOT_EXACT = "The store no longer proves what this call was sent, so this is the likeliest list."
@@ -56,7 +56,7 @@ def payoff(context: MeasuredContext, receipt: Receipt) -> str:
 def receipt_sentence(context: MeasuredContext, receipt: Receipt) -> str:
     cache = "lost no cache"
     if receipt.cache_lost:
-        cache = f"lost {format_tokens(receipt.cache_lost)} cached tokens"
+        cache = f"lost {receipt.cache_lost:,} cached tokens"
     return (
         f"shortened {counted(len(receipt.stubs), 'result')}, "
         f"freed {receipt.tokens_freed:,} tokens, {cache}, "

@@ -23,7 +23,13 @@ def home(empty):
 async def test_the_cursor_leads_to_each_call_and_to_what_it_was_sent(home):
     async with browsing(home, (80, 24)) as driver:
         await driver.press("x")
+        calls = ask(home, "context", "s")["calls"]
+        await driver.sees(f"{max(call['tokens'] for call in calls):,} tokens")
+        await driver.sees("the largest call")
+        await driver.sees("[ ] Next prune t Next list")
+        await driver.press("end")
         await driver.sees("call 18 of 18, estimated")
+        assert "the largest call" not in driver.text()
         await driver.press("left_square_bracket")
         await driver.sees("◆ Compaction before call 17: a summary replaced 28 messages")
         assert driver.text().count("◆") == 2

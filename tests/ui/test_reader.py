@@ -26,14 +26,35 @@ async def test_markdown_is_rendered_once_and_calls_open_in_place(empty):
     async with browsing(empty, (80, 24)) as driver:
         await driver.press("enter")
         await driver.sees("▸ reasoning 15 B ▸ terminal make test 18 B It is fixed:")
-        await driver.sees("▎ python · y copies ▎ round(net)")
+        await driver.sees("▎ python · move here, and y copies it ▎ round(net)")
         assert driver.text().count("It is fixed") == 1
         await driver.press(*"jjjj", "enter")
         await driver.sees("first the tests")
         await driver.press("j", "j", "enter")
         await driver.sees("all 212 tests pass")
         await driver.press("G", "y")
+        assert driver.app.clipboard == "round(net)"
+        await driver.press("k", "k", "y")
         assert driver.app.clipboard == reply["content"]
+
+
+async def test_a_line_without_text_leaves_the_clipboard_alone(empty):
+    add_session(empty, "s", [user("Fix it"), *tool_round("c", "done", command="make")])
+    async with browsing(empty, (80, 24)) as driver:
+        await driver.press("enter", "j", "y", "j", "y")
+        await driver.sees("There is no text here")
+        assert driver.app.clipboard == "Fix it"
+
+
+async def test_the_heading_names_the_tab_that_it_came_from_and_the_footer_the_context(empty):
+    add_session(empty, "s", [user("Copy the films"), assistant("Done")], title="Media")
+    async with browsing(empty, (80, 24)) as driver:
+        await driver.press("5")
+        await driver.type("films")
+        await driver.sees("1 hit")
+        await driver.press("enter", "enter")
+        await driver.sees("Search › Media")
+        await driver.sees("v Rows x Context ? Help")
 
 
 async def test_turns_find_and_the_rows_keep_the_position(home):
@@ -159,7 +180,7 @@ async def test_a_failed_call_is_marked_and_a_patch_is_a_diff(empty):
     async with browsing(empty, (80, 24)) as driver:
         await driver.press("enter", "G", "enter")
         await driver.sees("make ✗ failed, exit 2")
-        assert driver.text().count("failed") == 1
+        assert driver.text().count("✗ failed") == 1
         await driver.sees("patch f.py +1 -1 17 B keep -old +new")
 
 

@@ -57,6 +57,11 @@ class Tab(Screen[int | None]):
         yield from self.compose_body()
         yield KeyLine()
 
+    @property
+    def trail_start(self) -> Piece:
+        """For the heading of a screen that was opened from a tab, to which Esc leads back."""
+        return (f"{self.app.current_mode.title()} › ", "muted")
+
     def compose_body(self) -> ComposeResult:
         yield from ()
 

@@ -34,6 +34,7 @@ class _Charted(NamedTuple):
     context: MeasuredContext
     plot: Plot
     events: list[int]  # the calls that follow a prune or a compaction
+    largest: int  # the call with the most tokens
 
 
 class ContextScreen(Tab):
@@ -41,11 +42,11 @@ class ContextScreen(Tab):
     CSS_PATH = "context.tcss"
     BINDINGS = [
         Binding("escape", "back", "Back", key_display="esc"),
-        Binding("right,l", "move(1)", "Call", key_display="← →", priority=True,
+        Binding("right,l", "move(1)", "Call", key_display="←→", priority=True,
                 tooltip="The previous or the next call; also PgUp, PgDn, Home and End"),
         Binding("enter", "read", "Read as sent", key_display="⏎", priority=True,
                 tooltip="Read exactly what this call was sent"),
-        Binding("right_square_bracket", "jump(1)", "Prune", key_display="[ ]",
+        Binding("right_square_bracket", "jump(1)", "Next prune", key_display="[ ]",
                 tooltip="The previous or the next prune or compaction"),
         Binding("left_square_bracket", "jump(-1)", show=False),
         Binding("t", "switch_view", "Next list", tooltip="Switch the list under the chart"),
@@ -67,7 +68,7 @@ class ContextScreen(Tab):
     def compose_body(self) -> ComposeResult:
         with Horizontal(id="heading"):
             name = (clip(self.session.label, max(self.app.size.width - 58, 8)), "bold")
-            title = content(("Sessions › ", "muted"), name, (" › Context", "muted"))
+            title = content(self.trail_start, name, (" › Context", "muted"))
             yield Static(title, id="title", classes="line")
             yield Static(content(("Reading…", "muted")), id="place", classes="line")
         with Horizontal(id="calls"):
@@ -90,8 +91,9 @@ class ContextScreen(Tab):
             self.write("#place")
             self.write("#event", words.NO_CALLS)
             return
-        cursor = self.chart.cursor if self.charted else len(context.calls) - 1
+        is_first_look = self.charted is None
         self.charted = await asyncio.to_thread(_chart, context, no_color=self.app.no_color)
+        cursor = self.charted.largest if is_first_look else self.chart.cursor
         self.chart.show(self.charted.plot, cursor)
         self._show_call()
         self._show_list()
@@ -210,7 +212,8 @@ def _chart(context: MeasuredContext, *, no_color: bool) -> _Charted:
 
     marks = dict.fromkeys(context.prune_before, _PRUNE_MARK)
     marks |= dict.fromkeys(context.history.compactions, _COMPACTION_MARK)
-    return _Charted(context, Plot(bars, layers, format_tokens, marks), sorted(marks))
+    largest = max(range(len(bars)), key=lambda number: context.calls[number].tokens)
+    return _Charted(context, Plot(bars, layers, format_tokens, marks), sorted(marks), largest)
 
 
 def _parts(charted: _Charted, number: int) -> list[Piece]:
@@ -225,7 +228,10 @@ def _parts(charted: _Charted, number: int) -> list[Piece]:
         tokens = charted.plot.bars[number].get(layer.name, 0)
         name = clip(layer.name, _LEGEND_WIDTH).ljust(_LEGEND_WIDTH)
         pieces += [(layer.glyph, layer.tone), (f" {name}{tokens:>9,}\n", "" if tokens else "muted")]
-    return [*pieces, (format_time(charted.context.history.calls[number].time), "muted")]
+    pieces.append((format_time(charted.context.history.calls[number].time), "muted"))
+    if number == charted.largest:
+        pieces.append(("  the largest call", "accent"))
+    return pieces
 
 
 def _event(charted: _Charted, number: int) -> list[Piece]:

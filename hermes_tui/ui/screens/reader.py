@@ -207,7 +207,7 @@ class ReaderScreen(SessionActions):
         return self.session.label if self.session else ""
 
     def _show_heading(self) -> None:
-        self.write("#title", ("Sessions › ", "muted"), (self.title_text(), "bold"))
+        self.write("#title", self.trail_start, (self.title_text(), "bold"))
         about = _about_relatives(self.view.relatives)
         self.write("#relatives", *([(about, "muted")] if about else []))
         self.on_conversation_moved()
@@ -352,8 +352,10 @@ class ReaderScreen(SessionActions):
             (message,) = await store.read(read_spoken, cold, entries, wanted, COPY_LIMIT)
         if message.is_cut:
             self.app.say(TOO_LARGE_TO_COPY)
-        else:
+        elif message.text or message.reasoning:
             self._copy("the message", message.text or message.reasoning)
+        else:
+            self.app.say("There is no text here. Move ▌ to the line that you want to copy.")
 
     def _copy(self, name: str, text: str) -> None:
         self.app.copy_to_clipboard(text)
@@ -411,7 +413,7 @@ def _about_relatives(relatives: Sequence[Relative]) -> str:
         parts.append("1 branch")
     elif children[Relation.BRANCH]:
         parts.append(f"{children[Relation.BRANCH]:,} branches")
-    return " · ".join([*parts, "o goes there"])
+    return " · ".join([*parts, "press o to choose"])
 
 
 def _unused_path(stem: str, suffix: str) -> Path:

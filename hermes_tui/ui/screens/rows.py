@@ -172,7 +172,7 @@ class RowsScreen(SessionActions):
     def _show_summary(self) -> None:
         heading = "Rows" if self.state is None else f"{self.state.word.capitalize()} rows"
         label = clip(self.session.label, 48) if self.session else ""
-        self.write("#title", ("Sessions › ", "muted"), (label, "muted"), (f" › {heading}", "bold"))
+        self.write("#title", self.trail_start, (label, "muted"), (f" › {heading}", "bold"))
         if self.copy_map is None:
             self.write("#summary", ("Looking for copies…", "muted"))
         else:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from hermes_tui.home.hermes_command import HermesCommand
 
 _KEYS = (
-    Binding("c", "resume", "Resume", tooltip="Continue the conversation in Hermes"),
     Binding("x", "context", "Context", tooltip="See what the model was sent at each call"),
+    Binding("c", "resume", "Resume", tooltip="Continue the conversation in Hermes"),
     Binding("e", "export", "Export", tooltip="Export to a Markdown or JSONL file"),
     Binding("Y", "copy_id", "Copy the session's id"),
     Binding("T", "rename", "Rename", tooltip="Change the title"),

@@ -74,7 +74,7 @@ class _Code(CodeBlock):
         syntax = Syntax(code, self.lexer_name or "text", theme=self.theme, word_wrap=True)
         inner = options.update_width(max(options.max_width - 2, 1))
         muted = self.pen.style("muted")
-        label = f"{self.lexer_name or 'code'} · y copies"
+        label = f"{self.lexer_name or 'code'} · move here, and y copies it"
         heading = Segment.adjust_line_length([Segment(label, muted)], inner.max_width)
         background = self.pen.code_background
         # The number travels in the style, through any list or quote that the block stands in.
