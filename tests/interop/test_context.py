@@ -10,6 +10,8 @@ from tests.interop.real_loop import SESSION, converse, requests_of, run_loop
 from tests.support.depth import only_in_soak
 from tests.support.running import ask, job
 
+PICTURE_TOKENS = 4200
+
 
 def exact_calls(home):
     """Checks each of them against the mock's log, and returns the share that they are."""
@@ -35,9 +37,9 @@ def check_the_view(python, home, *, was_compacted):
     if release_of(python) >= (0, 21) and not was_compacted:
         assert estimates == pytest.approx(real, rel=0.1)
     else:
-        # An older Hermes does not store the definitions of its tools. And the compacted session
-        # has a picture, for whose base64 the mock charges as if it were text.
-        assert estimates[1:] == pytest.approx(real[1:], rel=0.1, abs=3000)
+        # The compacted session has a picture, for whose base64 the mock charges as if it were
+        # text. An older Hermes stores neither that nor the definitions of its tools.
+        assert estimates[1:] == pytest.approx(real[1:], rel=0.1, abs=PICTURE_TOKENS)
     shutil.move(logs, home.folder / "logs")
 
     for command in ("reclaim", "slim"):

@@ -33,7 +33,7 @@ def test_after_a_reclaim_and_a_slim_the_history_is_cured_and_the_model_is_sent_t
     timestamps = {(row["message_uid"], row["timestamp"]) for row in oracle.table(home)}
     assert len(timestamps) == len({row["message_uid"] for row in before})
     assert (receipt["mended"] > 0, receipt["undecided"]) == (True, 0)
-    assert f"to {len(history(python, home)):,}, each shown once" in plan["summary"]
+    assert f"each of the {len(history(python, home)):,} messages once" in " ".join(plan["notes"])
     assert job(home, "sessions", "reclaim")["rows"] == 0
     shown = history(python, home)
     assert job(home, "sessions", "slim")["rows"]

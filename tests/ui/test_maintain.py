@@ -128,7 +128,7 @@ async def test_upkeep_is_set_up_and_its_log_shown(home, tmp_path, monkeypatch):
     async with browsing(home, (80, 24)) as driver:
         await choose(driver, "Upkeep")
         await driver.sees("[ ] Run it every day")
-        await driver.sees("Deleted")
+        await driver.sees("Removed 551 copies")
         await driver.press("space", "down", "down", "space", "ctrl+s", "y")
         await driver.sees("esc Close")
         await driver.press("escape")
