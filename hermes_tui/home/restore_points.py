@@ -9,6 +9,7 @@ from hermes_tui.home.locate import Home
 
 _NOT_A_STORE = (".lock", "-wal", "-shm", "-journal", ".json", ".rescued")
 _SET_ASIDE = re.compile(r"\.(notadb|zeroed|malformed-backup|retired-wal)-")
+_BEFORE_A_CHANGE = re.compile(r"\.pre-update-emergency-.+\.bak$|\.pre-clean-markers-backup-")
 _BACKUP = re.compile(r"backups/(pre-update|pre-migration|hermes-backup)-[^/]+\.zip")
 
 
@@ -31,8 +32,9 @@ class StoreCopy(NamedTuple):
             return "backups"
         if "/" in self.name:
             return "retired_wal" if self.is_set_aside else "other"
-        is_restore_point = self.name.endswith(".bak") or ".pre-clean-markers-backup-" in self.name
-        return "store_copies" if self.is_set_aside or is_restore_point else "other"
+        if self.is_set_aside or _BEFORE_A_CHANGE.search(self.name):
+            return "store_copies"
+        return "other"
 
 
 def store_copies(home: Home) -> list[StoreCopy]:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from hermes_tui.home.walking import File
 from hermes_tui.units import DAY
 
-_ROTATED_LOG = re.compile(r"logs/[^/]+\.log\.\d+(\.gz)?")
+_ROTATED_LOG = re.compile(r"logs/[^/]+\.log\.\d{1,3}(\.gz)?")  # a date there is the user's doing
 _RUN_OUTPUT = re.compile(r"cron/output/[^/]+/\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d\.md")
 _RECENT_RUNS = 10
 _RECENT_DAYS = 7

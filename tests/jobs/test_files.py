@@ -42,6 +42,7 @@ NEVER = [
     "logs/agent.log", "sessions/unreadable.jsonl", "sessions/session_unreadable.json",
     "sessions/sessions.json", "state.db.retired-wal-1", "checkpoints/a/b", "cache/spillover/a.txt",
     "pastes/a.txt", "images/a.png", "backups/mine.zip", "state.db.mine", "notes/a.log.1",
+    "state.db.bak", "state.db.before-the-move.bak", "logs/gateway.log.20260101",
     "state-snapshots/mine/a.txt", "profiles/work/logs/agent.log.1",
     "cache/documents/my-project/main.py", "cache/documents/native-inputs/a/b.pdf",
 ]  # fmt: skip
@@ -146,8 +147,13 @@ def test_a_file_that_has_changed_since_the_preview_stays(cluttered, monkeypatch)
         return Run(*arguments)
 
     monkeypatch.setattr(job_running, "Run", write_first)
-    job(cluttered, "files", "clean")
+    assert "1 file that changed" in job(cluttered, "files", "clean")["notes"][0]
     assert gone(cluttered) == set(SAFE[1:])
+
+
+def test_the_preview_says_what_an_older_restore_point_can_be(cluttered):
+    plan = ask(cluttered, "files", "clean", "--kind", "snapshots", "--dry-run")
+    assert "last copy of what has been deleted" in plan["warnings"][1]
 
 
 def test_logs_of_sessions_that_the_store_lacks_go_only_as_stray_history(empty):
@@ -158,6 +164,7 @@ def test_logs_of_sessions_that_the_store_lacks_go_only_as_stray_history(empty):
     assert "files clean" not in output(empty, "diagnose")
     plan = ask(empty, "files", "clean", "--kind", "stray_history", "--dry-run")
     assert "the store lacks" in plan["warnings"][1]
+    assert {empty.folder / item["id"] for item in plan["items"]} == set(logs)
     assert job(empty, "files", "clean", "--kind", "stray_history")["files"] == 3
 
 
@@ -184,6 +191,15 @@ def test_a_log_with_an_image_that_the_store_has_a_placeholder_for_stays(empty):
     add_session(empty, "s", [user("look at this\n[screenshot]")])
     stray.session_log(empty, "s", [user(picture(1))])
     assert kinds(empty) == {"store", "transcripts"}
+
+
+def test_a_log_stays_while_only_it_has_the_reasoning(empty):
+    add_session(empty, "s", [user("why?"), assistant("Because.")])
+    log = stray.session_log(empty, "s", [user("why?"), assistant("Because.", reasoning="Hm.")])
+    assert job(empty, "files", "clean", "--kind", "session_logs")["files"] == 0
+    sql(empty, "UPDATE messages SET reasoning = 'Hm.' WHERE role = 'assistant'")
+    job(empty, "files", "clean", "--kind", "session_logs")
+    assert not log.exists()
 
 
 def test_a_log_is_compared_again_before_it_goes(empty, monkeypatch):

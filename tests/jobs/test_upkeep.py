@@ -146,6 +146,7 @@ def test_a_policy_as_people_save_it_means_the_same_and_can_be_edited(empty, save
         ("delete: {keep_last: -1}", "line 1: keep-last"),
         ("delete: {title: [a]}", "expected a single value"),
         ("files:\n  kind: [logs, everything]", "line 2: "),
+        ("files:\n  kind: [logs, stray_history]", "line 2: stray_history is the only copy"),
         ("undo_older_than: true", "line 1: "),
         ("version: 2", "reads only version 1"),
         ("slim: true\nslim: false", "lines 1 and 2"),
@@ -244,3 +245,12 @@ def test_a_replicated_store_is_never_rewritten_unattended(home):
     sql(home, "CREATE TABLE _litestream_seq (id)")
     assert ask(home, "upkeep")["rows"]
     assert sql(home, "PRAGMA freelist_count") != [(0,)]
+
+
+def test_a_session_that_two_rules_choose_is_listed_and_deleted_once(empty):
+    add_session(empty, "old", talk(4))
+    write_policy(empty, "delete:\n  - older_than: 1d\n  - source: cli\n")
+    plan = ask(empty, "upkeep", "--dry-run")
+    assert [item["id"] for item in plan["items"]] == ["old"]
+    assert "several rules" in " ".join(plan["notes"])
+    assert job(empty, "upkeep")["rows"] == 4

@@ -110,7 +110,7 @@ def _items(parts: Sequence[Part]) -> tuple[Item, ...]:
     for part in listing:
         for item in part.proposal.items:
             items.append(item._replace(label=f"{part.job.title}: {item.label}"))
-    return tuple(items)
+    return tuple(dict.fromkeys(items))  # two rules of a policy can choose the same session
 
 
 def _each_once(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:

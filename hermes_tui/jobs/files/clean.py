@@ -23,7 +23,11 @@ from hermes_tui.units import counted, format_bytes, format_time, parse_time
 
 SICK_STORE = "the store is not sound, so every restore point stays"
 _NO_UNDO = "Files do not come back: this has no undo."
-_ONLY_COPY = "These files hold messages that the store lacks. Import them first to keep those."
+_ONLY_COPY = (
+    "The stray history holds messages that the store lacks. To keep those, "
+    "run `hermes-tui import` first."
+)
+_OLDER_STATE = "An older restore point can be the last copy of what has been deleted since."
 
 
 @dataclass
@@ -82,6 +86,9 @@ class RemoveFiles(Step):
             progress.done += 1
             await asyncio.sleep(0)
         _remove_emptied_folders(home, going)
+        if len(going) < len(self.files) and not skipped:
+            left = counted(len(self.files) - len(going), "file")
+            writer.outcome.notes.append(f"Left out: {left} that changed after the preview.")
 
 
 def _remove_emptied_folders(home: Home, removed: list[File]) -> None:
@@ -142,13 +149,15 @@ class CleanFiles(Job):
         warnings = [_NO_UNDO]
         if any(entry.kind == "stray_history" for entry in entries):
             warnings.append(_ONLY_COPY)
+        if any(entry.kind in RESTORE_POINTS for entry in entries):
+            warnings.append(_OLDER_STATE)
         return Proposal(
             f"{counted(len(files), 'file')}{age} can go, which frees {format_bytes(size)}.",
             f"Remove {counted(len(files), 'file')}?",
             steps=(RemoveFiles(self.kind, files),),
             report=_report,
             gain=size,
-            items=tuple(map(_item, entries)),
+            items=tuple(item for entry in entries for item in _items(entry)),
             item_unit="Files",
             skipped=tuple(skipped),
             warnings=tuple(warnings),
@@ -164,9 +173,11 @@ def _only_older(entry: Entry, cutoff: float) -> Entry:
     return replace(entry, removable=old_files)
 
 
-def _item(entry: Entry) -> Item:
-    label = f"{entry.path}: {KINDS[entry.kind].what}"
-    return Item(entry.path, label, len(entry.removable), entry.removable_bytes)
+def _items(entry: Entry) -> list[Item]:
+    what = KINDS[entry.kind].what
+    if entry.kind == "stray_history":  # each is an only copy, so the user must see its name
+        return [Item(file.path, f"{file.path}: {what}", 1, file.bytes) for file in entry.removable]
+    return [Item(entry.path, f"{entry.path}: {what}", len(entry.removable), entry.removable_bytes)]
 
 
 def _report(outcome: Outcome) -> str:

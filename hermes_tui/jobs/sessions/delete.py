@@ -27,6 +27,7 @@ from hermes_tui.jobs.sessions import hand_off, unfinished
 from hermes_tui.jobs.sessions.deleting import DeleteSessions, ForgetUnfinished, RememberUnfinished
 from hermes_tui.jobs.sessions.open_sessions import OpenSessions, include_open_flag
 from hermes_tui.jobs.sessions.selection import KEEP_LAST, Choice, Selection
+from hermes_tui.jobs.stray_history.comparing import sessions_with_stray_transcripts
 from hermes_tui.store.changes.change import Skip
 from hermes_tui.store.deleting import guarded, undeletion
 from hermes_tui.store.deleting.deletion import ONLY_HERMES, DeleteCounts
@@ -41,6 +42,7 @@ from hermes_tui.units import counted, format_bytes
 _MOST_COMMANDS_SHOWN = 5
 _UNDO_SHARE = 0.4  # of the bytes, once compressed
 _UNDO_BYTES_PER_SESSION = 500
+_STRAY_TRANSCRIPT = "a transcript file has messages that the store lacks; import those first"
 
 
 @dataclass
@@ -108,6 +110,8 @@ class Delete(Job):
         space = await inspection.space(afresh=self.selection.goes_by_size)
         lineage = Lineage(space.sessions)
         choice = self._choose(space, lineage, named, earlier, await inspection.in_use())
+        if self.no_undo and not self.selection.names:
+            await _spare_stray_history(inspection, choice, lineage)
         decision = await self._decide_who_deletes(inspection, choice, lineage)
         skipped = choice.skips(space.survey.size, but=decision.going)
         if decision.going or (earlier.ids and not decision.for_the_user):
@@ -225,6 +229,8 @@ class Delete(Job):
         all_files = await asyncio.to_thread(
             transcripts_by_session, inspection.home, stored_ids | earlier.ids
         )
+        # Hermes writes to a transcript what it cannot store, and no undo file has that yet.
+        gone_earlier -= {each for each in gone_earlier if earlier.predates(all_files.get(each, []))}
         files = {each: all_files[each] for each in (*ids, *gone_earlier) if each in all_files}
         file_bytes = bytes_under(path for paths in files.values() for path in paths)
         total = space.survey.total(ids).total
@@ -240,6 +246,12 @@ class Delete(Job):
         else:
             undo_bytes = int((total.bytes + file_bytes) * _UNDO_SHARE)
             undo_bytes += _UNDO_BYTES_PER_SESSION * len(ids)
+        with_stray_history = await _with_stray_history(inspection, ids, all_files)
+        if with_stray_history:
+            warnings.append(
+                f"The transcript files of {_id_or_count(sorted(with_stray_history))} have "
+                "messages that the store lacks, and go too. `hermes-tui import` adds those."
+            )
         if decision.for_the_user:
             warnings.append(decision.for_the_user.sentence)
 
@@ -308,6 +320,31 @@ class Delete(Job):
                 "The undo file keeps all of it until you discard that, "
                 "and `hermes-tui restore ID` brings one back."
             )
+
+
+async def _with_stray_history(
+    inspection: Inspection, ids: Sequence[str], all_files: Mapping[str, list[Path]]
+) -> set[str]:
+    files = {each: all_files[each] for each in ids if each in all_files}
+    return await sessions_with_stray_transcripts(
+        inspection.home, inspection.store, files, inspection.progress
+    )
+
+
+async def _spare_stray_history(inspection: Inspection, choice: Choice, lineage: Lineage) -> None:
+    """A filter sees only the store, in which such a session can even look empty."""
+    all_files = await asyncio.to_thread(transcripts_by_session, inspection.home, lineage.sessions)
+    ids = [session.id for session in lineage.with_delegates(choice.chosen)]
+    stray = await _with_stray_history(inspection, ids, all_files)
+
+    def objection(session: Session) -> str | None:
+        if any(member.id in stray for member in (session, *lineage.delegates(session))):
+            return _STRAY_TRANSCRIPT
+        return None
+
+    if stray:
+        choice.skip(objection)
+        choice.spare_earlier_parts(lineage)
 
 
 def _parents_first(members: Sequence[Session], lineage: Lineage) -> list[Session]:

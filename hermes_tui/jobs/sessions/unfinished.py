@@ -6,6 +6,8 @@ would be an error.
 
 import json
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +28,14 @@ class Note:
     def was_meant(self, session: Session) -> bool:
         """Whether that delete was to take the session, and nobody has used it since."""
         return session.id in self.ids and (session.last_active or 0) < self.began
+
+    def predates(self, files: Iterable[Path]) -> bool:
+        """Whether one of them has been written since that delete began."""
+        for file in files:
+            with suppress(FileNotFoundError):
+                if file.stat().st_mtime > self.began:
+                    return True
+        return False
 
 
 def _path(home: Home) -> Path:

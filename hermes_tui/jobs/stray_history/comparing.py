@@ -1,7 +1,7 @@
 """Find the home's stray history: messages that only some other file in it holds."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,8 +10,10 @@ from hermes_tui.errors import InputError, StoreError
 from hermes_tui.home.files import owns_its_folder, transcript_files
 from hermes_tui.home.locate import Home
 from hermes_tui.home.restore_points import StoreCopy, store_copies
+from hermes_tui.home.walking import File
 from hermes_tui.progress import Progress
 from hermes_tui.store.importing.placing import Addition, Placer
+from hermes_tui.store.importing.reasoning import has_more_reasoning
 from hermes_tui.store.importing.source import Source
 from hermes_tui.store.importing.stores import StoreSource, oldest_row_time, open_store_source
 from hermes_tui.store.importing.transcripts import Transcript
@@ -25,6 +27,7 @@ class ComparedFile:
     name: str  # its path in the home
     source: Source | None  # None for a file of nothing but zeros
     lacking: list[Addition] = field(default_factory=list)
+    has_more_reasoning: bool = False
 
     @property
     def is_stray(self) -> bool:
@@ -34,7 +37,7 @@ class ComparedFile:
     def is_in_store(self) -> bool:
         if isinstance(self.source, Transcript) and (self.source.unread or self.source.has_images):
             return False  # the store has only a placeholder for each image
-        return not self.is_stray
+        return not (self.is_stray or self.has_more_reasoning)
 
 
 async def compare_files(home: Home, store: Store, progress: Progress) -> list[ComparedFile]:
@@ -53,13 +56,37 @@ async def compare_files(home: Home, store: Store, progress: Progress) -> list[Co
             if file.source is not None:
                 file.lacking = await Placer(db).place(file.source)
             progress.done += 1
-        for listed in transcripts:
+    return compared + await compare_transcripts(home, store, transcripts, progress)
+
+
+async def compare_transcripts(
+    home: Home, store: Store, files: Sequence[File], progress: Progress
+) -> list[ComparedFile]:
+    """An unreadable one is left out."""
+    compared = []
+    async with store.connect() as db:
+        for file in files:
             with suppress(InputError, OSError):
-                transcript = await asyncio.to_thread(Transcript, home.folder / listed.path)
+                transcript = await asyncio.to_thread(Transcript, home.folder / file.path)
+                has_more = await db.run(has_more_reasoning, transcript)
                 lacking = await Placer(db).place(transcript)
-                compared.append(ComparedFile(listed.path, transcript, lacking))
+                compared.append(ComparedFile(file.path, transcript, lacking, has_more))
             progress.done += 1
     return compared
+
+
+async def sessions_with_stray_transcripts(
+    home: Home, store: Store, paths_by_session: Mapping[str, list[Path]], progress: Progress
+) -> set[str]:
+    """Those of which one of these files has messages that the store lacks."""
+    owners = {path: owner for owner, paths in paths_by_session.items() for path in paths}
+    if not owners:
+        return set()
+    listed = await asyncio.to_thread(transcript_files, home)
+    files = [file for file in listed if home.folder / file.path in owners]
+    progress.begin("Comparing transcript files with the store", len(files))
+    compared = await compare_transcripts(home, store, files, progress)
+    return {owners[home.folder / file.name] for file in compared if file.is_stray}
 
 
 async def _stores(

@@ -162,6 +162,9 @@ def _option_value(option: Option, node: yaml.Node) -> Any:
 
 
 def _choice(option: Option, node: yaml.Node) -> str:
+    if _scalar(node) == "stray_history":
+        # Nobody can know today which messages Hermes will fail to store tomorrow.
+        raise _problem(node, "stray_history is the only copy of messages, so no policy removes it")
     if _scalar(node) not in option.choices:
         raise _problem(node, f"{node.value!r} is not one of {', '.join(option.choices)}")
     return _scalar(node)

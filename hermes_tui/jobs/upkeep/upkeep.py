@@ -26,6 +26,7 @@ from hermes_tui.store.sqlite import vacuum
 from hermes_tui.units import DAY, counted, format_bytes, format_time, parse_time
 
 _INDEX_IS_DETACHED = "Hermes has detached its search index, so its search misses new messages."
+_RULES_OVERLAP = "Some sessions match several rules, and each of those counts them."
 _NEARLY_A_DAY = 0.9 * DAY  # so that a daily run is never just too early
 
 
@@ -111,6 +112,8 @@ async def _run_of(policy: Policy, inspection: Inspection, *, is_settled: bool) -
         # Leave out the parts that would only return pages, which cannot be done.
         parts = [part for part in parts if part.own_steps or not part.returns_space]
     proposal = await combine(parts, inspection, no_vacuum=no_vacuum)
+    if len(proposal.items) < sum(len(part.proposal.items) for part in parts if part.own_steps):
+        proposal = replace(proposal, notes=(*proposal.notes, _RULES_OVERLAP))
     return replace(proposal, details={"mended": 0, **proposal.details})
 
 
