@@ -33,6 +33,9 @@ SAID_TWICE = {
     "two messages of a chat in one second": at_once(
         [user("yes", platform_message_id="1"), user("yes", platform_message_id="2")]
     ),
+    "reasoning that only the second reply has": at_once(
+        [user("why?"), assistant("So."), user("why?"), assistant("So.", reasoning="Hm.")]
+    ),
     "one repeat in a long chat": at_once([user("a"), *(user(letter) for letter in "abcdefg")]),
 }
 

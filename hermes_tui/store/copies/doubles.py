@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hermes_tui.store.changes.change import Change
 from hermes_tui.store.deleting import deletion
-from hermes_tui.store.hermes.columns import PLAIN_KEY
+from hermes_tui.store.hermes.columns import PLAIN_KEY, REASONING
 from hermes_tui.store.hermes.features import alike
 from hermes_tui.store.ours.undo_file import UndoWriter
 from hermes_tui.store.sqlite import rows
@@ -49,6 +49,16 @@ def _live_rows(conn: Connection, session_id: str) -> list[_Row]:
     return sorted(_Row(*row) for row in conn.all(query, (session_id,)))
 
 
+def _has_more_reasoning(conn: Connection, reply: _Row) -> bool:
+    """Than its twin, which is the row that stays."""
+    columns = conn.features.present(REASONING)
+    if not columns:
+        return False
+    differs = " OR ".join(f"(m.{name} <> '' AND m.{name} IS NOT twin.{name})" for name in columns)
+    query = f"SELECT {differs} FROM messages m, messages twin WHERE m.id = ? AND twin.id = ?"
+    return bool(conn.one(query, (reply.id, reply.twin)))
+
+
 def _turns(live: list[_Row]) -> list[list[_Row]]:
     """Each request with the rows that follow it."""
     turns: list[list[_Row]] = []
@@ -79,6 +89,8 @@ def _doubles_by_turn(conn: Connection, session_id: str) -> list[list[Double]]:
             if repeats.get(reply.twin, 0) < request_repeats:
                 repeats[reply.id] = repeats.get(reply.twin, 0) + 1
                 doubled.append(reply)
+        if any(_has_more_reasoning(conn, reply) for reply in doubled):
+            continue  # the whole turn stays, so that no reply is left without its request
         # The same words with another answer were said again.
         if follows_its_twin or doubled[:1] == replies[:1]:
             repeats[request.id] = request_repeats
