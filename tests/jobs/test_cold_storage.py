@@ -194,7 +194,10 @@ def test_a_deleted_branch_keeps_its_share_too(slimmed, deleted, is_restamped):
     if is_restamped:
         copies[1]["timestamp"] += 5000
     add_session(slimmed, "branch", copies, parent_session_id="s")
-    job(slimmed, "delete", *deleted)
+    for session in deleted:
+        job(slimmed, "delete", session)
+    if "s" in deleted:  # the export unpacks both, and must join them again
+        assert exported(slimmed, "branch") == told(conversation())[:2]
     job(slimmed, "cold", "--discard", "s")
     plan = ask(slimmed, "restore", "branch", "--dry-run")
     assert job(slimmed, "restore", "branch")["rows"] == plan["rows"] == 2

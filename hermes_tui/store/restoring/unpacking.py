@@ -1,6 +1,6 @@
 """Put a saved session into a store of its own, with all that a slim had taken from it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hermes_tui.errors import ColdStorageError
@@ -23,13 +23,16 @@ def unpack_rows(conn: Connection, saved: SavedSession) -> Iterator[Change]:
         yield from put_back(conn, no_undo, way)
 
 
-def fill_scratch_store(conn: Connection, wanted: Iterable[SavedSession]) -> None:
+def fill_scratch_store(conn: Connection, wanted: Sequence[SavedSession]) -> None:
     """The rows stay slim."""
     conn.execute("PRAGMA foreign_keys = OFF")
     with conn.transaction():
         for saved in wanted:
             for _ in unpack_rows(conn, saved):
                 pass
+        for saved in wanted:  # a child may have come before its parent
+            if saved.main.has_session_row:
+                undeletion.relink(conn, undeletion.links_in(saved.records[0].read()))
 
 
 def unpack(
