@@ -466,7 +466,9 @@ def test_an_unfinished_undo_says_that_it_took_rows_out(empty, other):
         assert "Took out 2 rows." in invoke("--home", empty.folder, "undo", "--yes").output
 
 
-@pytest.mark.parametrize("since", ["went on", "source removed", "ids given out again"])
+@pytest.mark.parametrize(
+    "since", ["went on", "source removed", "source emptied", "ids given out again"]
+)
 def test_undo_leaves_what_only_the_store_has_now(empty, since):
     path = stray.divert(empty, "s", turns(0, 2))
     job(empty, "import")
@@ -475,11 +477,24 @@ def test_undo_leaves_what_only_the_store_has_now(empty, since):
             store.append("s", turns(2, 1))
     elif since == "source removed":
         path.unlink()
+    elif since == "source emptied":
+        path.write_text("")
     else:
         sql(empty, "UPDATE messages SET content = 'another', timestamp = timestamp + 99")
     before = oracle.everything(empty)
     assert "not restored" in invoke("--home", empty.folder, "undo", "--yes").output
     assert oracle.everything(empty) == before
+
+
+def test_undo_spares_what_the_source_has_since_lost_and_delete_keeps_a_copy(empty, other):
+    add_session(other, "s", turns(0, 2))
+    job(empty, "import", other.folder)
+    job(other, "delete", "s", "--no-undo")
+    assert "`hermes-tui delete`" in invoke("--home", empty.folder, "undo", "--yes").output
+    assert sessions_of(empty) == {"s": texts(turns(0, 2))}
+    job(empty, "delete", "s")
+    job(empty, "restore", "s")
+    assert sessions_of(empty) == {"s": texts(turns(0, 2))}
 
 
 @pytest.mark.parametrize("changed", ["store", "source"])

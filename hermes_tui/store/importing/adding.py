@@ -16,6 +16,7 @@ from hermes_tui.store.importing.placing import LABEL, UNKNOWN_SOURCE, Addition
 from hermes_tui.store.importing.stores import StoreSource
 from hermes_tui.store.ours.undo_file import RECORD_BYTES, RECORD_ROWS, Record, UndoWriter
 from hermes_tui.store.slimming import prompts
+from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.rows import Raw, Tally, text_of
 from hermes_tui.store.tables import copying, row_edits, sessions, transcript
@@ -24,6 +25,10 @@ from hermes_tui.text import json_object
 
 KIND = "imported"
 _HANDOFF = ("handoff_state", "handoff_platform", "handoff_error")
+_MAY_BE_THE_ONLY_COPY = (
+    "the file that they came from has changed or is gone, so the store may have the only copy. "
+    "`hermes-tui delete` removes a session and keeps a copy"
+)
 _DEFAULTS = {"active": 1, "compacted": 0, "_compressed_summary": 0}  # an older store has NULLs
 
 
@@ -69,7 +74,12 @@ def _row_count(conn: Connection, addition: Addition) -> int:
 def _record(conn: Connection, undo: UndoWriter, addition: Addition, ids: range) -> None:
     """With no ids, it stands for the session's own row."""
     times = list(_times_from(conn, addition.session_id, ids.start).values()) if ids else []
-    header = {"first": ids.start, "times": times, "source": str(addition.source.path)}
+    header = {
+        "first": ids.start,
+        "times": times,
+        "source": str(addition.source.path),
+        "source_mark": _without_inode(addition.source.mark),
+    }
     undo.add(KIND, addition.session_id, Tally(len(ids), 0), header, [])
 
 
@@ -165,8 +175,8 @@ def take_out(conn: Connection, record: Record) -> Restored:
     ours = dict(enumerate(record.header["times"], record.header["first"]))
     if not copying.exists(conn, session_id):
         return Restored()
-    if not _is_still_there(Path(record.header["source"])):
-        raise InTheWayError("the file that they came from is gone, so the store has the only copy")
+    if not _is_unchanged(Path(record.header["source"]), record.header["source_mark"]):
+        raise InTheWayError(_MAY_BE_THE_ONLY_COPY)
 
     remaining = _times_from(conn, session_id, record.header["first"])
     if not remaining.items() <= ours.items():
@@ -182,5 +192,11 @@ def take_out(conn: Connection, record: Record) -> Restored:
     return Restored(len(remaining))
 
 
-def _is_still_there(source: Path) -> bool:
-    return source.exists() or source.with_name(f"{source.name}-wal").exists()
+def _is_unchanged(source: Path, mark_at_import: list[int]) -> bool:
+    exists = source.exists() or source.with_name(f"{source.name}-wal").exists()
+    return exists and _without_inode(vacuum.change_mark(source)) == mark_at_import
+
+
+def _without_inode(mark: tuple[int, ...]) -> list[int]:
+    """Some disks number their files anew each time that they are mounted."""
+    return list(mark[1:])
