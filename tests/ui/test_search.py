@@ -37,6 +37,15 @@ async def test_what_the_index_cannot_see_is_found_too(empty):
         assert await searching(driver, "walrus") == ["indexed", "thought", "long"]
 
 
+async def test_a_hit_that_fits_is_whole_and_a_longer_one_shows_its_match(empty):
+    short = "That broke the ledger on staging. Was it the walrus?"
+    add_session(empty, "s", [user(short), user("filler " * 40 + "a walrus" + " more" * 40)])
+    async with browsing(empty, (80, 24)) as driver:
+        await searching(driver, "walrus")
+        await driver.sees(f"You {short} 20")
+        await driver.sees("You …filler a walrus more")
+
+
 async def test_a_hit_is_previewed_and_opened_with_its_question(empty):
     steps = [row for n in range(40) for row in tool_round(f"c{n}", "ok", command=f"step{n} now")]
     add_session(empty, "s", [user("earlier"), user("How do we deploy?"), *steps], copies=2)

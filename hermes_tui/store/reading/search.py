@@ -300,7 +300,8 @@ class Search:
 def snippet_of(text: str, terms: list[str]) -> str:
     """One line around the first match."""
     first_match, _ = next(spans(text, terms), (0, 0))
-    start = max(first_match - _SNIPPET_BEFORE, 0)
+    start = min(first_match - _SNIPPET_BEFORE, len(text) - _SNIPPET_LENGTH)
+    start = max(start, 0)
     end = start + _SNIPPET_LENGTH
     snippet = text[start:end]
     if text.startswith(('{"', '[{"')):  # JSON, whose escapes would clutter the line

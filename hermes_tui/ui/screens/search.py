@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import aclosing
 from functools import partial
 
+from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container
@@ -168,10 +169,12 @@ class SearchScreen(Tab):
             return [[(f"  … {folded_away:,} more", "muted")]]
         if hit is None:
             return [self._heading(group), _date(group.session.last_active)]
-        speaker = _SPEAKERS.get(hit.role, hit.role)
-        room = self.table.widths()[0] // 4  # so that the first match is in view at any width
-        snippet = _highlighted(_from_near_match(hit.snippet, self._terms, room), self._terms)
-        return [[(f"  {speaker:<7}", "muted"), *snippet], _date(hit.time)]
+        speaker = f"  {_SPEAKERS.get(hit.role, hit.role):<7}"
+        width = self.table.widths()[0]
+        snippet = hit.snippet
+        if cell_len(speaker + snippet) > width:  # the first match must be in view
+            snippet = _from_near_match(snippet, self._terms, room=width // 4)
+        return [[(speaker, "muted"), *_highlighted(snippet, self._terms)], _date(hit.time)]
 
     def _heading(self, group: Group) -> list[Piece]:
         session = group.session

@@ -10,7 +10,7 @@ from hermes_tui.ui.widgets.table import Column
 from hermes_tui.units import format_age, format_bytes, format_cost
 
 
-class Drawing(NamedTuple):
+class LineState(NamedTuple):
     """What the cells of a line depend on, besides the line."""
 
     is_marked: bool
@@ -23,33 +23,33 @@ class Drawing(NamedTuple):
 
 
 class ListColumn(NamedTuple):
-    heading: Column
-    cell: Callable[[Line, Drawing], Cell]
+    heading: Column  # its title, its width, and the width of terminal from which it is shown
+    cell: Callable[[Line, LineState], Cell]
     order: Callable[[Line], Any]
     is_text: bool = False  # text sorts from A to Z at first, and figures from the largest
     is_optional: bool = False  # left out when no line has a value in it
 
 
-def _name_cell(line: Line, drawing: Drawing) -> Cell:
+def _name_cell(line: Line, state: LineState) -> Cell:
     pieces: list[Piece] = []
-    if drawing.is_marked:
+    if state.is_marked:
         pieces.append(("● ", "accent"))
     if line.group:
-        arrow = "▾ " if drawing.is_expanded else "▸ "
+        arrow = "▾ " if state.is_expanded else "▸ "
         return [*pieces, (arrow, "muted"), (line.label, "")]
     if line.is_nested:
         pieces.append(("  ", ""))
-    if drawing.is_too_long:
+    if state.is_too_long:
         pieces.append(("! ", "error"))
     if line.session.pinned:
         pieces.append(("★ ", "accent"))
-    pieces.append((line.label, "muted" if drawing.is_unlisted else ""))
+    pieces.append((line.label, "muted" if state.is_unlisted else ""))
     if line.session.is_flagged_hidden:
         pieces.append((" (hidden)", "muted"))
     return pieces
 
 
-def _cost_cell(line: Line, _: Drawing) -> Cell:
+def _cost_cell(line: Line, _: LineState) -> Cell:
     if line.cost:
         return _muted(format_cost(line.cost))
     if any(session.tokens and session.cost is None for session in line.members):
@@ -57,18 +57,18 @@ def _cost_cell(line: Line, _: Drawing) -> Cell:
     return ""
 
 
-def _bytes_cell(size: int, line: Line, drawing: Drawing, tone: str) -> Cell:
-    if not drawing.is_measured and not line.size:
+def _bytes_cell(size: int, line: Line, state: LineState, tone: str) -> Cell:
+    if not state.is_measured and not line.size:
         return _muted("…")
     if not size:
         return _muted("-")
     return [(format_bytes(size), tone)]
 
 
-def _bar_cell(line: Line, drawing: Drawing) -> Cell:
+def _bar_cell(line: Line, state: LineState) -> Cell:
     parts = usage_parts(line.usage)
     parts["other"] = line.size - line.usage.bytes
-    return bar(parts, drawing.largest, drawing.bar_width)
+    return bar(parts, state.largest, state.bar_width)
 
 
 def _muted(text: str) -> Cell:
@@ -116,17 +116,17 @@ COLUMNS = (
     ),
     ListColumn(
         Column("Live", 7, right=True, needs=48),
-        cell=lambda line, drawing: _bytes_cell(line.usage.live_bytes, line, drawing, "live"),
+        cell=lambda line, state: _bytes_cell(line.usage.live_bytes, line, state, "live"),
         order=lambda line: line.usage.live_bytes,
     ),
     ListColumn(
         Column("Archived", 8, right=True, needs=48),
-        cell=lambda line, drawing: _bytes_cell(line.usage.archived_bytes, line, drawing, "accent"),
+        cell=lambda line, state: _bytes_cell(line.usage.archived_bytes, line, state, "accent"),
         order=lambda line: line.usage.archived_bytes,
     ),
     ListColumn(
         Column("Size", 7, right=True),
-        cell=lambda line, drawing: _bytes_cell(line.size, line, drawing, ""),
+        cell=lambda line, state: _bytes_cell(line.size, line, state, ""),
         order=lambda line: line.size,
     ),
     ListColumn(Column("", 3, share=1, graphic=True), cell=_bar_cell, order=lambda line: line.size),
@@ -150,9 +150,14 @@ def columns_for(lines: Sequence[Line], view: View) -> list[ListColumn]:
             continue
         if column.heading.title == view.order:
             columns.append(_with_arrow(column, view.descending))
-        elif not column.is_optional or any(map(column.order, lines)):
+        elif not column.is_optional or _has_a_value(column, lines):
             columns.append(column)
     return columns
+
+
+def _has_a_value(column: ListColumn, lines: Sequence[Line]) -> bool:
+    """A line is sorted by its value, which is empty or zero where it has none."""
+    return any(column.order(line) for line in lines)
 
 
 def _with_arrow(column: ListColumn, descending: bool) -> ListColumn:

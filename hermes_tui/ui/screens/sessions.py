@@ -25,7 +25,7 @@ from hermes_tui.ui.screens.session_columns import (
     BY_TITLE,
     COLUMNS,
     CYCLED_ORDERS,
-    Drawing,
+    LineState,
     ListColumn,
     columns_for,
     order_of,
@@ -197,7 +197,7 @@ class SessionsScreen(SessionActions):
 
     def _cells(self, index: int) -> list[Cell]:
         line = self.listing.lines[index]
-        drawing = Drawing(
+        state = LineState(
             is_marked=self._is_marked(line),
             is_expanded=line.id in self.view.expanded,
             is_unlisted=bool(self._why_unlisted(line)),
@@ -206,7 +206,7 @@ class SessionsScreen(SessionActions):
             largest=self.listing.largest,
             bar_width=self.table.widths()[-1],
         )
-        return [column.cell(line, drawing) for column in self._columns]
+        return [column.cell(line, state) for column in self._columns]
 
     def _is_marked(self, line: Line) -> bool:
         if not self.marks or line.profile.home != self._home:
