@@ -193,6 +193,7 @@ def test_a_deleted_branch_keeps_its_share_too(slimmed, deleted, is_restamped):
         copies = list(map(columns, writer.live("s")[:2]))
     if is_restamped:
         copies[1]["timestamp"] += 5000
+        copies = [copy | {"message_uid": f"new{number}"} for number, copy in enumerate(copies)]
     add_session(slimmed, "branch", copies, parent_session_id="s")
     for session in deleted:
         job(slimmed, "delete", session)
