@@ -205,3 +205,18 @@ def test_large_values_come_back_with_their_bytes_and_their_type(work):
     job(work, "sessions", "delete", "work")
     job(work, "undo")
     assert sql(work, f"{stored} WHERE id = 5") == [("text", large, "blob", large)]
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [["restore start rest"], ["restore start", "restore rest"], ["restore start", "undo"]],
+    ids=str,
+)
+def test_a_child_that_was_deleted_after_its_parent_gets_that_parent_again(empty, commands):
+    add_session(empty, "start", talk(2))
+    add_session(empty, "rest", talk(2), parent_session_id="start")
+    job(empty, "delete", "start")
+    job(empty, "delete", "rest")
+    for command in commands:
+        job(empty, *command.split())
+    assert sql(empty, "SELECT parent_session_id FROM sessions WHERE id = 'rest'") == [("start",)]

@@ -69,6 +69,7 @@ class Restore(Job):
         ways = await inspection.store.read(find_ways_back, wanted)
         for way in ways:
             _add_session(restoration, way, inspection.home)
+        await restoration.add_links(inspection)
         ids_in_store = {session_id: session_id for session_id in ids}
         ids_in_store |= {way.saved.id: way.session_id for way in ways}
         slimmed_ids = await _add_slimmed_values(restoration, inspection, ids_in_store)

@@ -15,6 +15,7 @@ from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.store.changes.change import Changes, Counts, Skip
 from hermes_tui.store.changes.restoring import RestoreCounts
+from hermes_tui.store.deleting import undeletion
 from hermes_tui.store.indexes import merging
 from hermes_tui.store.ours.saved_sessions import SavedRecord
 from hermes_tui.store.restoring import way_back
@@ -71,6 +72,12 @@ class Restoration:
             self.records += way.records or way.saved.records
             self.items.append(Item(way.saved.id, way.saved.label, way.rows, way.bytes))
             self.add_edit(way.session_id, partial(way_back.put_back, way=way), WhileOpen.ALWAYS)
+
+    async def add_links(self, inspection: Inspection) -> None:
+        """After the sessions, and before what a slim took: a child shares its parent's."""
+        links = await inspection.store.read(way_back.links_from_parents, self.ways)
+        if links:
+            self.edits.append(Edit(partial(undeletion.join_again, links=links)))
 
     @property
     def rows(self) -> int:

@@ -150,6 +150,7 @@ async def _add_sessions(
     ways = await inspection.store.read(find_ways_back, free)
     for way in ways:
         restoration.add_session(way)
+    await restoration.add_links(inspection)
     return [stranded_skip(way) for way in ways if way.stranded]
 
 

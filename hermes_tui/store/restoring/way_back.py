@@ -1,9 +1,11 @@
 """Compare a saved session with the store, and find how what is missing can go back."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from hermes_tui.errors import StoreError
 from hermes_tui.store.changes.change import Change, Skip
 from hermes_tui.store.changes.restoring import RestoreCounts, restore_records
 from hermes_tui.store.deleting import undeletion
@@ -108,6 +110,28 @@ def find_way_back(conn: Connection, saved: SavedSession, taken: set[int]) -> Way
         in_file.add(_what_it_says(row))
     is_outdated = max(row_ids, default=0) > newest_saved_row
     return replace(present, stranded=len(in_file - in_store), is_outdated=is_outdated)
+
+
+def links_from_parents(conn: Connection, ways: Iterable[WayBack]) -> list[undeletion.Link]:
+    """Of the sessions that come back, to parents that are in the store by then.
+
+    Deleting a parent clears the link in its children, so only the parent's own copy has it.
+    """
+    new_ids = {way.saved.id: way.session_id for way in ways if way.adds_session}
+    if not new_ids:
+        return []
+    links = []
+    for saved in read_saved_sessions(conn.path).values():
+        parent_id = new_ids.get(saved.id) or id_in_store(conn, saved.id)
+        if saved.id not in new_ids and not copying.exists(conn, parent_id):
+            continue
+        for copy in saved.copies:
+            if not (copy.has_session_row and copy.file.is_of_delete):
+                continue
+            with suppress(StoreError):  # the damage of another session must not stop this one
+                children = copy.records[0].read().header["children"]
+                links += [(new_ids[child], parent_id) for child in children if child in new_ids]
+    return links
 
 
 def is_missing(conn: Connection, saved: SavedSession) -> bool:
