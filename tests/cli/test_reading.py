@@ -10,6 +10,7 @@ from hermes_tui.store.sqlite import connection, database
 from hermes_tui.store.sqlite.holders import find_holders
 from tests.support import oracle
 from tests.support.building import LONG_AGO, add_session, assistant, sql, user
+from tests.support.platforms import needs_process_names
 from tests.support.running import ask, holder, invoke, leave_hot_journal, output, refusal
 from tests.support.shapes import RELEASES, reshape
 
@@ -245,6 +246,7 @@ def test_rows_still_in_the_wal_are_seen(home):
         assert "w" in listed(home)
 
 
+@needs_process_names
 def test_a_holder_is_found_through_a_link(home, tmp_path):
     (tmp_path / "connection.db").symlink_to(home.store)
     with holder(home) as process:

@@ -14,7 +14,7 @@ from hermes_tui.store.sqlite import holders
 from tests.support import oracle
 from tests.support.building import add_session, sql, talk
 from tests.support.bulk import add_bulk, add_clutter
-from tests.support.platforms import not_on_windows
+from tests.support.platforms import needs_process_names
 from tests.support.running import ask, holder, invoke, job, output, refusal
 from tests.support.shapes import RELEASES, reshape
 
@@ -93,7 +93,7 @@ def test_too_little_disk_is_refused_with_the_bytes_and_the_place(home, command, 
     assert_refused(home, f"MB in {home.folder} (4.1 MB free)", *command)
 
 
-@not_on_windows("there, only a gateway is known by its pid")
+@needs_process_names
 def test_optimize_names_the_holder(home):
     with holder(home) as process:
         assert f"pid {process.pid}" in refusal(

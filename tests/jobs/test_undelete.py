@@ -12,6 +12,7 @@ from hermes_tui.jobs.engine import writer as writer_module
 from tests.support import oracle
 from tests.support.building import add_session, new_home, sql, talk, user, writing
 from tests.support.bulk import add_bulk
+from tests.support.platforms import not_on_windows
 from tests.support.running import ask, holder, invoke, job, output, refusal
 
 
@@ -151,6 +152,7 @@ def test_a_dependent_row_whose_key_is_taken_does_not_hold_the_session_back(work)
     assert "without its row in telegram_dm_topic_bindings" in receipt["skipped"][0]["reason"]
 
 
+@not_on_windows("there, a name cannot be any bytes")
 def test_files_that_are_not_this_stores_stay(work):
     work.transcripts.mkdir()
     own, odd = (

@@ -9,3 +9,6 @@ ON_WINDOWS = sys.platform == "win32"
 
 def not_on_windows(reason):
     return pytest.mark.skipif(ON_WINDOWS, reason=reason)
+
+
+needs_process_names = not_on_windows("there, only a gateway is known by its pid")

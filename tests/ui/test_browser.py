@@ -119,4 +119,4 @@ async def test_the_mouse(home):
         await driver.sees("Sessions › The middle one")
         assert driver.app.screen.session_id == "middle"
         await driver.pilot.click("TopBar", offset=(16, 1))
-        await driver.sees("By day")
+        await driver.sees("By week")

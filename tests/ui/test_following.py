@@ -13,6 +13,7 @@ from hermes_tui.store.sqlite.database import Database
 from hermes_tui.ui import catalog
 from tests.support.building import add_session, new_home, user
 from tests.support.driving import browsing
+from tests.support.platforms import needs_process_names
 from tests.support.running import holder, leave_hot_journal
 
 
@@ -88,6 +89,7 @@ async def three_more(driver, polls):
     await driver.until(lambda: len(polls) >= wanted)
 
 
+@needs_process_names
 @pytest.mark.parametrize(("arguments", "patience"), [([], 10**6), (["sessions", "optimize"], 0)])
 async def test_the_store_is_not_opened_beside_a_process_that_may_need_it_alone(
     home, monkeypatch, tmp_path, arguments, patience

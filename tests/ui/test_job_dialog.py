@@ -2,6 +2,7 @@
 
 import pytest
 
+from hermes_tui.jobs.engine import writer
 from tests.support import oracle
 from tests.support.driving import browsing
 from tests.support.running import holder, job
@@ -33,16 +34,20 @@ async def test_marked_sessions_are_deleted_together(home):
 
 
 @pytest.mark.parametrize("key", ["escape", "ctrl+q"])
-async def test_a_running_job_can_be_stopped(home, key):
+async def test_a_running_job_can_be_stopped(home, key, monkeypatch):
+    def commit_and_then_pause_for_long(self, conn, commit=writer.Writer._commit):
+        commit(self, conn)
+        if self.outcome.rows:
+            monkeypatch.setattr(writer, "PAUSE", 3600)
+
+    monkeypatch.setattr(writer.Writer, "_commit", commit_and_then_pause_for_long)
     shown = oracle.shown(home)
     with holder(home):  # so that it is paced
         async with browsing(home) as driver:
             await driver.press("r")
             dialog = driver.app.screen
             dialog.action_yes()
-            await driver.until(
-                lambda: dialog._progress.phase == "Removing copies" and dialog._progress.done
-            )
+            await driver.until(lambda: writer.PAUSE == 3600)
             await driver.pilot.press(key)
             await driver.until(lambda: dialog.stage == "over")
             assert key != "escape" or "Stopped." in driver.text()

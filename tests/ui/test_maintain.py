@@ -12,6 +12,7 @@ from tests.support import oracle, stand_in
 from tests.support.building import sql, user, writing
 from tests.support.bulk import add_bulk, add_clutter, write_policy
 from tests.support.driving import browsing
+from tests.support.platforms import needs_process_names
 from tests.support.running import ask, holder, job
 
 
@@ -50,6 +51,7 @@ async def test_the_figures_follow_when_the_gateway_exits_in_mid_turn(home, monke
     with writing(home) as writer:
         writer.append("big", [user("And now?", timestamp=time.time())])
     with holder(home) as gateway:
+        (home.folder / "gateway.pid").write_text(f'{{"pid": {gateway.pid}}}')
         async with browsing(home, (80, 24)) as driver:
             all_copies = format_bytes(driver.app.catalog.shares.copies)
             for_now = driver.app.catalog.need.statement.removeprefix("Removing copies frees ")
@@ -99,6 +101,7 @@ async def test_an_undo_file_is_discarded_and_a_session_restored(home):
     assert "middle" in oracle.usage(home)
 
 
+@needs_process_names
 async def test_returning_pages_names_who_holds_the_store(home):
     with holder(home) as process:
         async with browsing(home) as driver:

@@ -121,7 +121,7 @@ def _command_words(pid: int) -> list[str]:
     import psutil
 
     words = []
-    with suppress(psutil.Error):
+    with suppress(psutil.Error, OSError):
         process = psutil.Process(pid)
         words = [process.name()]
         words = process.cmdline() or words
