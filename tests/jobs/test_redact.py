@@ -177,6 +177,25 @@ def test_free_pages_and_an_index_that_missed_a_delete_lose_it(leaky):
     assert not sql(leaky, "SELECT 1 FROM messages_fts(?)", f'"{KEY}"')
 
 
+@pytest.mark.parametrize("release", ["0.19.0", "0.22.2"])
+def test_the_delete_markers_that_a_merge_keeps_lose_it(empty, release):
+    """A recent SQLite keeps them when it merges segments that are all on one low level."""
+
+    def words(count):
+        return " ".join(f"w{number}x" for number in range(count))
+
+    reshape(empty.store, release)
+    add_session(empty, "first", [user(words(2000))])
+    for number in range(3):  # each merge leaves the index higher
+        add_session(empty, f"s{number}", [user("hello")])
+        sql(empty, "INSERT INTO messages_fts (messages_fts) VALUES ('optimize')")
+    add_session(empty, "leak", [user(f"{KEY} {words(6000)}")])  # larger, so the rest comes down
+    sql(empty, "DELETE FROM messages WHERE session_id = 'leak'")
+    job(empty, "redact", KEY)
+    assert files_with(empty, KEY) == []
+    oracle.assert_sound(empty)
+
+
 def test_the_wal_that_a_killed_hermes_left_loses_it(empty):
     add_session(empty, "s", [user("hello")])
     with holder(empty, f"PRAGMA journal_mode = WAL; UPDATE messages SET content = '{KEY}'"):

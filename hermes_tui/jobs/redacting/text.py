@@ -55,9 +55,9 @@ class TakeOut(Step):
         writer.progress.begin("Redacting the store", places.rows)
         messages = partial(in_store.redact_messages, secret=secret, ids=places.message_ids)
         other_tables = partial(in_store.redact_other_tables, secret=secret)
-        indexes = partial(
-            in_store.drop_stale_index_entries, secret=secret, progress=writer.progress
-        )
+        indexes = partial(in_store.rebuild_indexes, secret=secret, progress=writer.progress)
+        await writer.run_alone(vacuum.skip_zeroing)
+        await writer.run_alone(vacuum.enlarge_cache)
         await writer.apply([Edit(messages, whole=True), Edit(other_tables), Edit(indexes)])
 
         files = await search_files(writer.home, secret, everywhere=False)

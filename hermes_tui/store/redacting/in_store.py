@@ -204,18 +204,16 @@ def _redact_shared_prompts(conn: Connection, secret: Secret) -> None:
         conn.execute("DELETE FROM system_prompts WHERE hash = ?", (old_hash,))
 
 
-def drop_stale_index_entries(
+def rebuild_indexes(
     conn: Connection, _undo: UndoWriter, secret: Secret, progress: Progress
 ) -> Iterator[Change]:
-    """An index that missed a delete or a change still has the words of the old text."""
-    stale = {index: _stale_hits(conn, index, secret) for index in conn.features.search_indexes}
-    if any(stale.values()) and fts.can_rebuild(conn):
-        fts.rebuild_all(conn, trigrams.forms(conn), progress)
-    else:
-        for index in filter(conn.features.copies_text, stale):
-            # Its own copy of the text says what to remove. A row that is still there is left.
-            gone = set(stale[index]) - rows.existing(conn, stale[index])
-            conn.execute(f"DELETE FROM {index} WHERE rowid {rows.IN_LIST}", [rows.listed(gone)])
+    """A merge is not enough. It can keep a delete marker, which spells out the deleted word."""
+    for index in filter(conn.features.copies_text, conn.features.search_indexes):
+        # It is rebuilt from its own copy of the text, which can have missed a delete.
+        stale = _stale_hits(conn, index, secret)
+        gone = set(stale) - rows.existing(conn, stale)
+        conn.execute(f"DELETE FROM {index} WHERE rowid {rows.IN_LIST}", [rows.listed(gone)])
+    fts.rebuild_all(conn, trigrams.forms(conn), progress)
     yield Change()
 
 
