@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from hermes_tui.home.locate import Home
+from hermes_tui.store.indexes import trigrams
 from tests.promises import stored
 from tests.promises.questions import interface, json_keys
 from tests.promises.stored import promised, unpack
@@ -50,13 +51,18 @@ def test_every_json_key_is_still_there(demo):
     assert missing == []
 
 
+def assert_sound(home):
+    """SQLite 3.40 wrote these stores, and it stops at a NUL."""
+    oracle.assert_sound(home, trigrams_match_rows=not trigrams.reads_past_nul())
+
+
 @each_release
 def test_its_undo_files_still_restore_every_row(release, tmp_path):
     home = unpack(release, tmp_path)
     for before in reversed(promised(release)["before_each_job"]):
         assert job(home, "undo")["skipped"] == []
         assert stored.fingerprint(home) == before
-    oracle.assert_sound(home)
+    assert_sound(home)
 
 
 @each_release
@@ -90,7 +96,7 @@ def test_what_it_slimmed_kept_or_deleted_is_still_restored(release, tmp_path):
     assert {entry["id"] for entry in ask(home, "sessions", "cold")} == set(whole)
     job(home, "sessions", "restore", *whole)
     assert {session: stored.session_fingerprint(home, session) for session in whole} == whole
-    oracle.assert_sound(home)
+    assert_sound(home)
 
 
 @each_release_with_cold_storage

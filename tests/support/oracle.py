@@ -40,12 +40,15 @@ def everything(home):
     return contents
 
 
-def assert_sound(home):
+def assert_sound(home, *, trigrams_match_rows=True):
+    """To another SQLite than the one that wrote them, the trigrams of text with a NUL do not."""
     with _open(home) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert not db.execute("PRAGMA foreign_key_check").fetchall()
         for index in ("messages_fts", "messages_fts_trigram"):
-            db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', 1)")
+            against_rows = int(trigrams_match_rows or index == "messages_fts")
+            check = f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', ?)"
+            db.execute(check, (against_rows,))
             assert not db.execute(
                 f"SELECT id FROM {index}_docsize EXCEPT SELECT id FROM messages"
             ).fetchall()
