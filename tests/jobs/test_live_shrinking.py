@@ -154,7 +154,7 @@ def test_the_gateway_is_stopped_only_for_the_vacuum(home, monkeypatch, release):
     (stop, _), (start, size_at_start) = stand_in.calls(home)
     assert (stop, start) == (
         ["-p", "default", "gateway", "stop"],
-        ["-p", "default", "gateway", "ensure"],
+        ["-p", "default", "gateway", stand_in.START],
     )
     assert size_at_start == receipt["bytes_after"] < 0.8 * receipt["bytes_before"]
     assert copies_at_stop == [oracle.redundant(home)]
@@ -202,7 +202,7 @@ def test_the_gateway_is_started_again_whatever_happens(home, monkeypatch, reques
             home, "sessions", "optimize", "--restart-gateway", "--yes"
         )
         assert holders.find_holders(home.store).has_gateway
-    assert stand_in.verbs(home) == ["stop", "ensure"]
+    assert stand_in.verbs(home) == ["stop", stand_in.START]
     oracle.assert_sound(home)
 
 
@@ -220,11 +220,11 @@ def test_ctrl_c_lets_a_stop_of_the_gateway_finish_and_then_starts_it(home):
         )
         assert holders.find_holders(home.store).gateway_pid not in (None, old_gateway)
     assert "Stopped by Ctrl+C" in done.stderr
-    assert stand_in.verbs(home) == ["stop", "ensure"]
+    assert stand_in.verbs(home) == ["stop", stand_in.START]
 
 
 def test_a_gateway_that_does_not_start_again_is_reported(home):
-    (home.folder / "fails-ensure").touch()
+    (home.folder / f"fails-{stand_in.START}").touch()
     with stand_in.gateway(home):
         assert "may still be stopped" in refusal(
             home, "sessions", "optimize", "--restart-gateway", "--yes"

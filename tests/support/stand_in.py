@@ -14,6 +14,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+# Only on Linux does `gateway start` need a service manager, which this gateway lacks.
+START = "ensure" if sys.platform == "linux" else "start"
 _HOLD = """import sqlite3, sys, time
 db = sqlite3.connect(sys.argv[1])
 db.execute("SELECT 1 FROM sessions").fetchall()
