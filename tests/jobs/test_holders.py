@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
@@ -149,9 +150,11 @@ def test_a_gateway_that_we_could_not_start_again_is_not_stopped(home, tmp_path, 
     assert stand_in.verbs(home) == ["stop", "start"]
 
 
-async def test_a_read_that_is_cancelled_as_it_opens_leaves_no_connection(home):
+async def test_a_read_that_is_cancelled_as_it_opens_leaves_no_connection_and_no_thread(home):
+    threads = set(threading.enumerate())
     reading = asyncio.ensure_future(Store(home.store).is_wal())
     await asyncio.sleep(0)
     reading.cancel()
     await asyncio.wait([reading])
+    assert set(threading.enumerate()) <= threads
     assert not OPEN_CONNECTIONS.any_to(home.store)

@@ -14,6 +14,7 @@ from contextlib import (
 )
 from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import aiosqlite
@@ -192,9 +193,17 @@ class Database:
             self._conn = Connection.to(self.path, write=self._writes, frozen=self._frozen)
         except sqlite3.Error as error:
             raise failures.explain(error, self.path) from error
+        worker: SimpleQueue[threading.Thread] = SimpleQueue()
+
+        def hand_over() -> Connection:
+            worker.put(threading.current_thread())
+            return self._conn
+
         try:
-            self._aiosqlite = await aiosqlite.Connection(lambda: self._conn, iter_chunk_size=64)
-        except BaseException:  # after a cancel, aiosqlite would leave it open
+            self._aiosqlite = await aiosqlite.Connection(hand_over, iter_chunk_size=64)
+        except asyncio.CancelledError:
+            # aiosqlite would leave it open, and its thread could report to a loop that has closed.
+            worker.get().join()
             self._conn.close()
             raise
 
