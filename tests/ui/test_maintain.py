@@ -121,7 +121,10 @@ async def test_live_shrinking_is_switched_on_with_a_restart_of_the_gateway(
             await driver.sees("can now shrink")
             await driver.press("escape")
             await driver.sees("Shrink while Hermes runs On")
-    assert (sql(home, "PRAGMA auto_vacuum"), stand_in.verbs(home)) == ([(2,)], ["stop", stand_in.START])
+    assert (sql(home, "PRAGMA auto_vacuum"), stand_in.verbs(home)) == (
+        [(2,)],
+        ["stop", stand_in.START],
+    )
 
 
 async def test_upkeep_is_set_up_and_its_log_shown(home, tmp_path, monkeypatch):
