@@ -99,7 +99,16 @@ def assert_all_is_readable(chain, twins_messages):
         return
     ours = _exported(chain.home, sessions)
     for session in sessions:
-        _assert_same(chain, session, "The export", ours[session], twins_messages[session])
+        exported, twins = ours[session], twins_messages[session]
+        if session in chain.pruned:
+            exported = _without_undone_results(chain, exported, twins)
+        _assert_same(chain, session, "The export", exported, twins)
+
+
+def _without_undone_results(chain, ours, twins):
+    """A rewind withdraws only live rows, so the full text that our prune archived stays in view."""
+    undone = {message for message in chain.ever_said - set(twins) if message.role == "tool"}
+    return [message for message in ours if message not in undone]
 
 
 def assert_all_is_back(chain):
