@@ -1,4 +1,4 @@
-"""Make every picture in this folder from the demo. Needs rsvg-convert and the Fira Code font.
+"""Make every picture in this folder from the demo. Needs rsvg-convert, Fira Code and a CJK font.
 
 python -m screenshots.make
 """
