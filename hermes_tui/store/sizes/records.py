@@ -9,8 +9,9 @@ import threading
 import time
 import weakref
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from sys import intern
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ from hermes_tui.store.sizes.cells import Cell, Measured
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite.rows import IN_LIST, listed
 
+_ROWS_PER_INSERT = 64
+_ROWS_PER_READ = 2000
 _USAGE_COLUMNS = ", ".join(Usage._fields)
 _SCHEMA = f"""
     CREATE TABLE about (key);
@@ -126,26 +129,33 @@ class Records:
     def replace(self, measured: Mapping[str, Measured], marks: Mapping[str, int | None]) -> None:
         """Put new measurements in place of any older ones of the same sessions."""
         now = int(time.time())
-        insert_cell = f"INSERT INTO cells VALUES (?{', ?' * len(Cell._fields)})"
         with self._lock, self._db:
             self._db.execute("BEGIN")
             self._delete(measured)
-            first = self._db.execute("SELECT ifnull(max(number), 0) + 1 FROM sessions").fetchone()[
-                0
-            ]
+            (last,) = self._db.execute("SELECT ifnull(max(number), 0) FROM sessions").fetchone()
             sessions, cells, columns = [], [], []
-            for number, (session_id, session) in enumerate(measured.items(), first):
+            for number, (session_id, session) in enumerate(measured.items(), last + 1):
                 restamps = json.dumps(session.restamps) if any(session.restamps or ()) else None
                 sessions.append((number, session_id, marks[session_id], now, restamps))
                 cells += [(number, *cell) for cell in session.cells]
                 columns += [(number, *item) for item in session.column_bytes.items() if item[1]]
-            self._db.executemany(insert_cell, cells)
-            self._db.executemany("INSERT INTO columns VALUES (?, ?, ?)", columns)
-            self._db.executemany(
-                f"""INSERT INTO sessions
-                    SELECT ?1, ?2, ?3, ?4, ?5, {USAGE_SUMS} FROM cells WHERE session = ?1""",
-                sessions,
+            self._insert_at_once("cells", cells)
+            self._insert_at_once("columns", columns)
+            self._insert_at_once("sessions (number, id, mark, measured_at, restamps)", sessions)
+            self._db.execute(
+                f"""UPDATE sessions
+                    SET ({_USAGE_COLUMNS}) = (SELECT {USAGE_SUMS} FROM cells WHERE session = number)
+                    WHERE number > ?""",
+                (last,),
             )
+
+    def _insert_at_once(self, table: str, rows: Sequence[tuple[Any, ...]]) -> None:
+        """`executemany` would wait for Python's lock after each row."""
+        for start in range(0, len(rows), _ROWS_PER_INSERT):
+            batch = rows[start : start + _ROWS_PER_INSERT]
+            one_row = f"({', '.join('?' * len(batch[0]))})"
+            statement = f"INSERT INTO {table} VALUES {', '.join([one_row] * len(batch))}"
+            self._db.execute(statement, list(chain.from_iterable(batch)))
 
     def forget(self, session_ids: Collection[str]) -> None:
         with self._lock:
@@ -159,20 +169,25 @@ class Records:
 
     def marks(self, measured_since: float) -> dict[str, int | None]:
         """Each session's mark. None if it was measured before that time, or in the future."""
-        query = "SELECT id, iif(measured_at BETWEEN ? AND ?, mark, NULL) FROM sessions"
-        with self._lock:
-            rows = self._db.execute(query, (measured_since, time.time()))
-            return {intern(session_id): mark for session_id, mark in rows}
+        columns = "id, iif(measured_at BETWEEN ? AND ?, mark, NULL)"
+        rows = self._of_sessions(columns, "1", measured_since, time.time())
+        return {intern(session_id): mark for session_id, mark in rows}
 
     def usages(self, session_ids: Collection[str] | None = None) -> dict[str, Usage]:
-        query = f"SELECT id, {_USAGE_COLUMNS} FROM sessions"
-        parameters = []
-        if session_ids is not None:
-            query += f" WHERE id {IN_LIST}"
-            parameters.append(listed(session_ids))
-        with self._lock:
-            rows = self._db.execute(query, parameters)
-            return {intern(row[0]): Usage._make(row[1:]) for row in rows}
+        columns = f"id, {_USAGE_COLUMNS}"
+        if session_ids is None:
+            rows = self._of_sessions(columns, "1")
+        else:
+            rows = self._of_sessions(columns, f"id {IN_LIST}", listed(session_ids))
+        return {intern(row[0]): Usage._make(row[1:]) for row in rows}
+
+    def _of_sessions(self, columns: str, where: str, *parameters: object) -> Iterator[list[Any]]:
+        """Many rows come as one value, since a cursor would wait for Python's lock after each."""
+        query = f"""
+            SELECT json_group_array(json_array({columns})) FROM sessions
+            WHERE {where} GROUP BY number / {_ROWS_PER_READ}"""
+        for (page,) in self.all(query, parameters):
+            yield from json.loads(page)
 
     def restamps(self) -> dict[str, Restamps]:
         """The figures of each session that has re-stamped copies."""
