@@ -1,9 +1,11 @@
 import json
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from hermes_tui.store.reading.query import Matcher, text_of
+from hermes_tui.store.reading.query import Matcher, may_match_in_sql, text_of
 from tests.support.building import add_session, assistant, new_home, sql, tool_round, user, writing
 from tests.support.running import ask, invoke, output, refusal
 from tests.support.shapes import reshape
@@ -131,12 +133,18 @@ def test_list_and_search_go_across_profiles_and_by_project(empty):
         assert profiles("--project", "tests") == []
 
 
-def test_the_quick_test_of_a_scan_misses_nothing():
+def test_the_quick_tests_of_a_scan_miss_nothing():
     dice = random.Random(1)
-    letters = "aAeEéÉèİiıßΣσςЖж数 K\u212a"
+    sieve = f"SELECT {may_match_in_sql(':stored')}"
+    alphabets = ["aAeEéÉèİiıßΣσςЖж数😀 K\u212a", "aAkK%_!\0"]
     for _ in range(3000):
+        letters = dice.choice(alphabets)
         text = "".join(dice.choices(letters, k=12))
         matcher = Matcher(["".join(dice.choices(letters, k=2))], whole_words=False)
         for stored in (text.encode(), json.dumps(text).encode()):
             if matcher.matches(text_of([stored])):
                 assert matcher.may_match(stored)
+                cell = dice.choice([stored, stored.decode()])
+                with closing(sqlite3.connect(":memory:")) as conn:
+                    passed = conn.execute(sieve, {"stored": cell, "like": matcher.like}).fetchone()
+                assert passed == (1,)

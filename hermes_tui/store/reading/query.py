@@ -17,6 +17,8 @@ _TERM = re.compile(r'"([^"]+)"(?!\S)|(\S+)')
 _LETTER = r"[^\W_]"  # or digit: what the word index takes words to be made of
 _THAI_LAO_MYANMAR_KHMER = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"
 _UNICODE_ESCAPES = re.compile(r"(?:\\{1,2}u[0-9a-fA-F]{4})+")  # doubled in JSON within JSON
+_ESCAPED_CODE = re.compile(rb"\\u([0-9a-f]{4})")
+_SURROGATES = range(0xD800, 0xE000)
 _ASCII = bytes(range(128))
 # One character for one, so that offsets hold. The word index ignores accents too.
 _PLAIN_LETTERS = {
@@ -100,6 +102,8 @@ class Matcher:
         self._letters = set("".join(self._terms))
         self._combine = all if needs_all else any
         self._patterns = [_pattern(term, whole_words) for term in self._terms]
+        needed = max(self._terms, key=len, default="") if needs_all else ""
+        self.like = "%" + re.sub("[%_!]", r"!\g<0>", needed) + "%"  # for `may_match_in_sql`
 
     def matches(self, text: str) -> bool:
         folded = fold(text)
@@ -112,8 +116,17 @@ class Matcher:
             folded = self._fold_other_letters(folded)
         if self._combine(map(folded.__contains__, self._encoded_terms)):
             return True
-        # Escapes can hide a match, as can structured content, which opens with a NUL.
-        return b"\x00" in stored or b"\\u" in stored
+        # Structured content, which opens with a NUL, can hide a match. So can an escaped letter.
+        return b"\x00" in stored or self._escapes_a_letter(folded)
+
+    def _escapes_a_letter(self, folded: bytes) -> bool:
+        codes = (int(code, 16) for code in set(_ESCAPED_CODE.findall(folded)))
+        return any(map(self._may_be_letter, codes))
+
+    def _may_be_letter(self, code: int) -> bool:
+        if code in _SURROGATES:  # a half of a letter beyond U+FFFF, such as an emoji
+            return any(ord(letter) > 0xFFFF for letter in self._letters)
+        return fold(chr(code)) in self._letters
 
     def _fold_other_letters(self, stored: bytes) -> bytes:
         """Only those that fold to a letter of the query matter, and they are few."""
@@ -123,6 +136,14 @@ class Matcher:
             if plain != letter and plain in self._letters:
                 stored = stored.replace(letter.encode(), plain.encode())
         return stored
+
+
+def may_match_in_sql(column: str) -> str:
+    """A first sieve, which keeps out of Python the plain ASCII text that is not `:like`."""
+    # The length of a text counts characters, and stops at a NUL. LIKE may pass over a BLOB.
+    return rf"""({column} NOTNULL AND (
+        {column} LIKE :like ESCAPE '!' OR length({column}) <> length(CAST({column} AS BLOB))
+        OR {column} GLOB '*\u*' OR typeof({column}) = 'blob'))"""
 
 
 def _pattern(term: str, whole_words: bool) -> re.Pattern[str]:

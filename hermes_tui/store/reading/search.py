@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from hermes_tui.store.reading.query import (
     Query,
     has_words,
     is_unspaced,
+    may_match_in_sql,
     spans,
     terms_of,
     text_of,
@@ -42,6 +43,7 @@ _FIRST_PAGE = 20  # hits; few, so that they show at once
 _PAGE = 2000
 _PAGE_BYTES = 8_000_000
 _PAGE_SECONDS = 0.1
+_ROWS_PER_LOOK_AT_THE_CLOCK = 61
 
 _INSIDE_WORDS = "No whole word matches; these have it inside a word."
 _SOME_WORDS = "No message has all the words; these have some."
@@ -205,20 +207,22 @@ class Search:
     ) -> tuple[list[Match], int | None]:
         """Rows that may match, and the id below which to go on."""
         words = ['"' + term.replace('"', '""') + '"' for term in self.terms]
-        parameters = {
-            "match": (" AND " if walk.needs_all else " OR ").join(words),
-            "session": self.query.session_id,
-            "before": before,
-        }
         rows: list[Match] = []
         size = 0
         deadline = time.monotonic() + _PAGE_SECONDS
-        # The filters are applied here and not in SQL, so that the clock is read between all rows.
-        with (
-            closing(conn.execute(self._statement(conn, walk.through), parameters)) as cursor,
-            closing(SlimmedValues(conn.path)) as cold,
-        ):
+        with ExitStack() as stack:
+            cold = stack.enter_context(closing(SlimmedValues(conn.path)))
             reads_cold = walk.through is None and cold.is_in_use
+            parameters = {
+                "match": (" AND " if walk.needs_all else " OR ").join(words),
+                "like": matcher.like,
+                "reads_cold": reads_cold,
+                "session": self.query.session_id,
+                "before": before,
+            }
+            statement = self._statement(conn, walk.through)
+            cursor = stack.enter_context(closing(conn.execute(statement, parameters)))
+            # The filters are applied here and not in SQL, so that the clock is read often.
             for row in cursor:
                 row_id, session_id, state, role = row[:4]
                 cells = row[6:]
@@ -243,7 +247,12 @@ class Search:
         else:
             columns += [name for name in conn.features.present(PAYLOAD) if name not in INDEXED]
             in_session = "m.session_id = :session AND" if self.query.session_id else ""
-            source = f"messages m WHERE {in_session} m.id < :before ORDER BY m.id DESC"
+            sieve = " OR ".join(may_match_in_sql(f"m.{column}") for column in columns)
+            source = f"""
+                messages m WHERE {in_session} m.id < :before
+                AND (m.id % {_ROWS_PER_LOOK_AT_THE_CLOCK} = 0
+                     OR (:reads_cold AND m.role = 'assistant') OR {sieve})
+                ORDER BY m.id DESC"""
         cells = ", ".join(f"CAST(m.{column} AS BLOB)" for column in columns)
         return f"""
             SELECT m.id, CAST(m.session_id AS TEXT), {conn.features.state()},
