@@ -14,7 +14,7 @@ from hermes_tui.jobs.engine import writer as writer_module
 from hermes_tui.jobs.engine.run import Run
 from tests.support import oracle
 from tests.support.building import sql, user, writing
-from tests.support.job_cases import CASES, each_case
+from tests.support.job_cases import CASES, Case, each_case
 from tests.support.running import holder, invoke, job
 
 on_a_session = each_case(lambda case: case.session)
@@ -116,6 +116,19 @@ def test_a_session_that_the_user_has_turned_to_keeps_every_message(home, case, m
         key[:2] for key in oracle.shown(home)[case.session]["any"]
     }
     oracle.assert_sound(home)
+
+
+@pytest.mark.parametrize("case", [Case("delete big middle fresh")])
+def test_a_new_row_counts_in_every_later_transaction(home, case, meddled, monkeypatch):
+    monkeypatch.setattr(writer_module, "LONE_WORK", 0)
+
+    def append_old_rows(_):
+        with writing(home) as writer:
+            for session in ("big", "middle", "fresh"):
+                writer.append(session, [user("one more thing", timestamp=1.0)])
+
+    meddled(append_old_rows)
+    assert len(sql(home, "SELECT 1 FROM messages WHERE content = 'one more thing'")) == 3
 
 
 @each_case(lambda case: case.writes_store)

@@ -84,7 +84,8 @@ class Writer:
         self.outcomes = [Outcome()]  # and one more for each job of a combined run
         self.undo_files = [UndoWriter(None, "", self.home.store)]  # only the last is written to
         self._store = workspace.store
-        self._newest_previewed_row = newest_previewed_row
+        self._newest_seen_row = newest_previewed_row
+        self._written_to: set[str] = set()  # the sessions that have had new rows since the preview
         self._uncommitted: list[Change] = []
         self._last_commit = 0.0
         self._wal_in_use = 0  # bytes that the last checkpoint could not free
@@ -295,12 +296,13 @@ class Writer:
         """Advance the edits for as long as one transaction may take."""
         deadline = time.monotonic() + (LONE_WORK if self.alone else PACED_WORK)
         in_use = InUse.read(conn, open_sessions(self.home), store_is_held=not self.alone)
-        written_to = sessions.written_after(conn, self._newest_previewed_row)
+        self._written_to |= sessions.written_after(conn, self._newest_seen_row)
+        self._newest_seen_row = max(self._newest_seen_row, sessions.newest_row_id(conn))
         while waiting:
             underway = waiting[0]
             edit = underway.edit
             stop_at = None if edit.whole and self.alone else deadline
-            reason = edit.guard.objection(conn, in_use, written_to)
+            reason = edit.guard.objection(conn, in_use, self._written_to)
             if reason:
                 if underway.changes is not None:
                     reason = edit.if_cut_short.format(reason)
