@@ -10,7 +10,7 @@ from tests.support.bulk import add_bulk, add_clutter, add_doubled_session, write
 from tests.support.running import job
 from tests.support.secrets import KEY, add_leak
 from tests.support.shapes import reshape
-from tests.support.stray import add_stray_history
+from tests.support.stray import add_stray_history, move_store_aside
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ CASES = {
         needs_store_alone=True,
     ),
     "import": Case("import", setup=add_stray_history),
+    "import of a whole store": Case("import", None, setup=move_store_aside),
     "undo of an import": Case("undo", None, setup=add_stray_history, after="import"),
     "undo of a reclaim": Case("undo", after="sessions reclaim"),
     "undo of a slim": Case("undo", setup=add_bulk, after="sessions slim"),

@@ -11,6 +11,7 @@ from hermes_tui import new_files
 from hermes_tui.errors import RefusedError
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.guard import Guard
+from hermes_tui.jobs.engine.rebuilding import can_rebuild_afterwards, rebuilding_afterwards
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.store.changes.change import Skip
@@ -19,9 +20,12 @@ from hermes_tui.store.importing.adding import ImportCounts
 from hermes_tui.store.importing.placing import Addition
 from hermes_tui.store.indexes import merging
 from hermes_tui.store.session_db import Store
+from hermes_tui.store.sqlite import vacuum
 from hermes_tui.store.tables.in_use import WhileOpen
 from hermes_tui.units import counted
 
+# The growth, over the size of the store, from which a rebuild of the indexes is the quicker way.
+_REBUILD_FROM = 1
 _SOURCE_CHANGED = "its file changed after the preview"
 
 
@@ -36,14 +40,13 @@ class AddSessions(Step):
         return [(home.store.resolve().parent, 2 * self.growth)]
 
     async def run(self, writer: Writer) -> None:
-        await writer.apply([Edit(merging.seal_deletions)])
-        writer.progress.begin("Importing", sum(len(each.row_ids) for each in self.additions))
-        for source, additions in groupby(self.additions, key=lambda addition: addition.source):
-            if source.has_changed:
-                writer.outcome.skipped += [Skip(a.session_id, _SOURCE_CHANGED) for a in additions]
-                continue
-            with closing(source):
-                await writer.apply(map(self._edit, additions))
+        is_large = self.growth > _REBUILD_FROM * vacuum.stored_bytes(writer.home.store)
+        if is_large and await can_rebuild_afterwards(writer, self.growth):
+            async with rebuilding_afterwards(writer):
+                await self._add_all(writer)
+        else:
+            await writer.apply([Edit(merging.seal_deletions)])
+            await self._add_all(writer)
 
         left = len(self.additions) - writer.outcome.counts(ImportCounts).finished
         if left:
@@ -51,6 +54,15 @@ class AddSessions(Step):
             writer.outcome.leave_unfinished(
                 f"The import left out {counted(left, 'session')}.", again
             )
+
+    async def _add_all(self, writer: Writer) -> None:
+        writer.progress.begin("Importing", sum(len(each.row_ids) for each in self.additions))
+        for source, additions in groupby(self.additions, key=lambda addition: addition.source):
+            if source.has_changed:
+                writer.outcome.skipped += [Skip(a.session_id, _SOURCE_CHANGED) for a in additions]
+                continue
+            with closing(source):
+                await writer.apply(map(self._edit, additions))
 
     def _edit(self, addition: Addition) -> Edit:
         is_hermess = addition.session_id in self.in_store

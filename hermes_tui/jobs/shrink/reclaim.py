@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hermes_tui.errors import CheckFailedError
-from hermes_tui.jobs.engine import disk_space
 from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Chore, Job, flag, no_undo_flag, no_vacuum_flag, session_ids
 from hermes_tui.jobs.engine.outcome import Outcome
 from hermes_tui.jobs.engine.proposal import Item, Proposal, largest_first
+from hermes_tui.jobs.engine.rebuilding import can_rebuild_afterwards, rebuilding_afterwards
 from hermes_tui.jobs.engine.steps import ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.jobs.shrink.optimize import finishing
@@ -21,7 +21,6 @@ from hermes_tui.store.copies.copy_map import Restamps
 from hermes_tui.store.copies.mending import MendCounts
 from hermes_tui.store.copies.near_copies import columns_in_the_way
 from hermes_tui.store.hermes.tables import DISPLAY_TRIGGERS
-from hermes_tui.store.indexes import fts, trigrams
 from hermes_tui.store.ours.undo_file import UndoHolds
 from hermes_tui.store.sizes.space import Space
 from hermes_tui.store.sqlite import vacuum
@@ -47,7 +46,7 @@ class RemoveCopies(Step):
     leaves_signs = True
 
     async def run(self, writer: Writer) -> None:
-        if await self._rebuild_pays(writer):
+        if self.share_of_bytes > _REBUILD_FROM and await can_rebuild_afterwards(writer):
             try:
                 await self._remove_and_rebuild(writer)
                 return
@@ -64,26 +63,12 @@ class RemoveCopies(Step):
                 writer.outcome.failed_checks.append(f"{session_id}: {error}")
                 writer.outcome.skipped.append(Skip(session_id, f"rolled back: {error}"))
 
-    async def _rebuild_pays(self, writer: Writer) -> bool:
-        if not writer.alone or self.share_of_bytes <= _REBUILD_FROM:
-            return False
-        store = writer.home.store.resolve()
-        whole_file_journaled = disk_space.needs(
-            [(store.parent, vacuum.stored_bytes(store))], alone=True
-        )
-        return not disk_space.blockers(whole_file_journaled) and await writer.read(fts.can_rebuild)
-
     async def _remove_and_rebuild(self, writer: Writer) -> None:
-        """Without the triggers, and all in one transaction, so that they are never missing."""
         writer.progress.begin("Removing copies", self.work)
         await writer.run_alone(vacuum.skip_zeroing)
-        async with writer.one_transaction():
-            triggers = await writer.run_alone(fts.drop_triggers, *DISPLAY_TRIGGERS)
+        async with rebuilding_afterwards(writer, *DISPLAY_TRIGGERS):
             for session_id in self.session_ids:
                 await self._remove(writer, session_id)
-            forms = await writer.read(trigrams.forms)
-            await writer.run_alone(fts.rebuild_all, forms, writer.progress)
-            await writer.run_alone(fts.run_all, triggers)
 
     async def _remove(self, writer: Writer, session_id: str) -> None:
         copy_map = await writer.copy_map(session_id, exact=self.exact)
