@@ -1,12 +1,15 @@
 """Only the sessions that have changed are measured again, and no change is missed."""
 
 import random
+import shutil
 import time
+from contextlib import closing
 
 import pytest
 
 from hermes_tui.store.hermes import columns
 from hermes_tui.store.sizes import cache
+from hermes_tui.store.sqlite.temporary import temporary_database
 from hermes_tui.ui import catalog as catalog_module
 from hermes_tui.ui.catalog import Catalog
 from hermes_tui.workspace import Workspace
@@ -202,3 +205,12 @@ def test_a_spoilt_cache_is_ignored(home, name, spoil):
     path = cache.path_of(home.store, name)
     path.write_bytes(spoil(path.read_bytes()))
     assert ask(home, "diagnose") == first
+
+
+@pytest.mark.parametrize("free", [10**12, 1000])
+def test_measurements_spill_to_disk_only_where_there_is_room(monkeypatch, tmp_path, free):
+    usage = shutil.disk_usage(tmp_path)._replace(free=free)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with closing(temporary_database()) as conn:
+        (journal,) = conn.execute("PRAGMA journal_mode").fetchone()
+    assert (journal == "memory") == (free == 1000)

@@ -1,13 +1,12 @@
 """Free disk space: what a job needs, where, and whether it is there."""
 
-import os
 import shutil
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from hermes_tui.errors import RefusedError
+from hermes_tui.store.sqlite.temporary import sqlite_temp_folder
 from hermes_tui.units import format_bytes
 
 MARGIN = 4_000_000
@@ -26,16 +25,6 @@ class Need:
 
     def __str__(self) -> str:
         return f"{format_bytes(self.bytes)} in {self.folder} ({format_bytes(self.free)} free)"
-
-
-def sqlite_temp_folder() -> Path:
-    """Where VACUUM builds its copy. SQLite's order differs from Python's."""
-    if os.name == "posix":
-        variables = os.environ.get("SQLITE_TMPDIR"), os.environ.get("TMPDIR")
-        for name in (*variables, "/var/tmp", "/usr/tmp", "/tmp"):
-            if name and Path(name).is_dir() and os.access(name, os.W_OK | os.X_OK):
-                return Path(name)
-    return Path(tempfile.gettempdir())
 
 
 def _existing(path: Path) -> Path:

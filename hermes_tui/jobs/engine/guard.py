@@ -10,7 +10,7 @@ from hermes_tui.store.tables.sessions import Session
 from hermes_tui.store.tables.signature import Signature, signature
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Guard:
     """Its sessions must not be in use. `while_open` relaxes that; the other fields add to it."""
 

@@ -89,7 +89,7 @@ class GroupedRow(NamedTuple):
 
 
 class Grouping:
-    """It answers from memory, and reads the store again only for single rows."""
+    """It answers from the measurements, and reads the store again only for single rows."""
 
     def __init__(self, store: Store, records: Records) -> None:
         self._store = store

@@ -1,4 +1,4 @@
-"""The measurements of all sessions, in a small database of our own in memory.
+"""The measurements of all sessions, in a temporary database of our own.
 
 It holds ids, the names of tools and columns, and numbers. It holds no message text.
 """
@@ -20,6 +20,7 @@ from hermes_tui.store.copies.copy_map import Restamps
 from hermes_tui.store.sizes.cells import Cell, Measured
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite.rows import IN_LIST, listed
+from hermes_tui.store.sqlite.temporary import temporary_database
 
 _ROWS_PER_INSERT = 64
 _ROWS_PER_READ = 2000
@@ -85,10 +86,9 @@ class Records:
         """`key` stands for all that must stay the same for the measurements to hold."""
         self.key = key
         self._lock = threading.Lock()
-        self._db = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
+        self._db = temporary_database()
         weakref.finalize(self, self._db.close).atexit = False
         self._db.executescript(_SCHEMA)
-        self._db.execute("PRAGMA temp_store = MEMORY")  # the disk may be full
         self._db.execute("INSERT INTO about VALUES (?)", (key,))
 
     @classmethod

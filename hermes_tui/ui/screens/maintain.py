@@ -63,9 +63,9 @@ class MaintainScreen(Tab):
         self.checklist = _Pane(_CHECKLIST_COLUMNS, id="checklist")
         self.more = _Pane(_MORE_COLUMNS, id="more")
         self._ticked = {chore.line for chore in CHORES if not chore.loses}
-        self._parts: dict[str, Part] = {}  # by line
-        self._unused = 0  # bytes of the file
-        self._inspection: Inspection | None = None  # once every line has its part
+        self._gains: dict[str, int] = {}  # by line
+        self._parts: dict[str, Part] = {}  # only of lines that have been ticked: a plan is large
+        self._inspection: Inspection | None = None  # once every line has its gain
         self._statuses: dict[MenuEntry, Cell] = {}
         self._version = self.catalog.version
         self._is_outdated = asyncio.Event()
@@ -84,7 +84,7 @@ class MaintainScreen(Tab):
     async def load(self) -> None:
         self.workers.cancel_group(self, "follow")
         self._is_outdated.clear()
-        self._parts = {}
+        self._gains = {}
         self._inspection = None
         self._show_checklist()
         await self._read_statuses()
@@ -93,7 +93,7 @@ class MaintainScreen(Tab):
             return
         with self.showing_progress("#total") as progress:
             await self._estimate(progress)
-        await self._show_total()
+        self.fetch(self._show_total, "total")
         self.fetch(self._follow_store, "follow")
 
     async def _follow_store(self) -> None:
@@ -102,19 +102,28 @@ class MaintainScreen(Tab):
             await self._is_outdated.wait()
             self._is_outdated.clear()
             await self._estimate(Progress())
-            await self._show_total()
+            self.fetch(self._show_total, "total")
             await self._read_statuses()
 
     async def _estimate(self, progress: Progress) -> None:
         inspection = await self.catalog.inspect(progress)
-        self._unused = (await asyncio.to_thread((await inspection.space()).by_state)).unused
+        self._inspection = None
+        self._parts = {}
         for chore in CHORES:
-            self._parts[chore.line] = await Part.of(chore.job, inspection)
+            await self._estimate_line(chore, inspection)
             self._show_checklist()
         self._statuses[job_menu.LIVE_SHRINKING] = await _live_shrinking_status(inspection)
         self._statuses[job_menu.AUTO_DELETE] = await _auto_delete_status(inspection)
         self._show_more()
         self._inspection = inspection
+
+    async def _estimate_line(self, chore: Chore, inspection: Inspection) -> None:
+        """Every job returns the unused space too, but only Optimize's line counts it."""
+        unused = (await asyncio.to_thread((await inspection.space()).by_state)).unused
+        part = await Part.of(chore.job, inspection)
+        self._gains[chore.line] = unused if part.job is Optimize else part.gain_beyond(unused)
+        if chore.line in self._ticked:
+            self._parts[chore.line] = part
 
     async def _read_statuses(self) -> None:
         workspace = self.app.workspace
@@ -130,13 +139,7 @@ class MaintainScreen(Tab):
         self.more.show_rows(rows)
 
     def _gain(self, chore: Chore) -> int | None:
-        """Every job returns the unused space too, but only Optimize's line counts it."""
-        part = self._parts.get(chore.line)
-        if part is None:
-            return None
-        if part.job is Optimize:
-            return self._unused
-        return part.gain_beyond(self._unused)
+        return self._gains.get(chore.line)
 
     @property
     def _chores(self) -> list[Chore]:
@@ -164,10 +167,16 @@ class MaintainScreen(Tab):
         return [[box, (chore.line, "")], frees, [loses]]
 
     async def _show_total(self) -> None:
-        if self._inspection is None:
+        inspection, known = self._inspection, self._parts
+        if inspection is None:
             return
-        parts = [self._parts[chore.line] for chore in self._ticked_chores]
-        effects = await _effects(parts, self._inspection, self.catalog.file_bytes)
+        parts = []
+        for chore in self._ticked_chores:
+            if chore.line not in known:
+                self.write("#total", ("Adding up…", "muted"))
+                known[chore.line] = await Part.of(chore.job, inspection)
+            parts.append(known[chore.line])
+        effects = await _effects(parts, inspection, self.catalog.file_bytes)
         pieces: list[Piece] = [("The ticked lines would free nothing.", "muted")]
         if effects:
             pieces = [("Enter previews it: ", "bold"), (f"{', and '.join(effects)}.", "")]
