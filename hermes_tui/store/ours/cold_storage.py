@@ -260,8 +260,9 @@ class ColdStorage:
     # Reasoning.
 
     def put_reply(self, cold: ColdReply) -> None:
+        # Left to itself, SQLite searches by timestamp, which many replies can share.
         self._write(
-            """DELETE FROM replies
+            """DELETE FROM replies INDEXED BY replies_by_row
                WHERE session_id = ? AND row_id = ? AND said = ? AND timestamp IS ?""",
             *cold.reply[:4],
         )
