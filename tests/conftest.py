@@ -21,6 +21,10 @@ _USER_FOLDERS = (
 _MEMORY = "/dev/shm"
 _ROOM_NEEDED = 2 * 10**9
 
+if sys.platform == "win32" and "WINEPREFIX" in os.environ:
+    # Under Wine, the default loop has been seen to sleep on although its threads had finished.
+    asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())
+
 
 def pytest_configure():
     """The tests sync thousands of small files, which is much quicker in memory."""
