@@ -1,10 +1,8 @@
 """The top-level command, and the options that name a store."""
 
-import ctypes
 import gc
 import io
 import sys
-from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -18,8 +16,6 @@ from hermes_tui.errors import HermesTuiError, os_failure, out_of_memory
 from hermes_tui.text import printable
 
 _ANY_PATH = click.Path(path_type=Path, readable=False)  # we say better what is wrong with it
-
-_M_ARENA_MAX = -8  # from malloc.h
 
 
 class _Root(TopLevel):
@@ -97,7 +93,3 @@ def tune_interpreter() -> None:
     gc.set_threshold(50_000)
     # A key press, or a connection between two statements, waits this long for the GIL.
     sys.setswitchinterval(0.001)
-    if sys.platform == "linux":
-        # By default each thread has a heap of its own, and cannot use what the others have freed.
-        with suppress(AttributeError):  # only glibc has this call
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
