@@ -201,9 +201,9 @@ class Database:
 
         try:
             self._aiosqlite = await aiosqlite.Connection(hand_over, iter_chunk_size=64)
-        except asyncio.CancelledError:
-            # aiosqlite would leave it open, and its thread could report to a loop that has closed.
-            worker.get().join()
+        except BaseException as error:  # aiosqlite would leave it open
+            if isinstance(error, asyncio.CancelledError):
+                worker.get().join()  # or it could report to a loop that has closed
             self._conn.close()
             raise
 
