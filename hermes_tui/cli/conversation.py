@@ -14,7 +14,7 @@ from hermes_tui.store.reading.outline import Outline, Part, outline_of
 from hermes_tui.store.reading.spoken import Spoken, read_spoken
 from hermes_tui.store.session_db import Store
 from hermes_tui.text import COMPACTED_HERE
-from hermes_tui.units import format_bytes, format_time, iso_time
+from hermes_tui.units import counted, format_bytes, format_time, iso_time
 
 
 @click.command()
@@ -53,14 +53,20 @@ async def _outline(store: Store, name: str) -> Outline:
 
 async def _messages(store: Store, outline: Outline) -> AsyncIterator[Spoken]:
     unread = range(len(outline.entries))
+    gone = 0
     async with store.cold() as cold:
         while unread:  # a page at a time, so that no connection is held while a pager waits
             page = await store.read(read_spoken, cold, outline.entries, unread)
             unread = unread[len(page) :]
             for message in page:
-                yield message
+                if message.is_gone:
+                    gone += 1
+                else:
+                    yield message
     if cold.problem:
         warn(cold.problem)
+    if gone:
+        warn(f"Another program deleted {counted(gone, 'row')} meanwhile. Run this again.")
 
 
 def _as_json(message: Spoken) -> dict[str, object]:

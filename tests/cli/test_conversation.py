@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from hermes_tui.cli import conversation
 from hermes_tui.home.locate import Home
 from tests.support import stand_in
 from tests.support.building import (
@@ -121,3 +122,18 @@ def test_under_json_an_error_is_json_too(home, tmp_path):
     assert kind(home, "sessions", "read", "nobody") == "input"
     assert kind(home, "sessions", "reclaim") == "refused"
     assert kind(home, "sessions", "list", "--sort", "colour") == "usage"
+
+
+def test_read_says_when_rows_were_deleted_while_it_printed(empty, monkeypatch):
+    add_session(empty, "s", [user("List it"), *tool_round("c", "ok"), assistant("Done")])
+    plain_outline_of = conversation.outline_of
+
+    async def outline_then_delete(db, session_id):
+        outline = await plain_outline_of(db, session_id)
+        sql(empty, "DELETE FROM messages WHERE role = 'tool'")
+        return outline
+
+    monkeypatch.setattr(conversation, "outline_of", outline_then_delete)
+    result = invoke("--home", empty.folder, "read", "s")
+    assert "Done" in result.stdout
+    assert "deleted 1 row meanwhile" in result.stderr

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from hermes_tui.ui import catalog
 from hermes_tui.ui.keys import ACTIONS
 from tests.cli.test_reading import READS
 from tests.support import oracle, stand_in
@@ -18,6 +19,17 @@ KEYS = [
     "down", "down", "left", "pagedown", "home", "end", "backspace", "数",
 ]  # fmt: skip
 KEYS.remove("q")
+READING_KEYS = [*"jkGovxyn][t", "enter", "enter", "enter", "pagedown", "pageup", "home", "left"]
+WAYS_IN = [
+    [], ["enter"], ["v"], ["x"], ["x", "enter"], ["2", *"jjjjjj", "enter", "enter"], ["3"],
+    ["5", *"the", "enter"],
+]  # fmt: skip
+CHANGES_BEHIND_OUR_BACK = [
+    "DELETE FROM messages",
+    "DELETE FROM messages WHERE id % 2",
+    "DELETE FROM messages; PRAGMA foreign_keys = OFF; DELETE FROM sessions",
+    "UPDATE messages SET id = -id; UPDATE messages SET id = 1 - id",
+]
 SIZES = [(80, 24), (120, 36), (200, 50), (40, 10), (10, 4), (5, 24)]
 JUNK = [
     "NULL", "''", "-1", "5.49e246", "9e999", "9223372036854775807", "x'ff00fe'",
@@ -74,6 +86,19 @@ async def test_soak_of_random_keys(home, seed, tmp_path, monkeypatch):
             assert app.return_code is None
             assert "\x1b" not in driver.text()
     assert oracle.table(home, "pragma_quick_check") == [{"quick_check": "ok"}]
+
+
+@pytest.mark.parametrize("seed", range(max(ROUNDS, len(WAYS_IN))))
+async def test_soak_of_keys_on_rows_that_have_gone_unnoticed(home, seed, monkeypatch):
+    """A screen holds row ids, and another program may delete those rows or use their ids again."""
+    rng = random.Random(seed)
+    monkeypatch.setattr(catalog, "POLL_SECONDS", 10**6)
+    async with browsing(home, (80, 24), read_only=True) as driver:
+        await driver.press(*WAYS_IN[seed % len(WAYS_IN)])
+        with connect(home) as conn:
+            conn.executescript(rng.choice(CHANGES_BEHIND_OUR_BACK))
+        await driver.press(*rng.choices(READING_KEYS, k=14))
+        assert driver.app.return_code is None
 
 
 @pytest.mark.parametrize("seed", range(max(ROUNDS // 2, 1)))

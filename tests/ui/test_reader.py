@@ -8,7 +8,7 @@ import pytest
 from hermes_tui.ui import catalog
 from hermes_tui.ui.screens.reader import ReaderScreen
 from hermes_tui.ui.screens.sent import SentScreen
-from tests.support.building import add_session, assistant, talk, tool_round, user, writing
+from tests.support.building import add_session, assistant, sql, talk, tool_round, user, writing
 from tests.support.bulk import picture
 from tests.support.driving import browsing
 from tests.support.running import job
@@ -209,3 +209,19 @@ async def test_a_call_is_read_as_it_was_sent(empty):
         await driver.app.push_screen(SentScreen("s", "Call 2", ids[1:], ids[-1:]))
         await driver.sees("8 B, pruned")
         assert "left out" not in driver.text()
+
+
+async def test_rows_that_are_deleted_before_they_are_read_are_shown_as_gone(empty, monkeypatch):
+    monkeypatch.setattr(catalog, "POLL_SECONDS", 10**6)
+    rounds = [row for number in range(80) for row in tool_round(f"c{number}", "ok", command="ls")]
+    add_session(empty, "s", [user("List it"), *rounds, assistant("Done")])
+    whole = empty.store.read_bytes()
+    async with browsing(empty, (80, 24)) as driver:
+        await driver.press("enter")
+        sql(empty, "DELETE FROM messages WHERE role = 'tool'")
+        await driver.press("G")
+        await driver.sees("This row is no longer in the store. ▌ Done")
+
+        empty.store.write_bytes(whole)
+        driver.app.screen.load_again()
+        await driver.sees("▸ terminal ls 2 B ▌ Done")

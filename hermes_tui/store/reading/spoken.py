@@ -38,6 +38,7 @@ class Spoken:
     text: str  # with placeholders for images, and not yet safe for a terminal
     bytes: int  # of the stored content
     is_cut: bool = False
+    is_gone: bool = False  # its row has been deleted since the outline was made
     reasoning: str = ""
     calls: tuple[Call, ...] = ()  # of a result, the one that it answers
     images: int = 0
@@ -86,8 +87,8 @@ def _read(
 ) -> Spoken:
     entry = entries[position]
     row = _fetch(conn, entry, whole=limit is None)
-    if row is None:  # deleted since the outline was made
-        return Spoken(entry, role="assistant", time=None, text="", bytes=0)
+    if row is None:
+        return Spoken(entry, role="assistant", time=None, text="", bytes=0, is_gone=True)
     row = cold.whole(conn, row)
 
     text = rows.text_of(row["content"]) or ""

@@ -183,7 +183,7 @@ class ReaderScreen(SessionActions):
     async def _read_around(self, outline: Outline, position: int) -> None:
         entries = outline.entries
         near = range(max(position - _READ_AROUND, 0), min(position + _READ_AROUND, len(entries)))
-        missing = [at for at in near if entries[at] not in self.view.messages]
+        missing = [at for at in near if not self.view.has_read(entries[at])]
         if not missing:
             self.view.add([])
             return

@@ -102,6 +102,10 @@ class Conversation(Widget, can_focus=True):
         self._has_asked = False
         self._settle()
 
+    def has_read(self, entry: Entry) -> bool:
+        """A row that was gone does not count, since an undo may have brought it back."""
+        return entry in self.messages and not self.messages[entry].is_gone
+
     def add(self, messages: list[Spoken]) -> None:
         if len(self.messages) > _MESSAGES_KEPT:
             near = set(self.entries[max(self.top.message - 100, 0) : self.top.message + 200])

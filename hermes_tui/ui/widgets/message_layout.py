@@ -32,6 +32,8 @@ class MessageLayout:
     def lines(self) -> list[Line]:
         """A reply that only makes calls may take no line: the results stand for it."""
         part = self.message.entry.part
+        if self.message.is_gone:
+            return [self.pen.line(("  This row is no longer in the store.", "muted"))]
         if part is Part.COMPACTION:
             return list(self._compaction())
         if part is Part.RESULT:
