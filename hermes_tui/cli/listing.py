@@ -35,7 +35,7 @@ from hermes_tui.units import counted, format_age, format_bytes, format_cost, iso
 
 
 def _measure(store: Store, *, previews: bool) -> tuple[list[Session], Sizes]:
-    survey = Survey(store)
+    survey = Survey(store, totals_only=True)
     return wait_for(survey.run_and_list(previews=previews), survey.progress), survey
 
 
@@ -100,8 +100,12 @@ _ROOM_FOR_ALL = 100  # columns; on a narrower terminal, the title would be left 
 class _Listed(NamedTuple):
     profile: str
     session: Session
-    hidden_because: str | None
-    sizes: Sizes  # of its store
+    lineage: Lineage  # of its store
+    sizes: Sizes
+
+    @property
+    def hidden_because(self) -> str | None:
+        return self.lineage.hidden_because(self.session)
 
     @property
     def size(self) -> int:
@@ -164,10 +168,7 @@ def list_sessions(
         lineage = Lineage(sessions)
         if selection is not None:
             sessions = selection.choose(sessions, sizes.size, lineage).chosen
-        return [
-            _Listed(profile, session, lineage.hidden_because(session), sizes)
-            for session in sessions
-        ]
+        return [_Listed(profile, session, lineage, sizes) for session in sessions]
 
     def rank(entry: _Listed) -> tuple[float, str]:
         measure: float | None = entry.size

@@ -45,7 +45,7 @@ async def read_sessions_and_sizes(store: Store) -> tuple[list[Session], Sizes]:
     """Read them once, for a store that no catalog follows."""
     from hermes_tui.store.sizes.survey import Survey
 
-    survey = Survey(store)
+    survey = Survey(store, totals_only=True)
     return await survey.run_and_list(), survey
 
 

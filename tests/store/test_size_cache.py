@@ -9,6 +9,7 @@ import pytest
 
 from hermes_tui.store.hermes import columns
 from hermes_tui.store.sizes import cache
+from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite.temporary import temporary_database
 from hermes_tui.ui import catalog as catalog_module
 from hermes_tui.ui.catalog import Catalog
@@ -51,6 +52,13 @@ async def test_only_the_session_that_was_written_to_is_measured_again(home):
     again = await survey(home)
     assert again.measured_again == ["big"]
     assert {name: again.usage(name).as_json() for name in oracle.usage(home)} == oracle.usage(home)
+
+
+async def test_the_totals_that_a_list_measured_serve_a_list_but_not_growth(home):
+    await survey(home, totals_only=True)
+    assert (await survey(home, totals_only=True)).measured_again == []
+    assert figures(await survey(home)) == figures(await survey(home, afresh=True))
+    assert (await survey(home, totals_only=True)).measured_again == []
 
 
 @pytest.mark.parametrize("release", ["0.13.0", "0.19.0", "0.20.6", "0.21.5", "0.22.2"])
@@ -159,7 +167,11 @@ async def test_soak_cached_figures_equal_fresh_ones_after_random_writes(empty, s
     in_memory = await survey(empty)
     for number in range(14):
         _write_at_random(empty, rng, number)
-        fresh = figures(await survey(empty, afresh=True))
+        afresh = await survey(empty, afresh=True)
+        fresh = figures(afresh)
+        assert Usage.summed(afresh.records.usage_by_day().values()) == afresh.total()
+        if rng.random() < 0.5:
+            assert (await survey(empty, totals_only=True)).usages == afresh.usages
         assert figures(await survey(empty)) == fresh
         in_memory = await survey(empty, earlier=in_memory)
         assert figures(in_memory) == fresh

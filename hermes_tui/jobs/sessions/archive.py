@@ -53,7 +53,8 @@ class _SetArchived(Job):
                 "This store is from a Hermes that cannot archive sessions.", "Run `hermes update`."
             )
         among = await store.find(self.selection.names)
-        sizes = Survey(store, inspection.progress, afresh=self.selection.goes_by_size)
+        afresh = self.selection.goes_by_size
+        sizes = Survey(store, inspection.progress, afresh=afresh, totals_only=True)
         lineage = Lineage(await sizes.run_and_list())
         if not among:  # a filter goes by the newest part of a conversation
             newest = [part for part in lineage.sessions.values() if part.end_reason != COMPRESSED]

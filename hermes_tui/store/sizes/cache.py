@@ -30,7 +30,7 @@ _EDITS = "edits"
 SMALLEST_STORE = 20_000_000  # bytes; a smaller one is measured in a moment
 # Some edits in place leave no sign (see marks.py), so no measurement is used for longer than this.
 LONGEST_AGE = 7 * 86_400
-_FORMAT = 2  # goes up whenever a size, or the rule for copies, changes
+_FORMAT = 3  # goes up whenever a size, or the rule for copies, changes
 _FIRST_PAGE_DRIFT = 0.05  # of the store's size
 _THE_REST = "\x00the rest"
 

@@ -1,11 +1,15 @@
-"""Measure sessions. Each becomes a few cells, which every figure is a sum of."""
+"""Measure sessions. Each becomes a few cells, which every figure is a sum of.
+
+A list needs only each session's totals. Those take half the time, so the cells can be left out.
+"""
 
 import json
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -17,7 +21,7 @@ from hermes_tui.store.hermes.layouts import TOOL_TEXT_INDEXED
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
-from hermes_tui.store.sqlite.rows import IN_LIST, listed
+from hermes_tui.store.sqlite.rows import IN_LIST, Tally, listed
 from hermes_tui.units import LATEST_TIME
 
 NO_DAY = 0
@@ -47,9 +51,13 @@ class Cell(NamedTuple):
 class Measured:
     """One session."""
 
+    usage: Usage = Usage()
+    restamps: Restamps | None = None
     cells: list[Cell] = field(default_factory=list)
     column_bytes: dict[str, int] = field(default_factory=lambda: defaultdict(int))
-    restamps: Restamps | None = None
+
+    def add_live(self, rows: int, size: int) -> None:
+        self.usage = Usage(self.usage.live_rows + rows, self.usage.live_bytes + size)
 
 
 def day_of(seconds: float) -> int:
@@ -79,10 +87,39 @@ def days_written(copy_map: CopyMap) -> list[int]:
         if day != days[-1]:
             first_ids.append(row_id)
             days.append(day)
+    if len(first_ids) == 1:
+        return days[-1:] * len(copy_map.ids)
     return [days[bisect_right(first_ids, row_id)] for row_id in copy_map.ids]
 
 
-def measure_map(copy_map: CopyMap) -> Measured:
+def usage_of(copy_map: CopyMap) -> Usage:
+    copy_states = bytes(compress(copy_map.states, copy_map.equals))
+    copy_sizes = list(compress(copy_map.sizes, copy_map.equals))
+    return Usage(
+        *_tally(State.LIVE, copy_map.states, copy_map.sizes),
+        *_tally(State.ARCHIVED, copy_map.states, copy_map.sizes),
+        *_tally(State.WITHDRAWN, copy_map.states, copy_map.sizes),
+        *_tally(State.ARCHIVED, copy_states, copy_sizes),
+        *_tally(State.WITHDRAWN, copy_states, copy_sizes),
+    )
+
+
+def _tally(state: State, states: bytes | bytearray, sizes: Sequence[int]) -> Tally:
+    if state not in states:
+        return Tally()
+    is_in_state = states.translate(bytes.maketrans(bytes(State), bytes(s is state for s in State)))
+    return Tally(states.count(state), sum(compress(sizes, is_in_state)))
+
+
+def measure_map(copy_map: CopyMap, *, totals_only: bool) -> Measured:
+    measured = Measured(usage_of(copy_map), copy_map.restamps)
+    if not totals_only:
+        measured.cells = _cells_of(copy_map)
+        measured.column_bytes = copy_map.column_bytes
+    return measured
+
+
+def _cells_of(copy_map: CopyMap) -> list[Cell]:
     is_copy = map(bool, copy_map.equals)
     is_tool = map({Kind.TOOL, Kind.TODO}.__contains__, copy_map.kinds)
     days = days_written(copy_map)
@@ -108,22 +145,50 @@ def measure_map(copy_map: CopyMap) -> Measured:
         text = sum(text_sizes)
         sums = (len(sizes), sum(sizes), text, text - sum(past_the_head), calls, largest, largest_id)
         cells.append(Cell._make(key + sums))
-    return Measured(cells, copy_map.column_bytes, copy_map.restamps)
+    return cells
 
 
-async def measure_live(db: Database, session_ids: list[str]) -> dict[str, Measured]:
+async def measure_live(
+    db: Database, session_ids: list[str], *, totals_only: bool
+) -> dict[str, Measured]:
     """Sessions whose rows are all live hold no copies, so SQLite can add them up by itself."""
     query = f"SELECT json_group_array(id) FROM messages WHERE session_id {IN_LIST}"
     ids = sorted(json.loads(await db.run(Connection.one, query, (listed(session_ids),))))
     measured = {session_id: Measured() for session_id in session_ids}
-    async for _ in db.in_chunks(partial(_add_up, ids=ids, measured=measured), 0):
+    add = _add_totals if totals_only else _add_cells
+
+    def add_next(conn: Connection, start: int, size: int) -> tuple[None, int | None]:
+        end = start + size
+        add(conn, ids[start:end], measured)
+        return None, end if end < len(ids) else None
+
+    async for _ in db.in_chunks(add_next, 0):
         pass
     return measured
 
 
-def _add_up(
-    conn: Connection, start: int, size: int, ids: list[int], measured: dict[str, Measured]
-) -> tuple[None, int | None]:
+def _still_live(conn: Connection) -> str:
+    """The LIMIT keeps SQLite from merging two queries, which would drag bodies through its sorter.
+
+    A row that Hermes has archived just now is left to the next survey.
+    """
+    return f"""json_each(?) wanted CROSS JOIN messages m ON m.id = wanted.value
+        WHERE {conn.features.live()} LIMIT -1"""
+
+
+def _add_totals(conn: Connection, ids: list[int], measured: dict[str, Measured]) -> None:
+    query = f"""
+        SELECT '[' || ifnull(group_concat(totals), '') || ']' FROM (
+            SELECT json_array(session, count(*), sum(size)) AS totals
+            FROM (SELECT m.session_id AS session, {conn.features.size()} AS size
+                  FROM {_still_live(conn)})
+            GROUP BY session)"""
+    for session_id, rows, size in json.loads(conn.one(query, (listed(ids),))):
+        if session_id in measured:  # unless Hermes has moved the row to another session just now
+            measured[session_id].add_live(rows, size)
+
+
+def _add_cells(conn: Connection, ids: list[int], measured: dict[str, Measured]) -> None:
     features = conn.features
     columns = facts.sized_columns(features)
     names = [f"bytes{number}" for number in range(len(columns))]
@@ -137,43 +202,29 @@ def _add_up(
         CASE WHEN m.timestamp BETWEEN {_QUARTER_HOUR} AND {LATEST_TIME} THEN CAST(
             julianday(CAST(m.timestamp AS INTEGER), 'unixepoch', 'localtime') - {_JULIAN_DAY_ZERO}
             AS INTEGER) ELSE {NO_DAY} END"""
-    # The LIMIT keeps SQLite from merging the queries, which would drag bodies through its sorter.
     # `id` is that of the row which has the max().
     query = f"""
         SELECT '[' || ifnull(group_concat(cell), '') || ']' FROM (
             SELECT json_array(
-                session, day, author, state, 0, is_tool, is_image, count(*), sum({row_size}),
+                session, day, author, {State.LIVE}, 0, is_tool, is_image,
+                count(*), sum({row_size}),
                 sum({text_size}), sum(min({text_size}, {TOOL_TEXT_INDEXED})),
                 sum(author = '{facts.ASSISTANT}'), max({row_size}), id,
                 {", ".join(f"sum({name})" for name in names)}) AS cell
             FROM (
                 SELECT m.id, m.session_id AS session, {facts.AUTHOR} AS author,
-                       {day} AS day,
-                       {features.state()} AS state, m.role IS 'tool' AS is_tool,
+                       {day} AS day, m.role IS 'tool' AS is_tool,
                        {holds_image("m.content")} AS is_image, {", ".join(sizes)}
-                FROM json_each(?) wanted CROSS JOIN messages m ON m.id = wanted.value LIMIT -1)
-            GROUP BY session, day, author, state, is_tool, is_image)"""
-    end = start + size
+                FROM {_still_live(conn)})
+            GROUP BY session, day, author, is_tool, is_image)"""
     cell_length = len(Cell._fields)
-    for values in json.loads(conn.one(query, (listed(ids[start:end]),))):
+    for values in json.loads(conn.one(query, (listed(ids),))):
         session = measured.get(values[0])
         if session is None:  # Hermes has moved the row to another session just now
             continue
-        session.cells.append(Cell._make(values[1 : cell_length + 1]))
+        cell = Cell._make(values[1 : cell_length + 1])
+        session.cells.append(cell)
+        session.add_live(cell.rows, cell.bytes)
         column_sizes = values[cell_length + 1 :]
         for column, column_size in compress(zip(columns, column_sizes, strict=True), column_sizes):
             session.column_bytes[column] += column_size
-    if end >= len(ids):
-        return None, None
-    return None, end
-
-
-def usage_of(copy_map: CopyMap) -> Usage:
-    by_state = [(state, False) for state in State]
-    copies = [(State.ARCHIVED, True), (State.WITHDRAWN, True)]
-    cells = measure_map(copy_map).cells
-    amounts = []
-    for state, only_copies in by_state + copies:
-        counted = [cell for cell in cells if cell.state == state and cell.is_copy >= only_copies]
-        amounts += [sum(cell.rows for cell in counted), sum(cell.bytes for cell in counted)]
-    return Usage(*amounts)

@@ -136,18 +136,13 @@ class Records:
             sessions, cells, columns = [], [], []
             for number, (session_id, session) in enumerate(measured.items(), last + 1):
                 restamps = json.dumps(session.restamps) if any(session.restamps or ()) else None
-                sessions.append((number, session_id, marks[session_id], now, restamps))
+                mark = marks[session_id]
+                sessions.append((number, session_id, mark, now, restamps, *session.usage))
                 cells += [(number, *cell) for cell in session.cells]
                 columns += [(number, *item) for item in session.column_bytes.items() if item[1]]
             self._insert_at_once("cells", cells)
             self._insert_at_once("columns", columns)
-            self._insert_at_once("sessions (number, id, mark, measured_at, restamps)", sessions)
-            self._db.execute(
-                f"""UPDATE sessions
-                    SET ({_USAGE_COLUMNS}) = (SELECT {USAGE_SUMS} FROM cells WHERE session = number)
-                    WHERE number > ?""",
-                (last,),
-            )
+            self._insert_at_once("sessions", sessions)
 
     def _insert_at_once(self, table: str, rows: Sequence[tuple[Any, ...]]) -> None:
         """`executemany` would wait for Python's lock after each row."""
@@ -167,25 +162,26 @@ class Records:
         self._db.execute(f"DELETE FROM columns WHERE session IN {_NUMBERS}", chosen)
         self._db.execute(f"DELETE FROM sessions WHERE id {IN_LIST}", chosen)
 
-    def marks(self, measured_since: float) -> dict[str, int | None]:
-        """Each session's mark. None if it was measured before that time, or in the future."""
-        columns = "id, iif(measured_at BETWEEN ? AND ?, mark, NULL)"
-        rows = self._of_sessions(columns, "1", measured_since, time.time())
+    def marks(self, measured_since: float, *, with_cells: bool) -> dict[str, int | None]:
+        """Each session's mark. None if it was measured before that time, or in the future.
+
+        With `with_cells`, it is also None if only the session's totals were measured.
+        """
+        is_usable = "measured_at BETWEEN ? AND ?"
+        if with_cells:
+            is_usable += " AND EXISTS (SELECT 1 FROM cells WHERE session = number)"
+        rows = self._of_sessions(f"id, iif({is_usable}, mark, NULL)", measured_since, time.time())
         return {intern(session_id): mark for session_id, mark in rows}
 
-    def usages(self, session_ids: Collection[str] | None = None) -> dict[str, Usage]:
-        columns = f"id, {_USAGE_COLUMNS}"
-        if session_ids is None:
-            rows = self._of_sessions(columns, "1")
-        else:
-            rows = self._of_sessions(columns, f"id {IN_LIST}", listed(session_ids))
+    def usages(self) -> dict[str, Usage]:
+        rows = self._of_sessions(f"id, {_USAGE_COLUMNS}")
         return {intern(row[0]): Usage._make(row[1:]) for row in rows}
 
-    def _of_sessions(self, columns: str, where: str, *parameters: object) -> Iterator[list[Any]]:
+    def _of_sessions(self, columns: str, *parameters: object) -> Iterator[list[Any]]:
         """Many rows come as one value, since a cursor would wait for Python's lock after each."""
         query = f"""
             SELECT json_group_array(json_array({columns})) FROM sessions
-            WHERE {where} GROUP BY number / {_ROWS_PER_READ}"""
+            GROUP BY number / {_ROWS_PER_READ}"""
         for (page,) in self.all(query, parameters):
             yield from json.loads(page)
 

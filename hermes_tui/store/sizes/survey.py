@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from hermes_tui.progress import Progress
-from hermes_tui.store.copies.copy_map import map_copies
+from hermes_tui.store.copies.copy_map import CopyMap, map_copies
 from hermes_tui.store.session_db import Store
 from hermes_tui.store.sizes import cache
 from hermes_tui.store.sizes.cells import Measured, measure_live, measure_map
@@ -34,11 +34,12 @@ class Survey(Sizes):
         earlier: "Survey | None" = None,
         afresh: bool = False,
         exact: bool = False,
+        totals_only: bool = False,
     ) -> None:
         """It takes over the records of an `earlier` survey, or else those of the cache.
 
         With `afresh` it uses neither. With `exact`, re-stamped copies count as messages of their
-        own, which is not what the cache holds.
+        own, which is not what the cache holds. With `totals_only`, the `records` may lack cells.
         """
         super().__init__()
         self.store = store
@@ -48,6 +49,7 @@ class Survey(Sizes):
         self.starts_from_nothing = False
         self.measured_again: list[str] = []
         self._exact = exact
+        self._totals_only = totals_only
         self._earlier = earlier
         self._saved_at = 0.0
 
@@ -98,7 +100,10 @@ class Survey(Sizes):
 
     async def _find_changed(self, db: Database) -> list[Marked]:
         """The sessions to measure again. It also forgets those that are gone."""
-        known = await asyncio.to_thread(self.records.marks, time.time() - cache.LONGEST_AGE)
+        oldest = time.time() - cache.LONGEST_AGE
+        known = await asyncio.to_thread(
+            self.records.marks, oldest, with_cells=not self._totals_only
+        )
         changed = []
         async for session in read_marks(db):
             known_mark = known.pop(session.session_id, None)
@@ -115,16 +120,20 @@ class Survey(Sizes):
         for batch in batches:
             marks = {session.session_id: session.mark for session in batch}
             if batch[0].is_all_live:
-                measured = await measure_live(db, list(marks))
+                measured = await measure_live(db, list(marks), totals_only=self._totals_only)
+                await asyncio.to_thread(self._record, measured, marks)
             else:
                 copy_map = await map_copies(db, batch[0].session_id, exact=self._exact)
-                measured = {copy_map.session_id: await asyncio.to_thread(measure_map, copy_map)}
-            await asyncio.to_thread(self._record, measured, marks)
+                await asyncio.to_thread(self._record_map, copy_map, marks)
             self.progress.done += sum(session.rows for session in batch)
+
+    def _record_map(self, copy_map: CopyMap, marks: dict[str, int | None]) -> None:
+        measured = measure_map(copy_map, totals_only=self._totals_only)
+        self._record({copy_map.session_id: measured}, marks)
 
     def _record(self, measured: dict[str, Measured], marks: dict[str, int | None]) -> None:
         self.records.replace(measured, marks)
-        self.usages.update(self.records.usages(measured))
+        self.usages.update({name: session.usage for name, session in measured.items()})
 
     def _save(self) -> None:
         is_due = time.time() - self._saved_at >= _SECONDS_BETWEEN_SAVES
