@@ -51,7 +51,7 @@ class Cell(NamedTuple):
 class Measured:
     """One session."""
 
-    usage: Usage = Usage()
+    usage: Usage = field(default_factory=Usage)
     restamps: Restamps | None = None
     cells: list[Cell] = field(default_factory=list)
     column_bytes: dict[str, int] = field(default_factory=lambda: defaultdict(int))
