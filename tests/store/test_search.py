@@ -1,11 +1,15 @@
 import json
 import random
 import sqlite3
-from contextlib import closing
+from contextlib import aclosing, closing
 
 import pytest
 
-from hermes_tui.store.reading.query import Matcher, may_match_in_sql, text_of
+from hermes_tui.store.reading.query import Matcher, Query, text_of
+from hermes_tui.store.reading.search import Reach, Search
+from hermes_tui.store.reading.sieve import may_match_in_sql
+from hermes_tui.store.session_db import Store
+from hermes_tui.store.sqlite import database
 from tests.support.building import add_session, assistant, new_home, sql, tool_round, user, writing
 from tests.support.running import ask, invoke, output, refusal
 from tests.support.shapes import reshape
@@ -148,3 +152,30 @@ def test_the_quick_tests_of_a_scan_miss_nothing():
                 with closing(sqlite3.connect(":memory:")) as conn:
                     passed = conn.execute(sieve, {"stored": cell, "like": matcher.like}).fetchone()
                 assert passed == (1,)
+
+
+@pytest.fixture
+def spread(empty):
+    """More rows than one stretch of a scan has, with gaps between their ids."""
+    with writing(empty) as writer:
+        for name in ("a", "b"):
+            words = [f"{name}needle{n}" if n % 7 == 0 else f"hay {n}" for n in range(1500)]
+            writer.session(name, list(map(user, words)))
+    sql(empty, "DELETE FROM messages WHERE id BETWEEN 1200 AND 1400")
+    return empty
+
+
+@pytest.mark.parametrize("session", [None, "a", "b"])
+async def test_a_scan_misses_no_row_between_two_stretches(spread, session):
+    query = "SELECT id FROM messages WHERE content LIKE '%needle%' AND session_id LIKE ?"
+    expected = [row_id for (row_id,) in sql(spread, query, session or "%")]
+    async with Store(spread.store).connect() as db:
+        pages = [page async for page in Search(Query("needle", session), Reach.ROWS).hits(db)]
+    assert [hit.row_id for page in pages for hit in page] == sorted(expected, reverse=True)
+
+
+async def test_a_scan_that_is_given_up_holds_the_store_no_longer(spread):
+    async with Store(spread.store).connect() as db:
+        async with aclosing(Search(Query("needle"), Reach.ROWS).hits(db)) as pages:
+            assert await anext(pages)
+        assert {db} == database._OPEN

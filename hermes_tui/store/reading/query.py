@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 from hermes_tui.errors import InputError
 from hermes_tui.store.hermes.features import State
@@ -100,10 +101,11 @@ class Matcher:
         self._terms = [fold(term) for term in terms]
         self._encoded_terms = [term.encode() for term in self._terms]
         self._letters = set("".join(self._terms))
+        self._may_be_letter = cache(partial(_may_be_letter, self._letters))
         self._combine = all if needs_all else any
         self._patterns = [_pattern(term, whole_words) for term in self._terms]
         needed = max(self._terms, key=len, default="") if needs_all else ""
-        self.like = "%" + re.sub("[%_!]", r"!\g<0>", needed) + "%"  # for `may_match_in_sql`
+        self.like = "%" + re.sub("[%_!]", r"!\g<0>", needed) + "%"  # for a `Sieve`
 
     def matches(self, text: str) -> bool:
         folded = fold(text)
@@ -120,13 +122,7 @@ class Matcher:
         return b"\x00" in stored or self._escapes_a_letter(folded)
 
     def _escapes_a_letter(self, folded: bytes) -> bool:
-        codes = (int(code, 16) for code in set(_ESCAPED_CODE.findall(folded)))
-        return any(map(self._may_be_letter, codes))
-
-    def _may_be_letter(self, code: int) -> bool:
-        if code in _SURROGATES:  # a half of a letter beyond U+FFFF, such as an emoji
-            return any(ord(letter) > 0xFFFF for letter in self._letters)
-        return fold(chr(code)) in self._letters
+        return any(map(self._may_be_letter, _ESCAPED_CODE.findall(folded)))
 
     def _fold_other_letters(self, stored: bytes) -> bytes:
         """Only those that fold to a letter of the query matter, and they are few."""
@@ -138,12 +134,11 @@ class Matcher:
         return stored
 
 
-def may_match_in_sql(column: str) -> str:
-    """A first sieve, which keeps out of Python the plain ASCII text that is not `:like`."""
-    # The length of a text counts characters, and stops at a NUL. LIKE may pass over a BLOB.
-    return rf"""({column} NOTNULL AND (
-        {column} LIKE :like ESCAPE '!' OR length({column}) <> length(CAST({column} AS BLOB))
-        OR {column} GLOB '*\u*' OR typeof({column}) = 'blob'))"""
+def _may_be_letter(letters: set[str], escaped_code: bytes) -> bool:
+    code = int(escaped_code, 16)
+    if code in _SURROGATES:  # a half of a letter beyond U+FFFF, such as an emoji
+        return any(ord(letter) > 0xFFFF for letter in letters)
+    return fold(chr(code)) in letters
 
 
 def _pattern(term: str, whole_words: bool) -> re.Pattern[str]:

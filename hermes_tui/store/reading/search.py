@@ -3,16 +3,16 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import ExitStack, closing, suppress
+from collections.abc import AsyncGenerator
+from contextlib import ExitStack, aclosing, closing, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
 
 from hermes_tui.errors import ColdStorageError, DamagedError
 from hermes_tui.progress import Progress
 from hermes_tui.store.health import search_checks
-from hermes_tui.store.hermes.columns import PAYLOAD
 from hermes_tui.store.hermes.features import State
 from hermes_tui.store.hermes.layouts import TRIGRAM_INDEX, WORD_INDEX
 from hermes_tui.store.indexes import fts
@@ -21,12 +21,12 @@ from hermes_tui.store.reading.query import (
     Query,
     has_words,
     is_unspaced,
-    may_match_in_sql,
     spans,
     terms_of,
     text_of,
 )
 from hermes_tui.store.reading.repeats import INDEXED, Match, Repeats
+from hermes_tui.store.reading.sieve import LOWEST_ID, Sieve, Stretch, searched_columns
 from hermes_tui.store.slimming.slimmed_values import SlimmedValues
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
@@ -43,7 +43,6 @@ _FIRST_PAGE = 20  # hits; few, so that they show at once
 _PAGE = 2000
 _PAGE_BYTES = 8_000_000
 _PAGE_SECONDS = 0.1
-_ROWS_PER_LOOK_AT_THE_CLOCK = 61
 
 _INSIDE_WORDS = "No whole word matches; these have it inside a word."
 _SOME_WORDS = "No message has all the words; these have some."
@@ -107,9 +106,10 @@ class Search:
             is_trusted = self._reach is Reach.ROWS or await db.run(_has_sound_index)
             if is_trusted:
                 indexes = await db.run(lambda conn: conn.features.search_indexes)
-                async for page in self._look(db, indexes):
-                    given.update(page)
-                    yield page
+                async with aclosing(self._look(db, indexes)) as pages:
+                    async for page in pages:
+                        given.update(page)
+                        yield page
                 if not (self._has_matched or self.is_complete):
                     is_trusted = not await search_checks.has_bad_leaf(db)
         except DamagedError:
@@ -120,11 +120,12 @@ class Search:
         # Afresh, since the damage may have come between seeing a row and giving it out.
         self._rows_seen, self._repeats = set(), Repeats()
         rows_given = {hit.row_id for hit in given if hit.role != TITLE}
-        async for page in self._look(db, indexes=[]):
-            yield [hit for hit in page if hit.role == TITLE or hit.row_id not in rows_given]
+        async with aclosing(self._look(db, indexes=[])) as pages:
+            async for page in pages:
+                yield [hit for hit in page if hit.role == TITLE or hit.row_id not in rows_given]
         self.note = _BAD_INDEX
 
-    async def _look(self, db: Database, indexes: list[str]) -> AsyncIterator[list[Hit]]:
+    async def _look(self, db: Database, indexes: list[str]) -> AsyncGenerator[list[Hit], None]:
         """Each way of looking is tried only if the stricter one before it has found nothing."""
         for note, passes in self._ways(indexes):
             self.note = note
@@ -132,8 +133,9 @@ class Search:
                 if walk.through is None and walk.whole_words and not self._has_matched:
                     continue  # the next way reads every row too, and finds more
                 self.is_complete = False
-                async for page in self._walk(db, walk):
-                    yield page
+                async with aclosing(self._walk(db, walk)) as pages:
+                    async for page in pages:
+                        yield page
                 self.is_complete = walk.through is None
             if self._has_matched:
                 return
@@ -168,22 +170,43 @@ class Search:
             ways.append((_SOME_WORDS, some))
         return ways
 
-    async def _walk(self, db: Database, walk: _Pass) -> AsyncIterator[list[Hit]]:
+    async def _walk(self, db: Database, walk: _Pass) -> AsyncGenerator[list[Hit], None]:
         newest = await db.run(sessions.newest_row_id)
         self.progress.begin("Searching" if walk.through else "Reading every row", newest)
         matcher = Matcher(self.terms, whole_words=walk.whole_words, needs_all=walk.needs_all)
-        before: int | None = newest + 1
         enough = _FIRST_PAGE
-        while before is not None:
-            rows, before = await db.run(self._rows, walk, matcher, before, enough)
-            self.progress.done = newest - (before or 0)
-            enough = _PAGE
-            hits = await self._hits_among(db, rows, None if walk.through else matcher)
-            while self._titles and (self._titles[-1].row_id or 0) >= (before or 0):
-                hits.append(self._titles.pop())
-                self._has_matched = True
-            if hits:
-                yield sorted(hits, key=lambda hit: hit.row_id or 0, reverse=True)
+        async with aclosing(self._stretches(db, walk, matcher, newest + 1)) as stretches:
+            async for stretch in stretches:
+                unread = stretch
+                while unread.before > unread.lowest:
+                    rows, before = await db.run(self._rows, walk, matcher, unread, enough)
+                    unread = unread._replace(before=before)
+                    self.progress.done = newest - max(before, 0)
+                    hits = await self._hits_among(db, rows, None if walk.through else matcher)
+                    hits += self._titles_down_to(before)
+                    if rows:
+                        enough = _PAGE
+                    if hits:
+                        yield sorted(hits, key=lambda hit: hit.row_id or 0, reverse=True)
+
+    async def _stretches(
+        self, db: Database, walk: _Pass, matcher: Matcher, before: int
+    ) -> AsyncGenerator[Stretch, None]:
+        if walk.through is not None:
+            yield Stretch(LOWEST_ID, before)
+            return
+        has_cold = await asyncio.to_thread(_has_cold_storage, db.path)
+        sieve = Sieve(matcher.like, self.query.session_id, passes_replies=has_cold)
+        async with aclosing(sieve.stretches(db.path, before)) as stretches:
+            async for stretch in stretches:
+                yield stretch
+
+    def _titles_down_to(self, row_id: int) -> list[Hit]:
+        titles = []
+        while self._titles and (self._titles[-1].row_id or 0) >= row_id:
+            titles.append(self._titles.pop())
+            self._has_matched = True
+        return titles
 
     async def _hits_among(
         self, db: Database, rows: list[Match], matcher: Matcher | None
@@ -203,8 +226,8 @@ class Search:
         return await asyncio.to_thread(self._as_hits, new, times)
 
     def _rows(
-        self, conn: Connection, walk: _Pass, matcher: Matcher, before: int, enough: int
-    ) -> tuple[list[Match], int | None]:
+        self, conn: Connection, walk: _Pass, matcher: Matcher, stretch: Stretch, enough: int
+    ) -> tuple[list[Match], int]:
         """Rows that may match, and the id below which to go on."""
         words = ['"' + term.replace('"', '""') + '"' for term in self.terms]
         rows: list[Match] = []
@@ -215,10 +238,8 @@ class Search:
             reads_cold = walk.through is None and cold.is_in_use
             parameters = {
                 "match": (" AND " if walk.needs_all else " OR ").join(words),
-                "like": matcher.like,
-                "reads_cold": reads_cold,
-                "session": self.query.session_id,
-                "before": before,
+                "ids": stretch.ids,
+                "before": stretch.before,
             }
             statement = self._statement(conn, walk.through)
             cursor = stack.enter_context(closing(conn.execute(statement, parameters)))
@@ -235,7 +256,7 @@ class Search:
                     size += len(joined)
                 if len(rows) >= enough or size > _PAGE_BYTES or time.monotonic() > deadline:
                     return rows, row_id
-        return rows, None
+        return rows, stretch.lowest
 
     def _statement(self, conn: Connection, index: str | None) -> str:
         columns = list(INDEXED)
@@ -245,13 +266,9 @@ class Search:
                 WHERE {index} MATCH :match AND {index}.rowid < :before
                 ORDER BY {index}.rowid DESC"""
         else:
-            columns += [name for name in conn.features.present(PAYLOAD) if name not in INDEXED]
-            in_session = "m.session_id = :session AND" if self.query.session_id else ""
-            sieve = " OR ".join(may_match_in_sql(f"m.{column}") for column in columns)
-            source = f"""
-                messages m WHERE {in_session} m.id < :before
-                AND (m.id % {_ROWS_PER_LOOK_AT_THE_CLOCK} = 0
-                     OR (:reads_cold AND m.role = 'assistant') OR {sieve})
+            columns = searched_columns(conn.features)
+            source = """
+                messages m WHERE m.id IN (SELECT value FROM json_each(:ids) WHERE value < :before)
                 ORDER BY m.id DESC"""
         cells = ", ".join(f"CAST(m.{column} AS BLOB)" for column in columns)
         return f"""
@@ -321,6 +338,11 @@ def snippet_of(text: str, terms: list[str]) -> str:
     if end < len(text):
         snippet = f"{snippet}…"
     return snippet
+
+
+def _has_cold_storage(store: Path) -> bool:
+    with closing(SlimmedValues(store)) as cold:
+        return cold.is_in_use
 
 
 def _slimmed_reasoning(conn: Connection, cold: SlimmedValues, row_id: int) -> tuple[bytes, ...]:
