@@ -158,3 +158,15 @@ async def test_a_read_that_is_cancelled_as_it_opens_leaves_no_connection_and_no_
     await asyncio.wait([reading])
     assert set(threading.enumerate()) <= threads
     assert not OPEN_CONNECTIONS.any_to(home.store)
+
+
+async def test_a_read_that_can_start_no_thread_leaves_no_connection(home, monkeypatch):
+    def refuse(_thread):
+        raise RuntimeError("can't start new thread")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        with pytest.raises(RuntimeError, match="new thread") as failure:
+            await Store(home.store).is_wal()
+    assert failure.tb, "it keeps the connection from being collected"
+    assert not OPEN_CONNECTIONS.any_to(home.store)

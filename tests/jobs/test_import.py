@@ -398,6 +398,9 @@ BAD_FILES = {
     "cut.jsonl": (b'{"id": "s", "messages": []}\n{"id": "t", "mess', "Entry 2"),
     "odd.jsonl": (b'{"id": "s", "messages": [7]}', "Entry 1"),
     "nameless.jsonl": (b'{"id": null, "messages": []}', "has no id"),
+    "count.jsonl": (b'{"id": "s", "input_tokens": "many", "messages": []}', "must be a number"),
+    "date.jsonl": (b'{"id": "s", "ended_at": {"day": 1}, "messages": []}', "must be a number"),
+    "role.jsonl": (b'{"id": "s", "messages": [{"role": ["user"]}]}', "has no role"),
     "twice.jsonl": (b'{"id": "s", "messages": []}\n' * 2, "has the same session"),
     "large.json": (b"[" + b" " * 20_000 + b"]", "too large"),
 }

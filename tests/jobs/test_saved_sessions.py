@@ -138,6 +138,20 @@ def test_what_no_longer_fits_the_store_is_refused_and_can_be_unpacked(work, tmp_
     assert said(Home.at(tmp_path / "new")) == before
 
 
+def test_cold_lists_a_deleted_session_whose_id_has_other_messages_now(work, tmp_path):
+    before = said(work)
+    snapshot = work.store.read_bytes()
+    job(work, "delete", "work")
+    work.store.write_bytes(snapshot)
+    assert ask(work, "cold") == []
+
+    sql(work, "UPDATE messages SET content = 'another text' WHERE id = 1")
+    assert [entry["state"] for entry in ask(work, "cold")] == ["deleted"]
+    advice = refusal(work, "restore", "work", "--yes")
+    job(work, "undo", re.search(r"undo\s+(\S+)\s+--into", advice)[1], "--into", tmp_path / "new")
+    assert said(Home.at(tmp_path / "new")) == before
+
+
 def test_a_restore_under_new_ids_can_be_stopped_and_finished(work, monkeypatch, tmp_path):
     before = said(work)
     job(work, "keep", "work")

@@ -44,6 +44,10 @@ class Column(NamedTuple):
     role: Role = Role.OTHER
     is_json: bool = False
 
+    @property
+    def is_number(self) -> bool:
+        return self.declaration.startswith(("INTEGER", "REAL"))
+
 
 _COUNTER = "INTEGER DEFAULT 0"
 _REQUIRED_COUNTER = "INTEGER NOT NULL DEFAULT 0"

@@ -4,6 +4,7 @@ It is loaded into a scratch store, so that its copies are found by the one rule 
 """
 
 import base64
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 from hermes_tui.errors import InputError
 from hermes_tui.store.hermes import definitions
+from hermes_tui.store.hermes.columns import BY_TABLE
 from hermes_tui.store.importing.fingerprints import TICK
 from hermes_tui.store.importing.json_rows import json_records, message_row, session_row
 from hermes_tui.store.importing.stores import StoreSource
@@ -18,6 +20,12 @@ from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables import copying
 from hermes_tui.units import usable_time
+
+_NUMBER = re.compile(rb"-?[0-9]+(\.[0-9]+)?")  # as text, which SQLite turns into a number
+_NUMBER_COLUMNS = {
+    table: [column.name for column in columns if column.is_number]
+    for table, columns in BY_TABLE.items()
+}
 
 
 def is_exported_session(record: object) -> bool:
@@ -68,7 +76,7 @@ def _add_session(conn: Connection, session: dict[str, Any]) -> None:
     times = (usable_time(message.get("timestamp")) for message in session["messages"])
     started = usable_time(session.get("started_at")) or next(filter(None, times), 0)
     required = {"id": session_id, "source": session.get("source") or "", "started_at": started}
-    rows.insert(conn, "sessions", session_row(session | required))
+    _insert(conn, "sessions", session_row(session | required))
     for position, message in enumerate(session["messages"]):
         _add_message(conn, session_id, message, started + position * TICK)
 
@@ -91,7 +99,8 @@ def _add_our_message(conn: Connection, message: dict[str, Any]) -> None:
 
 
 def _add_message(conn: Connection, session_id: str, message: dict[str, Any], time: float) -> None:
-    if not message.get("role"):
+    role = message.get("role")
+    if not role or not isinstance(role, str):
         raise ValueError("a message has no role")
     placed = {
         "session_id": session_id,
@@ -99,4 +108,13 @@ def _add_message(conn: Connection, session_id: str, message: dict[str, Any], tim
         "active": message.get("active") not in (0, "0"),
         "compacted": message.get("compacted") in (1, "1"),
     }
-    rows.insert(conn, "messages", message_row(message) | placed)
+    _insert(conn, "messages", message_row(message) | placed)
+
+
+def _insert(conn: Connection, table: str, row: rows.Raw) -> None:
+    """SQLite would take a text for a number, and Hermes would fail when it next adds to it."""
+    for column in _NUMBER_COLUMNS[table]:
+        value = row.get(column)
+        if isinstance(value, bytearray) and not _NUMBER.fullmatch(value):
+            raise ValueError(f"{column} must be a number")
+    rows.insert(conn, table, row)

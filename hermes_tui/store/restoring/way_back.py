@@ -135,10 +135,13 @@ def links_from_parents(conn: Connection, ways: Iterable[WayBack]) -> list[undele
 
 
 def is_missing(conn: Connection, saved: SavedSession) -> bool:
-    """Whether the store lacks the session, or a part of it that can go back."""
+    """Whether the store lacks the session, a part that can go back, or what a delete took."""
     session_id = _free_or_own_id(conn, saved)
     if not copying.exists(conn, session_id):
         return True
+    if saved.main.file.is_last_copy:
+        way = find_way_back(conn, saved, set())
+        return way.has_work or way.stranded > 0
     if saved.main.has_session_row and sessions.row_count(conn, session_id) >= saved.rows:
         return False
     return find_way_back(conn, saved, set()).has_work
