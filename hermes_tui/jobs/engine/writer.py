@@ -3,7 +3,6 @@
 import asyncio
 import sys
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -63,6 +62,17 @@ class Edit:
 class _Underway:
     edit: Edit
     changes: Iterator[Change] | None = None  # its running generator, once it has begun
+
+
+class _Queue:
+    """Takes up one edit at a time, since a job can have 100,000."""
+
+    def __init__(self, edits: Iterable[Edit]) -> None:
+        self._later = map(_Underway, edits)
+        self.first = next(self._later, None)
+
+    def drop_first(self) -> None:
+        self.first = next(self._later, None)
 
 
 class Writer:
@@ -237,9 +247,9 @@ class Writer:
 
         An edit whose guard objects is skipped.
         """
-        waiting = deque(map(_Underway, edits))
+        waiting = _Queue(edits)
         await self._db.run(self._commit_undo_records)  # whatever was packed beforehand
-        while waiting:
+        while waiting.first:
             pause = 0.0
             if not self.alone:
                 pause = self._last_commit + PAUSE - time.monotonic()
@@ -263,7 +273,7 @@ class Writer:
         if not conn.in_transaction:
             self._undo.commit()
 
-    def _transaction(self, conn: Connection, waiting: deque[_Underway]) -> None:
+    def _transaction(self, conn: Connection, waiting: _Queue) -> None:
         self.require_disk([(self.home.store.resolve().parent, 0), (self.home.folder, 0)])
         if conn.in_transaction:  # a part of `one_transaction`
             self._work(conn, waiting)
@@ -292,14 +302,13 @@ class Writer:
         self._uncommitted = []
         self._last_commit = time.monotonic()
 
-    def _work(self, conn: Connection, waiting: deque[_Underway]) -> None:
+    def _work(self, conn: Connection, waiting: _Queue) -> None:
         """Advance the edits for as long as one transaction may take."""
         deadline = time.monotonic() + (LONE_WORK if self.alone else PACED_WORK)
         in_use = InUse.read(conn, open_sessions(self.home), store_is_held=not self.alone)
         self._written_to |= sessions.written_after(conn, self._newest_seen_row)
         self._newest_seen_row = max(self._newest_seen_row, sessions.newest_row_id(conn))
-        while waiting:
-            underway = waiting[0]
+        while underway := waiting.first:
             edit = underway.edit
             stop_at = None if edit.whole and self.alone else deadline
             reason = edit.guard.objection(conn, in_use, self._written_to)
@@ -307,9 +316,9 @@ class Writer:
                 if underway.changes is not None:
                     reason = edit.if_cut_short.format(reason)
                 self._uncommitted.append(Change(skipped=[Skip(edit.guard.session_ids[0], reason)]))
-                waiting.popleft()
+                waiting.drop_first()
             elif self._advance(conn, underway, stop_at):
-                waiting.popleft()
+                waiting.drop_first()
             if time.monotonic() >= deadline:
                 return
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from hermes_tui.errors import RefusedError
 from hermes_tui.home.files import bytes_under, transcripts_by_session
 from hermes_tui.home.shell import command_line
-from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import (
     Chore,
@@ -108,12 +107,8 @@ class Delete(Job):
         names = [name for name in self.selection.names if not earlier.has_id_starting_with(name)]
         named = await inspection.store.find(names)
         space = await inspection.space(afresh=self.selection.goes_by_size)
-        lineage = Lineage(space.sessions)
-        choice = self._choose(space, lineage, named, earlier, await inspection.in_use())
-        if self.no_undo and not self.selection.names:
-            await _spare_stray_history(inspection, choice, lineage)
-        decision = await self._decide_who_deletes(inspection, choice, lineage)
-        skipped = choice.skips(space.survey.size, but=decision.going)
+        decision = await self._decide(inspection, space, named, earlier)
+        skipped = decision.choice.skips(space.survey.size, but=decision.going)
         if decision.going or (earlier.ids and not decision.for_the_user):
             return await self._proposal(inspection, decision, earlier, skipped)
 
@@ -133,6 +128,15 @@ class Delete(Job):
         return Proposal(
             "No session to delete.", skipped=skipped, blockers=tuple(blockers), details=details
         )
+
+    async def _decide(
+        self, inspection: Inspection, space: Space, named: list[Session], earlier: unfinished.Note
+    ) -> _Decision:
+        lineage = Lineage(space.sessions)
+        choice = self._choose(space, lineage, named, earlier, await inspection.in_use())
+        if self.no_undo and not self.selection.names:
+            await _spare_stray_history(inspection, choice, lineage)
+        return await self._decide_who_deletes(inspection, choice, lineage)
 
     def _choose(
         self,
@@ -224,10 +228,10 @@ class Delete(Job):
         space = await inspection.space()
         going = decision.going
         ids = [session.id for session in going]
-        stored_ids = {session.id for session in space.sessions}
-        gone_earlier = earlier.ids - stored_ids
+        stored_ids = [session.id for session in space.sessions]
+        gone_earlier = earlier.ids.difference(stored_ids)
         all_files = await asyncio.to_thread(
-            transcripts_by_session, inspection.home, stored_ids | earlier.ids
+            transcripts_by_session, inspection.home, earlier.ids.union(stored_ids)
         )
         # Hermes writes to a transcript what it cannot store, and no undo file has that yet.
         gone_earlier -= {each for each in gone_earlier if earlier.predates(all_files.get(each, []))}
@@ -261,20 +265,21 @@ class Delete(Job):
             ReturnSpace(size_after, self.no_vacuum),
             ForgetUnfinished(_how_to_discard(still_held)),
         )
+        items = largest_first(
+            Item(session.id, session.label, *space.survey.usage(session.id).total)
+            for session in going
+        )
         notes = self._notes(decision, finishes=bool(earlier.ids), file_bytes=file_bytes)
         return Proposal(
             f"{counted(len(going), 'session')} with {counted(total.rows, 'row')} will be deleted "
             f"from Hermes, which frees about {format_bytes(gain)}.",
-            f"Delete {name_or_count([session.label for session in going])}?",
+            f"Delete {name_or_count([item.label for item in items])}?",
             steps=steps,
             report=partial(_report, still_held=still_held),
             rows=total.rows,
             gain=gain,
             undo_bytes=undo_bytes,
-            items=largest_first(
-                Item(session.id, session.label, *space.survey.usage(session.id).total)
-                for session in going
-            ),
+            items=items,
             skipped=skipped,
             notes=(*notes, *_how_to_discard(still_held)),
             warnings=tuple(warnings),
@@ -291,12 +296,10 @@ class Delete(Job):
     ) -> Iterator[Step]:
         if decision.for_the_user:
             yield decision.for_the_user
-        yield DeleteSessions(self._guards(decision.ours), files, gone_earlier, work)
+        open_sessions = self._open_sessions
+        yield DeleteSessions(decision.ours, open_sessions, files, gone_earlier, work)
         if decision.for_hermes:
-            yield hand_off.HandToHermes(self._guards(decision.for_hermes))
-
-    def _guards(self, conversations: list[list[Session]]) -> tuple[Guard, ...]:
-        return tuple(map(self._open_sessions.guard, conversations))
+            yield hand_off.HandToHermes(tuple(map(open_sessions.guard, decision.for_hermes)))
 
     def _notes(self, decision: _Decision, *, finishes: bool, file_bytes: int) -> Iterator[str]:
         if finishes:

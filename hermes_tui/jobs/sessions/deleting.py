@@ -10,9 +10,11 @@ from hermes_tui.jobs.engine.guard import Guard
 from hermes_tui.jobs.engine.steps import Step
 from hermes_tui.jobs.engine.writer import Edit, Writer
 from hermes_tui.jobs.sessions import unfinished
+from hermes_tui.jobs.sessions.open_sessions import OpenSessions
 from hermes_tui.store.deleting import deletion
 from hermes_tui.store.deleting.deletion import DeleteCounts
 from hermes_tui.store.sqlite.vacuum import change_mark
+from hermes_tui.store.tables.sessions import Session
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,15 @@ class RememberUnfinished(Step):
 
 @dataclass(frozen=True)
 class DeleteSessions(Step):
-    # One guard for each conversation, so that all of it stays if Hermes takes up any part.
-    conversations: tuple[Guard, ...]
+    conversations: Sequence[Sequence[Session]]  # all of one stays if Hermes takes up any part
+    open_sessions: OpenSessions
     files: Mapping[str, list[Path]]  # by session
     gone_earlier: frozenset[str]  # deleted by an interrupted run, whose undo file has their files
     work: int
 
     async def run(self, writer: Writer) -> None:
         as_packed = {path: change_mark(path) for paths in self.files.values() for path in paths}
-        ids = [session_id for guard in self.conversations for session_id in guard.session_ids]
+        ids = [session.id for parts in self.conversations for session in parts]
         writer.progress.begin("Packing transcript files", len(as_packed))
         for session_id in ids:
             for path in self.files.get(session_id, []):
@@ -45,7 +47,8 @@ class DeleteSessions(Step):
 
         writer.progress.begin("Deleting", self.work)
         has_undo = writer.undo_files[-1].enabled
-        await writer.apply(_edit(guard, has_undo=has_undo) for guard in self.conversations)
+        guards = map(self.open_sessions.guard, self.conversations)
+        await writer.apply(_edit(guard, has_undo=has_undo) for guard in guards)
 
         for session_id in (*self.gone_earlier, *writer.outcome.counts(DeleteCounts).deleted):
             for path in self.files.get(session_id, []):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hermes_tui.jobs.engine.guard import Guard
@@ -25,6 +25,7 @@ def include_open_flag() -> Any:
 class OpenSessions:
     selection: Selection
     include_open: bool
+    now: float = field(default_factory=time.time)  # so that a run judges as its preview did
 
     def objection(self, session: Session) -> str | None:
         """An id chooses an open session. A filter does so only if it has been abandoned."""
@@ -48,4 +49,4 @@ class OpenSessions:
     def _is_abandoned(self, session: Session) -> bool:
         if not self.include_open or session.ended or not session.last_active:
             return False
-        return session.last_active < time.time() - _LONG_IDLE_DAYS * DAY
+        return session.last_active < self.now - _LONG_IDLE_DAYS * DAY

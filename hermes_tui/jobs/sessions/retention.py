@@ -39,6 +39,7 @@ class Retention:
         if days < 0:  # Hermes then skips its maintenance
             return cls(False, days)
         selection = Selection(filters={"older-than": f"{days}d"})
+        open_sessions = OpenSessions(selection, include_open=False)
         lineage = Lineage(space.sessions)
         cutoff = time.time() - days * DAY
 
@@ -47,7 +48,7 @@ class Retention:
                 return "Hermes closed it by itself, and counts its age from then"
             if lineage.is_pinned(session):
                 return "pinned"
-            return OpenSessions(selection, include_open=False).objection(session)
+            return open_sessions.objection(session)
 
         choice = selection.choose(space.sessions, space.survey.size, lineage)
         choice.skip(objection)

@@ -1,6 +1,7 @@
 """Slim: move images, reasoning and system prompts out of the rows, into cold storage."""
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -56,13 +57,13 @@ class MoveOut(Step):
         writer.progress.begin("Copying to cold storage", work)
         await self._copy(writer)
         writer.progress.begin("Slimming", work)
-        edits = [
-            Edit(partial(moving.take_out, slimming=share.slimming), share.guard())
-            for share in self.shares
-        ]
+        await writer.apply(self._edits())
+
+    def _edits(self) -> Iterator[Edit]:
+        for share in self.shares:
+            yield Edit(partial(moving.take_out, slimming=share.slimming), share.guard())
         if self.drops_prompts:
-            edits.append(Edit(moving.drop_unused_prompts))
-        await writer.apply(edits)
+            yield Edit(moving.drop_unused_prompts)
 
     async def _copy(self, writer: Writer) -> None:
         with closing(ColdStorage(writer.home.store)) as cold:

@@ -211,12 +211,16 @@ class Space:
         return self._indexes_in(Layout.COMPACT)
 
     def _indexes_in(self, layout: Layout) -> list[SearchIndex]:
-        unindexed = {
+        records = self.survey.records
+        return [
+            SearchIndex(name, layout, self.calibration, records, self._unindexed)
+            for name in _INDEXES
+        ]
+
+    @cached_property
+    def _unindexed(self) -> set[str]:
+        return {
             session.id
             for session in self.sessions
             if session.source in layouts.UNINDEXED_SOURCES or session.delegate_of is not None
         }
-        records = self.survey.records
-        return [
-            SearchIndex(name, layout, self.calibration, records, unindexed) for name in _INDEXES
-        ]

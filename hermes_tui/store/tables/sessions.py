@@ -56,6 +56,8 @@ class Session(NamedTuple):
     @property
     def label(self) -> str:
         title = one_line((self.title or "")[:400])
+        if title == self.title:
+            title = self.title  # the same string, and not a second one for each of 100,000 items
         return clip(title or self.preview or one_line(self.id), _LONGEST_LABEL)
 
     @property
