@@ -9,6 +9,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import compress
+from operator import mul
 from typing import NamedTuple
 
 from hermes_tui.store.copies import walk
@@ -142,23 +143,24 @@ class CopyMap:
         self.model_only.extend(model_only)
         self.images.extend(images)
         self.authors.extend(authors)
-        self.times.extend(times)
-        self.sizes.extend(sizes)
-        self.text_sizes.extend(text_sizes)
+        self.times += array("q", times)  # which is quicker than `extend`
+        self.sizes += array("I", sizes)
+        self.text_sizes += array("I", text_sizes)
 
     def _add_judged(self, judged: walk.Judged, columns: tuple[str, ...]) -> None:
         rows = judged.walk
         if not rows.ids:
             return
-        self.ids.extend(rows.ids)
-        self.first_copies.extend(judged.first_copies)
-        self.equals.extend(judged.equals)
+        self.ids.fromlist(rows.ids)
+        self.first_copies.fromlist(judged.first_copies)
+        self.equals.fromlist(judged.equals)
         self.states += rows.states.encode().translate(_STATE_OF_DIGIT)
         self.opens += rows.marks.encode().translate(_OPENS_OF_MARK)
         self._add_facts(rows.facts)
-        by_column = zip(*[facts.column_sizes for facts in rows.facts], strict=False)
+        distinct, counts = rows.distinct_facts()
+        by_column = zip(*[facts.column_sizes for facts in distinct], strict=False)
         for column, sizes in zip(columns, by_column, strict=False):
-            self.column_bytes[column] += sum(sizes)
+            self.column_bytes[column] += sum(map(mul, sizes, counts))
 
     def _judge_and_add(self, conn: Connection, moments: list[list[Row]]) -> None:
         rows = []

@@ -29,6 +29,7 @@ DIFFERS = "D"  # from the row before it
 REPEATS = "R"  # the row before it, exactly
 
 _MOMENT_OF_SEVERAL_ROWS = re.compile(f"{OPENS}[{DIFFERS}{REPEATS}]+")
+_ROW_WITH_ITS_REPEATS = re.compile(f"[{OPENS}{DIFFERS}]{REPEATS}*")
 _LIVE_DIGIT = str(int(State.LIVE))
 
 
@@ -46,6 +47,11 @@ class Walk(NamedTuple):
 
     def part(self, span: slice) -> "Walk":
         return Walk._make(column[span] for column in self)
+
+    def distinct_facts(self) -> tuple[list[Facts], list[int]]:
+        """Those of each row that is no repeat, and how many rows have them."""
+        runs = list(_ROW_WITH_ITS_REPEATS.finditer(self.marks))
+        return [self.facts[run.start()] for run in runs], [len(run[0]) for run in runs]
 
 
 START = Walk([], [], "", "", [])

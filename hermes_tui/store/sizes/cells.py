@@ -6,7 +6,7 @@ A list needs only each session's totals. Those take half the time, so the cells 
 import json
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
@@ -177,15 +177,10 @@ def _still_live(conn: Connection) -> str:
 
 
 def _add_totals(conn: Connection, ids: list[int], measured: dict[str, Measured]) -> None:
-    query = f"""
-        SELECT '[' || ifnull(group_concat(totals), '') || ']' FROM (
-            SELECT json_array(session, count(*), sum(size)) AS totals
-            FROM (SELECT m.session_id AS session, {conn.features.size()} AS size
-                  FROM {_still_live(conn)})
-            GROUP BY session)"""
-    for session_id, rows, size in json.loads(conn.one(query, (listed(ids),))):
-        if session_id in measured:  # unless Hermes has moved the row to another session just now
-            measured[session_id].add_live(rows, size)
+    size = conn.features.size()
+    sized_rows = f"SELECT m.session_id AS session, {size} AS size FROM {_still_live(conn)}"
+    for session, totals in _by_session(conn, "count(*), sum(size)", sized_rows, ids, measured):
+        session.add_live(*totals)
 
 
 def _add_cells(conn: Connection, ids: list[int], measured: dict[str, Measured]) -> None:
@@ -203,28 +198,35 @@ def _add_cells(conn: Connection, ids: list[int], measured: dict[str, Measured]) 
             julianday(CAST(m.timestamp AS INTEGER), 'unixepoch', 'localtime') - {_JULIAN_DAY_ZERO}
             AS INTEGER) ELSE {NO_DAY} END"""
     # `id` is that of the row which has the max().
-    query = f"""
-        SELECT '[' || ifnull(group_concat(cell), '') || ']' FROM (
-            SELECT json_array(
-                session, day, author, {State.LIVE}, 0, is_tool, is_image,
-                count(*), sum({row_size}),
-                sum({text_size}), sum(min({text_size}, {TOOL_TEXT_INDEXED})),
-                sum(author = '{facts.ASSISTANT}'), max({row_size}), id,
-                {", ".join(f"sum({name})" for name in names)}) AS cell
-            FROM (
-                SELECT m.id, m.session_id AS session, {facts.AUTHOR} AS author,
-                       {day} AS day, m.role IS 'tool' AS is_tool,
-                       {holds_image("m.content")} AS is_image, {", ".join(sizes)}
-                FROM {_still_live(conn)})
-            GROUP BY session, day, author, is_tool, is_image)"""
-    cell_length = len(Cell._fields)
-    for values in json.loads(conn.one(query, (listed(ids),))):
-        session = measured.get(values[0])
-        if session is None:  # Hermes has moved the row to another session just now
-            continue
-        cell = Cell._make(values[1 : cell_length + 1])
-        session.cells.append(cell)
-        session.add_live(cell.rows, cell.bytes)
-        column_sizes = values[cell_length + 1 :]
+    cells = f"""
+        SELECT session, day, author, is_tool, is_image, count(*) AS rows, sum({row_size}) AS size,
+               sum({text_size}) AS text, sum(min({text_size}, {TOOL_TEXT_INDEXED})) AS heads,
+               max({row_size}) AS largest, id,
+               {", ".join(f"sum({name}) AS {name}" for name in names)}
+        FROM (SELECT m.id, m.session_id AS session, {facts.AUTHOR} AS author, {day} AS day,
+                     m.role IS 'tool' AS is_tool, {holds_image("m.content")} AS is_image,
+                     {", ".join(sizes)}
+              FROM {_still_live(conn)})
+        GROUP BY session, day, author, is_tool, is_image"""
+    cell = f"""json_array(day, author, {State.LIVE}, 0, is_tool, is_image, rows, size, text, heads,
+                          iif(author = '{facts.ASSISTANT}', rows, 0), largest, id)"""
+    column_sums = ", ".join(f"sum({name})" for name in names)
+    sums = f"sum(rows), sum(size), json_group_array({cell}), {column_sums}"
+    for session, values in _by_session(conn, sums, cells, ids, measured):
+        rows, size, new_cells, *column_sizes = values
+        session.add_live(rows, size)
+        session.cells += map(Cell._make, new_cells)
         for column, column_size in compress(zip(columns, column_sizes, strict=True), column_sizes):
             session.column_bytes[column] += column_size
+
+
+def _by_session(
+    conn: Connection, sums: str, source: str, ids: list[int], measured: dict[str, Measured]
+) -> Iterator[tuple[Measured, list[Any]]]:
+    """`source` is a query of the rows `ids`. All comes as one value, so without Python's lock."""
+    query = f"""
+        SELECT '[' || ifnull(group_concat(entry), '') || ']'
+        FROM (SELECT json_array(session, {sums}) AS entry FROM ({source}) GROUP BY session)"""
+    for session_id, *values in json.loads(conn.one(query, (listed(ids),))):
+        if session_id in measured:  # unless Hermes has moved the row to another session just now
+            yield measured[session_id], values
