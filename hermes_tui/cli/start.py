@@ -1,6 +1,7 @@
 """Open the browser or the demo, and set up the shell."""
 
 import ctypes
+import gc
 import sys
 import tempfile
 from contextlib import suppress
@@ -50,11 +51,15 @@ def share_one_heap() -> None:
 
 
 def _run_app(opened: Workspace, demo_notice: str = "") -> None:
-    _require_terminal()
-    from hermes_tui.ui.app import HermesApp
+    gc.disable()  # starting leaves no garbage to look for; the app's `on_ready` ends this
+    try:
+        _require_terminal()
+        from hermes_tui.ui.app import HermesApp
 
-    app = HermesApp(opened, demo_notice)
-    app.run()
+        app = HermesApp(opened, demo_notice)
+        app.run()
+    finally:
+        gc.enable()
     sys.exit(app.return_code)
 
 

@@ -1,6 +1,7 @@
 """The app: its tabs, the keys that work everywhere, and the one store that is open."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -73,6 +74,7 @@ class HermesApp(BaseApp):
         self.watch(self, "theme", lambda theme: self.remember(theme=theme), init=False)
 
     def on_ready(self) -> None:
+        gc.enable()
         self.follow_store(afresh=False)
         if self._demo_notice:
             self.say(self._demo_notice)

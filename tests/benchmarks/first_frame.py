@@ -2,22 +2,23 @@
 
 import os
 import sys
+from functools import partialmethod
 
 
 def browser(store):
     from hermes_tui.cli import main, start
 
-    def run_app(workspace):
+    def exit_if_sized(app):
+        has_sizes = app.screen.table.count and app.catalog.sizes.usages
+        os._exit(0 if has_sizes else 1)
+
+    def without_a_terminal():
         from hermes_tui.ui.app import HermesApp
 
-        def exit_if_sized(app):
-            has_sizes = app.screen.table.count and app.catalog.sizes.usages
-            os._exit(0 if has_sizes else 1)
-
         HermesApp.on_ready = exit_if_sized
-        HermesApp(workspace).run(headless=True, size=(120, 36))
+        HermesApp.run = partialmethod(HermesApp.run, headless=True, size=(120, 36))
 
-    start._run_app = run_app
+    start._require_terminal = without_a_terminal
     sys.stdout.isatty = lambda: True
     main(["--db", store])
 

@@ -1,5 +1,7 @@
 """What works on every screen."""
 
+import gc
+
 from hermes_tui.ui.dialogs.job import JobDialog
 from tests.support import oracle
 from tests.support.building import add_session, assistant, new_home, tool_round, user
@@ -120,3 +122,12 @@ async def test_the_mouse(home):
         assert driver.app.screen.session_id == "middle"
         await driver.pilot.click("TopBar", offset=(16, 1))
         await driver.sees("By week")
+
+
+async def test_garbage_is_collected_again_once_the_browser_is_up(home):
+    gc.disable()
+    try:
+        async with browsing(home):
+            assert gc.isenabled()
+    finally:
+        gc.enable()
