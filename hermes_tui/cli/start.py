@@ -1,10 +1,8 @@
 """Open the browser or the demo, and set up the shell."""
 
-import ctypes
 import gc
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -15,14 +13,13 @@ from hermes_tui.errors import RefusedError
 from hermes_tui.home.locate import Home
 from hermes_tui.home.restore_points import restore_points
 from hermes_tui.home.shell import command_line
+from hermes_tui.memory import keep_heap_small
 from hermes_tui.progress import Progress
 from hermes_tui.workspace import Workspace
 
-_M_ARENA_MAX = -8  # from malloc.h
-
 
 def browse() -> None:
-    share_one_heap()
+    keep_heap_small()
     opened = workspace()
     store = opened.home.store
     is_lost = not store.exists() and bool(restore_points(opened.home))
@@ -41,13 +38,6 @@ def _require_terminal() -> None:
             "The browser needs a terminal.",
             "Try `hermes-tui list` or `hermes-tui --help`.",
         )
-
-
-def share_one_heap() -> None:
-    """By default each thread has a heap of its own, and cannot use what the others have freed."""
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # only glibc has this call
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _run_app(opened: Workspace, demo_notice: str = "") -> None:

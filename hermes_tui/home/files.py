@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,13 +48,16 @@ def transcript_files(home: Home) -> list[File]:
     return with_lines + [file for file in files if SESSION_LOG.fullmatch(file.name)]
 
 
-def transcripts_by_session(home: Home, session_ids: Collection[str]) -> dict[str, list[Path]]:
+def transcripts_by_session(home: Home, session_ids: Iterable[str]) -> dict[str, list[Path]]:
     """The folder's names are matched against the ids, so that an id never becomes a path."""
     if not owns_its_folder(home):
         return {}
     by_session = defaultdict(list)
-    for path in sorted(home.transcripts.glob("*")):
-        owners = [owner for owner in _possible_owners(path.name) if owner in session_ids]
+    paths = sorted(home.transcripts.glob("*"))
+    named = {owner for path in paths for owner in _possible_owners(path.name)}
+    known = named.intersection(session_ids)
+    for path in paths:
+        owners = [owner for owner in _possible_owners(path.name) if owner in known]
         if owners and path.name.isprintable() and path.is_file() and not path.is_symlink():
             by_session[owners[0]].append(path)
     return by_session

@@ -12,8 +12,8 @@ from pathlib import Path
 from textual import events
 
 from hermes_tui.cli.root import tune_interpreter
-from hermes_tui.cli.start import share_one_heap
 from hermes_tui.home.locate import Home
+from hermes_tui.memory import keep_heap_small
 from tests.support.driving import browsing
 
 
@@ -148,7 +148,7 @@ async def tour(driver):
 async def main(name, store):
     os.environ["SCREEN_PATIENCE"] = "900"
     tune_interpreter()
-    share_one_heap()
+    keep_heap_small()
     async with browsing(Home.around(Path(store))) as driver:
         print(await globals()[name](driver))
 

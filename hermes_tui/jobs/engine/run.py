@@ -19,6 +19,7 @@ from hermes_tui.jobs.engine.planning import check_allowed, disk_needed, os_error
 from hermes_tui.jobs.engine.reports import Plan, Receipt
 from hermes_tui.jobs.engine.steps import MergeIndexes, ReturnSpace, Step
 from hermes_tui.jobs.engine.writer import Writer
+from hermes_tui.memory import return_free_memory
 from hermes_tui.progress import Progress
 from hermes_tui.store.sizes import cache
 from hermes_tui.store.sqlite import vacuum
@@ -59,6 +60,7 @@ class Run:
         if self._proposal.blockers:
             raise self._proposal.blockers[0]
         if self._proposal.steps:
+            return_free_memory()  # that the planning took
             with os_errors(), self._job_lock(), self._outdating_sizes():
                 await self._check_again_and_run()
         outcome = Outcome.total(self._writer.outcomes)

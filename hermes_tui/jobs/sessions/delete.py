@@ -231,7 +231,7 @@ class Delete(Job):
         stored_ids = [session.id for session in space.sessions]
         gone_earlier = earlier.ids.difference(stored_ids)
         all_files = await asyncio.to_thread(
-            transcripts_by_session, inspection.home, earlier.ids.union(stored_ids)
+            transcripts_by_session, inspection.home, [*stored_ids, *earlier.ids]
         )
         # Hermes writes to a transcript what it cannot store, and no undo file has that yet.
         gone_earlier -= {each for each in gone_earlier if earlier.predates(all_files.get(each, []))}

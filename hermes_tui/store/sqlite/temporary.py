@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 from pathlib import Path
 
-_CACHE_KB = 8000
+_CACHE_KB = 3000
 _ROOM_TO_SPILL = 1_000_000_000  # bytes
 
 

@@ -15,6 +15,7 @@ from hermes_tui.jobs.sessions.retention import WARNING_DAYS, Retention
 from hermes_tui.jobs.shrink.clean_up import CleanUp
 from hermes_tui.jobs.shrink.optimize import Optimize
 from hermes_tui.jobs.undo.undo_files import undo_files
+from hermes_tui.memory import return_free_memory
 from hermes_tui.progress import Progress
 from hermes_tui.ui.dialogs.upkeep import upkeep_status
 from hermes_tui.ui.screens import job_menu
@@ -111,6 +112,7 @@ class MaintainScreen(Tab):
         self._parts = {}
         for chore in CHORES:
             await self._estimate_line(chore, inspection)
+            return_free_memory()
             self._show_checklist()
         self._statuses[job_menu.LIVE_SHRINKING] = await _live_shrinking_status(inspection)
         self._statuses[job_menu.AUTO_DELETE] = await _auto_delete_status(inspection)
