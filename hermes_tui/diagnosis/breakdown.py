@@ -30,7 +30,7 @@ PART_NAMES = {
     "unknown_columns": "Columns that we do not know",
     "row_overhead": "Ids, dates and gaps between rows",
     "other": "Other tables",
-    "free": "Unused space",
+    "free": "Empty pages",
 }
 BESIDE_NAMES = {
     "wal": "Write-ahead log",

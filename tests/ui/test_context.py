@@ -76,3 +76,11 @@ async def test_a_conversation_without_a_call_says_so(empty):
         await driver.pilot.press("x", "t", "right", "down", "right_square_bracket", "enter")
         await driver.pilot.resize_terminal(80, 24)
         await driver.sees("The model has not answered")
+
+
+async def test_the_title_takes_the_room_of_a_terminal_that_is_widened(demo):
+    async with browsing(demo, (80, 24)) as driver:
+        await driver.press("x")
+        await driver.sees("… › Context")
+        await driver.pilot.resize_terminal(120, 36)
+        await driver.sees("Refactor the billing service › Context")

@@ -2,11 +2,11 @@
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import VerticalScroll
+from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Static
 
 from hermes_tui.diagnosis.report import Diagnosis
-from hermes_tui.ui.dialogs.base import Dialog
+from hermes_tui.ui.dialogs.base import Dialog, button
 from hermes_tui.ui.theme import Piece, content
 from hermes_tui.units import format_bytes
 
@@ -26,6 +26,7 @@ class BreakdownDialog(Dialog[None]):
             pieces += [f"\n{format_bytes(size):>9}  {label}" for label, size in rows]
         with VerticalScroll(classes="text"):
             yield Static(content(*pieces))
+        yield Horizontal(button("esc  Close", "close"), classes="buttons")
 
     def action_details(self) -> None:
         """The key that opened it closes it too."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
+from textual.content import Content
 from textual.widgets import Static
 
 from hermes_tui.context import words
@@ -67,9 +68,7 @@ class ContextScreen(Tab):
 
     def compose_body(self) -> ComposeResult:
         with Horizontal(id="heading"):
-            name = (clip(self.session.label, max(self.app.size.width - 58, 8)), "bold")
-            title = content(self.trail_start, name, (" › Context", "muted"))
-            yield Static(title, id="title", classes="line")
+            yield Static(self._title(), id="title", classes="line")
             yield Static(content(("Reading…", "muted")), id="place", classes="line")
         with Horizontal(id="calls"):
             yield self.chart
@@ -77,6 +76,14 @@ class ContextScreen(Tab):
         yield Static(id="event")
         yield Static(id="lists", classes="line")
         yield self.table
+
+    def _title(self) -> Content:
+        name = clip(self.session.label, max(self.app.size.width - 58, 8))
+        return content(self.trail_start, (name, "bold"), (" › Context", "muted"))
+
+    def on_resize(self) -> None:
+        for label in self.query("#title").results(Static):
+            label.update(self._title(), layout=False)
 
     async def load(self) -> None:
         if self.app.workspace is not self._workspace:
