@@ -26,6 +26,7 @@ from hermes_tui.units import counted, format_bytes, format_time, iso_time
 def read(name: str, full: bool, as_json: bool) -> None:
     """Print a conversation as it was said: each message once, through its whole chain."""
     array = JsonArray()
+    gone = []
 
     def print_from(store: Store) -> None:
         outline = wait_for(_outline(store, name), Progress("Reading"))
@@ -34,7 +35,9 @@ def read(name: str, full: bool, as_json: bool) -> None:
     async def print_messages(store: Store, outline: Outline) -> None:
         previous = None
         async for message in _messages(store, outline):
-            if not as_json:
+            if message.is_gone:
+                gone.append(message.entry)
+            elif not as_json:
                 _print_plain(message, previous, full=full)
             elif message.entry.part is not Part.COMPACTION:
                 array.extend([_as_json(message)])
@@ -43,6 +46,11 @@ def read(name: str, full: bool, as_json: bool) -> None:
     despite_damage(print_from)
     if as_json:
         array.close()
+    if gone:
+        deleted = counted(len(gone), "row")
+        raise click.ClickException(
+            f"This is not the whole conversation: another program deleted {deleted} meanwhile."
+        )
 
 
 async def _outline(store: Store, name: str) -> Outline:
@@ -53,20 +61,14 @@ async def _outline(store: Store, name: str) -> Outline:
 
 async def _messages(store: Store, outline: Outline) -> AsyncIterator[Spoken]:
     unread = range(len(outline.entries))
-    gone = 0
     async with store.cold() as cold:
         while unread:  # a page at a time, so that no connection is held while a pager waits
             page = await store.read(read_spoken, cold, outline.entries, unread)
             unread = unread[len(page) :]
             for message in page:
-                if message.is_gone:
-                    gone += 1
-                else:
-                    yield message
+                yield message
     if cold.problem:
         warn(cold.problem)
-    if gone:
-        warn(f"Another program deleted {counted(gone, 'row')} meanwhile. Run this again.")
 
 
 def _as_json(message: Spoken) -> dict[str, object]:

@@ -137,3 +137,4 @@ def test_read_says_when_rows_were_deleted_while_it_printed(empty, monkeypatch):
     result = invoke("--home", empty.folder, "read", "s")
     assert "Done" in result.stdout
     assert "deleted 1 row meanwhile" in result.stderr
+    assert result.exit_code == 1

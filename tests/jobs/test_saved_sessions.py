@@ -3,7 +3,8 @@
 import json
 import random
 import re
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -150,6 +151,23 @@ def test_cold_lists_a_deleted_session_whose_id_has_other_messages_now(work, tmp_
     advice = refusal(work, "restore", "work", "--yes")
     job(work, "undo", re.search(r"undo\s+(\S+)\s+--into", advice)[1], "--into", tmp_path / "new")
     assert said(Home.at(tmp_path / "new")) == before
+
+
+@pytest.mark.parametrize("is_back", [False, True])
+@pytest.mark.parametrize("which", ["min", "max"])
+def test_a_damaged_record_hides_no_session_from_cold(work, which, is_back):
+    add_session(work, "other", [user("hello")])
+    snapshot = work.store.read_bytes()
+    job(work, "delete", "work", "other")
+    if is_back:
+        work.store.write_bytes(snapshot)
+        sql(work, "DELETE FROM messages WHERE session_id = 'other'")
+    (path,) = work.undo_folder.glob("*.undo")
+    with closing(sqlite3.connect(path)) as file, file:
+        record = f"SELECT {which}(id) FROM records WHERE key = 'work' AND rows"
+        file.execute(f"UPDATE records SET payload = substr(payload, 1, 9) WHERE id = ({record})")
+    assert {entry["id"] for entry in ask(work, "cold")} == {"work", "other"}
+    assert "damaged" in refusal(work, "restore", "work", "--yes")
 
 
 def test_a_restore_under_new_ids_can_be_stopped_and_finished(work, monkeypatch, tmp_path):

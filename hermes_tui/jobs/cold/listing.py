@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
-from hermes_tui.errors import InputError
+from hermes_tui.errors import InputError, StoreError
 from hermes_tui.store.ours.saved_sessions import SavedSession, read_saved_sessions
 from hermes_tui.store.restoring import way_back
 from hermes_tui.store.session_db import Store
@@ -41,10 +41,12 @@ async def list_cold_storage(store: Store) -> list[ColdEntry]:
 
 
 def _entry(saved: SavedSession, state: ColdState) -> ColdEntry:
-    main = saved.main
-    return ColdEntry(
-        saved.id, saved.label, main.started_at(), state, main.file.created, saved.rows, saved.bytes
-    )
+    stored = saved.main.file.created
+    try:
+        date = saved.main.started_at()
+        return ColdEntry(saved.id, saved.label, date, state, stored, saved.rows, saved.bytes)
+    except StoreError:  # a damaged record, which a restore names
+        return ColdEntry(saved.id, saved.label, None, state, stored, 0, 0)
 
 
 async def _slimmed_sessions(store: Store, but_not: Collection[str]) -> dict[str, ColdEntry]:

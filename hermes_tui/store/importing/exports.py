@@ -21,7 +21,8 @@ from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.tables import copying
 from hermes_tui.units import usable_time
 
-_NUMBER = re.compile(rb"-?[0-9]+(\.[0-9]+)?")  # as text, which SQLite turns into a number
+# As text, which SQLite turns into a number.
+_NUMBER = re.compile(rb"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _NUMBER_COLUMNS = {
     table: [column.name for column in columns if column.is_number]
     for table, columns in BY_TABLE.items()

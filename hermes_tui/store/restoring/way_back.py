@@ -136,6 +136,13 @@ def links_from_parents(conn: Connection, ways: Iterable[WayBack]) -> list[undele
 
 def is_missing(conn: Connection, saved: SavedSession) -> bool:
     """Whether the store lacks the session, a part that can go back, or what a delete took."""
+    try:
+        return _is_missing(conn, saved)
+    except StoreError:  # a damaged record, which a restore names; it must not hide other sessions
+        return True
+
+
+def _is_missing(conn: Connection, saved: SavedSession) -> bool:
     session_id = _free_or_own_id(conn, saved)
     if not copying.exists(conn, session_id):
         return True
