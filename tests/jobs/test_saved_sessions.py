@@ -170,6 +170,22 @@ def test_a_damaged_record_hides_no_session_from_cold(work, which, is_back):
     assert "damaged" in refusal(work, "restore", "work", "--yes")
 
 
+def test_keep_saves_the_transcript_that_hermes_deletes_with_the_session(work):
+    work.transcripts.mkdir(exist_ok=True)
+    transcript = work.transcripts / "work.jsonl"
+    text = '{"role": "user", "content": "said while the store was locked"}\n'
+    transcript.write_text(text)
+    job(work, "keep", "work")
+    hermes_deletes(work)
+    transcript.unlink()
+    job(work, "restore", "work")
+    assert transcript.read_text() == text
+
+    job(work, "delete", "work", "--no-undo")
+    job(work, "cold", "--discard", "work")
+    assert list(work.our_folder.rglob("*.undo")) == []
+
+
 def test_a_restore_under_new_ids_can_be_stopped_and_finished(work, monkeypatch, tmp_path):
     before = said(work)
     job(work, "keep", "work")

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
+from hermes_tui.home.files import transcripts_by_session
 from hermes_tui.home.locate import Home
 from hermes_tui.jobs.engine.inspection import Inspection
 from hermes_tui.jobs.engine.job import Job, session_ids
@@ -20,7 +21,9 @@ from hermes_tui.store.ours.folders import cold_folder
 from hermes_tui.store.ours.saved_sessions import read_saved_sessions
 from hermes_tui.store.ours.undo_file import UndoHolds, UndoWriter
 from hermes_tui.store.restoring.way_back import is_saved_as_it_is
+from hermes_tui.store.session_db import Store
 from hermes_tui.store.sqlite import vacuum
+from hermes_tui.store.tables import sessions
 from hermes_tui.units import counted, format_bytes
 
 
@@ -41,8 +44,17 @@ class CopySessions(Step):
         store = writer.home.store
         file = UndoWriter(cold_folder(store), Keep.name, store, UndoHolds.KEPT_SESSIONS)
         writer.progress.begin("Copying to cold storage", sum(item.rows for item in self.items))
+        # With all ids, since the name of one session's file can begin with the id of another.
+        all_ids = await Store(store).read(sessions.all_ids)
+        transcripts = await asyncio.to_thread(transcripts_by_session, writer.home, all_ids)
         await writer.edit_our_files(
-            partial(deletion.copy_session, file=file, session_id=item.id) for item in self.items
+            partial(
+                deletion.copy_session,
+                file=file,
+                session_id=item.id,
+                transcripts=transcripts.get(item.id, []),
+            )
+            for item in self.items
         )
         await asyncio.to_thread(file.commit)
         writer.outcome.rows = writer.progress.done

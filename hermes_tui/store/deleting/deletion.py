@@ -5,7 +5,9 @@ session that can be used.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from hermes_tui.errors import RefusedError
 from hermes_tui.store.changes.change import Change, Counts, Skip
@@ -72,8 +74,14 @@ def _delete_rows(conn: Connection, part: list[Raw]) -> None:
     row_edits.delete(conn, ids)
 
 
-def copy_session(conn: Connection, file: UndoWriter, session_id: str) -> Iterator[int]:
+def copy_session(
+    conn: Connection, file: UndoWriter, session_id: str, transcripts: Sequence[Path] = ()
+) -> Iterator[int]:
     """Write the records that a delete would, and change nothing. Yields the rows of each."""
+    for path in transcripts:
+        with suppress(FileNotFoundError):
+            file.add_file(f"{session_id}/{path.name}", path)
+        yield 0
     before = signature(conn, session_id)
     ids = conn.column("SELECT id FROM messages WHERE session_id = ? ORDER BY id", (session_id,))
     left = Signature(len(ids), sum(ids))
