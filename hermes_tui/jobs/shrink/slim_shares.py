@@ -26,10 +26,14 @@ class Share:
 
     session: Session
     slimming: Slimming
-    involved: dict[str, Session]
     rows: int = 0
     bytes: int = 0
     image_bytes: int = 0
+    others: tuple[Session, ...] = ()  # that hold a copy of one of its images
+
+    @property
+    def involved(self) -> dict[str, Session]:
+        return {session.id: session for session in (self.session, *self.others)}
 
     def guard(self) -> Guard:
         involved = tuple(self.involved.values())
@@ -81,10 +85,10 @@ async def find_shares(
                 may_be_live=may_be_live,
             )
             size = prompt_bytes + sum(sizes.values())
-            shares[session.id] = Share(session, slimming, {session.id: session}, len(sizes), size)
+            shares[session.id] = Share(session, slimming, len(sizes), size)
 
     skipped = []
-    if "images" in kinds:
+    if "images" in kinds and bulk.images:
         lineage = Lineage(space.sessions)
         skipped = _add_images(shares, bulk, lineage, live=include_live, alone=inspection.alone)
     in_use = await inspection.in_use()
@@ -119,7 +123,8 @@ def _add_images(
             may_be_live=share.slimming.may_be_live or bool(senders),
         )
         for row in copies:
-            share.involved[row.session_id] = lineage.sessions[row.session_id]
+            if row.session_id not in share.involved:
+                share.others += (lineage.sessions[row.session_id],)
         share.rows += len(copies)
         share.bytes += size
         share.image_bytes += size
