@@ -185,24 +185,21 @@ def list_sessions(
         array.extend(entry.as_json() for entry in listed)
         array.close()
     else:
-        rows = [entry.cells() for entry in listed]
-        _print_table(rows, sort, names_profile=all_profiles, explains=explains)
+        _print_table(listed, sort, names_profile=all_profiles, explains=explains)
 
 
-def _print_table(
-    rows: list[dict[str, str]], sort: str, *, names_profile: bool, explains: bool
-) -> None:
+def _print_table(listed: list[_Listed], sort: str, *, names_profile: bool, explains: bool) -> None:
     headings = list(_ALIGNMENT)
     if not names_profile:
         headings.remove("Profile")
     is_narrow = (terminal_width() or _ROOM_FOR_ALL) < _ROOM_FOR_ALL
-    if not any(row["Cost"] for row in rows) or (is_narrow and sort != "cost"):
+    if not any(_cost(entry.session) for entry in listed) or (is_narrow and sort != "cost"):
         headings.remove("Cost")
     if is_narrow and sort != "recent":
         headings.remove("Active")
-    if explains and any(row[_WHY_HIDDEN] for row in rows):  # the reason needs their room
+    if explains and any(entry.hidden_because for entry in listed):  # the reason needs their room
         headings = [name for name in headings if name not in ("Live", "Archived", "Cost", "Active")]
     else:
         headings.remove(_WHY_HIDDEN)
-    cells = [[row[heading] for heading in headings] for row in rows]
+    cells = [[row[heading] for heading in headings] for row in map(_Listed.cells, listed)]
     table([headings, *cells], "".join(_ALIGNMENT[heading] for heading in headings))

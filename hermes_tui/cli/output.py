@@ -22,6 +22,7 @@ from hermes_tui.text import one_line, printable
 T = TypeVar("T")
 
 _WIDEST_PARAGRAPH = 110
+_LINES_AT_ONCE = 1000  # a table can have 100,000
 _RENAMED_KINDS = {"hermes_tui": "failed", "empty_store": "no_store"}
 _QUIET_SECONDS = 0.8  # quicker work shows no progress
 _LOG_SECONDS = 5
@@ -101,21 +102,25 @@ def table(
     """`align` has a < or > for each column. On a terminal the last column is cut to fit."""
     from rich.cells import cell_len, set_cell_size
 
-    cleaned = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cleaned, strict=True)]
+    rows = list(rows)
+    widths = [
+        max((cell_len(one_line(row[column])) for row in rows), default=0)
+        for column in range(len(align))
+    ]
     room = terminal_width(err=err)
-    lines = []
-    for row in cleaned:
+
+    def line_of(row: Sequence[str]) -> str:
         padded = []
-        for cell, width, side in zip(row, widths, align, strict=True):
+        for cell, width, side in zip(map(one_line, row), widths, align, strict=True):
             gap = " " * (width - cell_len(cell))
             padded.append(gap + cell if side == ">" else cell + gap)
         line = indent + "  ".join(padded).rstrip()
         if room and cell_len(line) > room:
-            line = set_cell_size(line, room - 1) + "…"
-        lines.append(line)
-    if lines:
-        click.echo("\n".join(lines), err=err)
+            return set_cell_size(line, room - 1) + "…"
+        return line
+
+    for start in range(0, len(rows), _LINES_AT_ONCE):
+        click.echo("\n".join(map(line_of, rows[start : start + _LINES_AT_ONCE])), err=err)
 
 
 def wait_for(
