@@ -21,9 +21,20 @@ _USER_FOLDERS = (
 _MEMORY = "/dev/shm"
 _ROOM_NEEDED = 2 * 10**9
 
+
+def _loop_that_wakes_by_itself():
+    """Now and then, Wine loses the byte with which a thread wakes the loop."""
+    loop = asyncio.SelectorEventLoop()
+
+    def wake():
+        loop.call_later(0.5, wake)
+
+    wake()
+    return loop
+
+
 if sys.platform == "win32" and "WINEPREFIX" in os.environ:
-    # Under Wine, the default loop has been seen to sleep on although its threads had finished.
-    asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())
+    asyncio.get_event_loop_policy().new_event_loop = _loop_that_wakes_by_itself
 
 
 def pytest_configure():
