@@ -30,7 +30,8 @@ async def _keys(driver, view, forth="down", back="up", *, measuring=True):
         while view.cursor == before and time.perf_counter() < began + 0.5:
             await asyncio.sleep(0.0005)
         await _drawn(view)
-        times.append(time.perf_counter() - began)
+        if view.cursor != before:  # it stays at the end of a short list
+            times.append(time.perf_counter() - began)
     return statistics.median(times)
 
 
