@@ -122,9 +122,9 @@ def _add_images(
             images=[*share.slimming.images, [row.id for row in copies]],
             may_be_live=share.slimming.may_be_live or bool(senders),
         )
-        for row in copies:
-            if row.session_id not in share.involved:
-                share.others += (lineage.sessions[row.session_id],)
+        involved = share.involved
+        holders = dict.fromkeys(row.session_id for row in copies)
+        share.others += tuple(lineage.sessions[each] for each in holders if each not in involved)
         share.rows += len(copies)
         share.bytes += size
         share.image_bytes += size

@@ -11,8 +11,8 @@ from hermes_tui.store.indexes import trigrams
 from hermes_tui.store.sqlite import failures
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import LONGEST_READ, Database, TooSlowError
+from hermes_tui.store.sqlite.rows import LOWEST_ID
 
-_LOWEST_ROW_ID = -(2**63)
 _TABLES_WITH_ROW_IDS = """SELECT name FROM sqlite_master
     WHERE type = 'table' AND rootpage AND sql NOT LIKE '%WITHOUT ROWID%'"""
 
@@ -48,7 +48,7 @@ def _ask_sqlite(conn: Connection, pragma: str) -> list[str]:
 
 async def _walk_every_table(db: Database) -> None:
     for table in await db.run(Connection.column, _TABLES_WITH_ROW_IDS):
-        async for _ in db.in_chunks(partial(_read_ids, table=table), _LOWEST_ROW_ID):
+        async for _ in db.in_chunks(partial(_read_ids, table=table), LOWEST_ID):
             pass
 
 
@@ -61,7 +61,7 @@ def _read_ids(conn: Connection, after: int, size: int, table: str) -> tuple[None
 async def has_torn_message(db: Database) -> bool:
     """SQLite does not notice a last page of zeros in a long row, whose text then ends in them."""
     try:
-        return any([is_torn async for is_torn in db.in_chunks(_find_torn, _LOWEST_ROW_ID)])
+        return any([is_torn async for is_torn in db.in_chunks(_find_torn, LOWEST_ID)])
     except DamagedError:
         return True
 

@@ -26,10 +26,11 @@ from hermes_tui.store.reading.query import (
     text_of,
 )
 from hermes_tui.store.reading.repeats import INDEXED, Match, Repeats
-from hermes_tui.store.reading.sieve import LOWEST_ID, Sieve, Stretch, searched_columns
+from hermes_tui.store.reading.sieve import Sieve, Stretch, searched_columns
 from hermes_tui.store.slimming.slimmed_values import SlimmedValues
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
+from hermes_tui.store.sqlite.rows import LOWEST_ID
 from hermes_tui.store.tables import sessions
 from hermes_tui.store.tables.projects import project_of, project_test
 from hermes_tui.text import one_line

@@ -14,8 +14,7 @@ from hermes_tui.store.hermes.features import Features
 from hermes_tui.store.reading.repeats import INDEXED
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import open_store
-
-LOWEST_ID = -(2**63)
+from hermes_tui.store.sqlite.rows import LOWEST_ID
 
 
 class Stretch(NamedTuple):

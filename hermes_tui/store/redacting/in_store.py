@@ -21,7 +21,7 @@ from hermes_tui.store.redacting.secret import Secret
 from hermes_tui.store.sqlite import rows
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
-from hermes_tui.store.sqlite.rows import Raw
+from hermes_tui.store.sqlite.rows import LOWEST_ID, Raw
 from hermes_tui.store.tables import row_edits
 from hermes_tui.store.tables.session_flags import LONGEST_TITLE
 
@@ -69,7 +69,7 @@ def is_part_of_the_format(conn: Connection, secret: Secret) -> bool:
 
 async def find_places(db: Database, secret: Secret) -> Places:
     places = Places()
-    async for page in db.in_chunks(partial(_next_messages_with, secret=secret), -(2**63)):
+    async for page in db.in_chunks(partial(_next_messages_with, secret=secret), LOWEST_ID):
         for hit in page:
             places.message_ids.append(hit.row_id)
             places.by_session[hit.session_id] += 1

@@ -10,6 +10,7 @@ from hermes_tui.store.hermes.columns import REASONING, ROUTE
 from hermes_tui.store.hermes.features import bytes_of, holds_image
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
+from hermes_tui.store.sqlite.rows import LOWEST_ID
 from hermes_tui.text import SLIMMED_IMAGE
 
 # These providers refuse a request whose earlier replies lack their reasoning.
@@ -64,7 +65,7 @@ class Bulk:
 
 async def find_bulk(db: Database, *, live_reasoning: bool) -> Bulk:
     bulk = Bulk()
-    async for page in db.in_chunks(_next_ids, -(2**63)):
+    async for page in db.in_chunks(_next_ids, LOWEST_ID):
         for row_id, session_id, is_live, reasoning_bytes, image_bytes, sample in page:
             if reasoning_bytes and not is_live:
                 bulk.old_reasoning[session_id].add(row_id, reasoning_bytes)

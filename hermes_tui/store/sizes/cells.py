@@ -1,6 +1,6 @@
 """Measure sessions. Each becomes a few cells, which every figure is a sum of.
 
-A list needs only each session's totals. Those take half the time, so the cells can be left out.
+A list needs only each session's totals. Those are quicker to take, so the cells can be left out.
 """
 
 import json

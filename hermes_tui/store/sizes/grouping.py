@@ -17,7 +17,7 @@ from hermes_tui.store.sizes.spending import Spent, Total, read_totals, spread
 from hermes_tui.store.sizes.survey import Survey
 from hermes_tui.store.sizes.usage import Usage
 from hermes_tui.store.sqlite.connection import Connection
-from hermes_tui.store.sqlite.rows import IN_LIST, listed
+from hermes_tui.store.sqlite.rows import IN_LIST, LOWEST_ID, listed
 from hermes_tui.store.tables.sessions import Session, opening_words
 
 
@@ -100,7 +100,7 @@ class Grouping:
         grouping = cls(survey.store, await asyncio.to_thread(survey.records.copy))
         await asyncio.to_thread(grouping._add_sessions, sessions)
         async with survey.store.connect() as db:
-            async for totals in db.in_chunks(read_totals, -(2**63), most=2048):
+            async for totals in db.in_chunks(read_totals, LOWEST_ID, most=2048):
                 await asyncio.to_thread(grouping._add_spending, totals)
         return grouping
 

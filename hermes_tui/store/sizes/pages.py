@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hermes_tui.store.hermes.features import bytes_of, columns_of, quoted
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import LONGEST_READ, Database, TooSlowError
+from hermes_tui.store.sqlite.rows import LOWEST_ID
 
 _CELL_OVERHEAD = 9  # a cell's pointer, length, rowid and record header, roughly
 _PACKED_SLACK = 1.03
@@ -126,4 +127,4 @@ async def _sum_cells(db: Database, tree: _Tree) -> int:
         total, last = conn.all(query, (after, size))[0]
         return total * every, last
 
-    return int(sum([total async for total in db.in_chunks(sum_chunk, -(2**63))]))
+    return int(sum([total async for total in db.in_chunks(sum_chunk, LOWEST_ID)]))

@@ -9,8 +9,7 @@ from typing import Any
 from hermes_tui.store.hermes.features import bytes_of
 from hermes_tui.store.sqlite.connection import Connection
 from hermes_tui.store.sqlite.database import Database
-
-_LOWEST_ROWID = -(2**63)
+from hermes_tui.store.sqlite.rows import LOWEST_ID
 
 
 async def prompt_bytes(db: Database) -> dict[str, int]:
@@ -23,7 +22,7 @@ async def prompt_bytes(db: Database) -> dict[str, int]:
         ifnull(CAST(id AS TEXT), ''), {bytes_of(features.session_column("system_prompt"))},
         CAST({features.session_column("system_prompt_hash")} AS TEXT)"""
     read_sessions = partial(_page, table="sessions", columns=columns)
-    async for page in db.in_chunks(read_sessions, _LOWEST_ROWID, most=4096):
+    async for page in db.in_chunks(read_sessions, LOWEST_ID, most=4096):
         for session_id, inline_bytes, prompt_hash in page:
             if inline_bytes:
                 sizes[intern(session_id)] = inline_bytes
@@ -33,7 +32,7 @@ async def prompt_bytes(db: Database) -> dict[str, int]:
     if features.has_prompt_table:
         columns = f"CAST(hash AS TEXT), {bytes_of('prompt')}"
         read_prompts = partial(_page, table="system_prompts", columns=columns)
-        async for page in db.in_chunks(read_prompts, _LOWEST_ROWID):
+        async for page in db.in_chunks(read_prompts, LOWEST_ID):
             for prompt_hash, size in page:
                 users = users_by_hash.get(prompt_hash, [])
                 for session_id in users:

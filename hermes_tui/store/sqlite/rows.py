@@ -11,6 +11,7 @@ from hermes_tui.store.sqlite.connection import Connection
 Raw = dict[str, Any]  # TEXT as bytearray; see Connection.raw
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
+LOWEST_ID = -(2**63)  # that SQLite allows a row
 _LARGE_VALUE = 1_000_000  # bytes
 
 
